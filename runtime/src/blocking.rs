@@ -1,0 +1,99 @@
+//! Helper threads for calls that block, such as name lookups. Results come back through the inbox.
+
+use crate::Task;
+use crate::executor::Local;
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::task::Waker;
+use std::thread;
+use std::time::Duration;
+
+const THREADS_PER_RING_MAX: usize = 4;
+const IDLE_LIMIT: Duration = Duration::from_secs(5);
+
+/// Runs `call` on one of this ring's helper threads. Dropping the task skips a call that has not begun.
+///
+/// # Panics
+/// If this is not a ring thread.
+pub fn unblock<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> Task<T> {
+    let ring = Local::current();
+    let (sender, task) = Task::new(ring.handle.process());
+    ring.helpers.run(Box::new(move || {
+        if !sender.is_cancelled(Waker::noop()) {
+            sender.send(call());
+        }
+    }));
+    task
+}
+
+type Job = Box<dyn FnOnce() + Send>;
+
+/// Threads start when there is work and end when there has been none for a while.
+#[derive(Default)]
+pub(crate) struct Helpers(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    work: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// One for each call that a task has made and no thread has reached.
+    jobs: VecDeque<Job>,
+    threads: usize,
+    idle: usize,
+    closed: bool,
+}
+
+impl Helpers {
+    fn run(&self, job: Job) {
+        let mut state = self.0.lock();
+        state.jobs.push_back(job);
+        self.0.work.notify_one();
+        if state.jobs.len() <= state.idle || state.threads == THREADS_PER_RING_MAX {
+            return;
+        }
+        let shared = Arc::clone(&self.0);
+        if thread::Builder::new().name("objring-helper".to_owned()).spawn(move || shared.serve()).is_ok() {
+            state.threads += 1;
+        } else if state.threads == 0 {
+            // Nobody would ever run it, and dropping it fails its task.
+            let job = state.jobs.pop_back();
+            drop((state, job));
+        }
+    }
+}
+
+impl Drop for Helpers {
+    fn drop(&mut self) {
+        self.0.lock().closed = true;
+        self.0.work.notify_all();
+    }
+}
+
+impl Shared {
+    fn serve(&self) {
+        let mut state = self.lock();
+        loop {
+            state.idle += 1;
+            let waited =
+                self.work.wait_timeout_while(state, IDLE_LIMIT, |state| state.jobs.is_empty() && !state.closed);
+            state = waited.unwrap_or_else(PoisonError::into_inner).0;
+            state.idle -= 1;
+            let Some(job) = state.jobs.pop_front() else {
+                state.threads -= 1;
+                return;
+            };
+            drop(state);
+            let _ = catch_unwind(AssertUnwindSafe(job));
+            state = self.lock();
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

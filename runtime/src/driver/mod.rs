@@ -1,0 +1,164 @@
+//! Operations, the table that owns them, and the two drivers that carry them out.
+
+mod epoll;
+mod operation;
+mod pending;
+mod table;
+mod uring;
+
+pub(crate) use operation::{Message, Operation};
+pub(crate) use pending::Pending;
+
+use crate::inbox::EventFd;
+use std::os::fd::AsRawFd;
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+use std::{fmt, io};
+use table::{Key, Table};
+
+/// Which kernel interface a loop uses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Driver {
+    /// io_uring, or epoll where the kernel refuses it.
+    #[default]
+    Auto,
+    /// io_uring, or an error.
+    Uring,
+    /// epoll.
+    Epoll,
+}
+
+impl fmt::Display for Driver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Driver::Auto => "auto",
+            Driver::Uring => "uring",
+            Driver::Epoll => "epoll",
+        })
+    }
+}
+
+/// The driver that a loop ended up with.
+#[derive(Clone, Debug)]
+pub struct DriverInfo {
+    driver: Driver,
+    fallback_reason: Option<String>,
+}
+
+impl DriverInfo {
+    /// [`Driver::Uring`] or [`Driver::Epoll`].
+    pub fn driver(&self) -> Driver {
+        self.driver
+    }
+
+    /// Why [`Driver::Auto`] could not use io_uring.
+    pub fn fallback_reason(&self) -> Option<&str> {
+        self.fallback_reason.as_deref()
+    }
+}
+
+/// A key, and a byte count, descriptor or negated errno.
+type Completion = (Key, i32);
+
+/// The key under which a driver reports the doorbell. The table never issues it.
+const DOORBELL: Key = Key(u64::MAX);
+
+enum Backend {
+    Uring(Box<uring::Uring>),
+    Epoll(epoll::Epoll),
+}
+
+/// A table of operations joined to a driver.
+pub(crate) struct Reactor {
+    backend: Backend,
+    table: Table,
+    completions: Vec<Completion>,
+}
+
+/// What a turn leaves to do once the reactor is no longer borrowed: either can run anyone's code.
+#[derive(Default)]
+pub(crate) struct Reaped {
+    pub(crate) wakers: Vec<Waker>,
+    pub(crate) orphans: Vec<Operation>,
+}
+
+const DRAIN_LIMIT: Duration = Duration::from_secs(10);
+
+impl Reactor {
+    pub(crate) fn new(choice: Driver, doorbell: &EventFd) -> io::Result<(Reactor, DriverInfo)> {
+        let uring = (choice != Driver::Epoll).then(|| uring::Uring::new(doorbell.as_raw_fd()));
+        let (backend, driver, fallback_reason) = match uring {
+            Some(Ok(uring)) => (Backend::Uring(Box::new(uring)), Driver::Uring, None),
+            Some(Err(error)) if choice == Driver::Uring => return Err(error),
+            refused => {
+                let reason = refused.and_then(Result::err).map(|error| error.to_string());
+                (Backend::Epoll(epoll::Epoll::new(doorbell.as_raw_fd())?), Driver::Epoll, reason)
+            }
+        };
+        let reactor = Reactor { backend, table: Table::default(), completions: Vec::new() };
+        Ok((reactor, DriverInfo { driver, fallback_reason }))
+    }
+
+    pub(crate) fn operations(&self) -> usize {
+        self.table.len()
+    }
+
+    fn submit(&mut self, operation: Operation) -> Key {
+        let (key, operation) = self.table.insert(operation);
+        match &mut self.backend {
+            // SAFETY: the operation is in the table, which releases it only on this key's completion.
+            Backend::Uring(uring) => unsafe { uring.submit(key, operation) },
+            Backend::Epoll(epoll) => epoll.submit(key, operation),
+        }
+        key
+    }
+
+    fn poll(&mut self, key: Key, cx: &mut Context<'_>) -> Poll<(Operation, i32)> {
+        self.table.poll(key, cx)
+    }
+
+    /// Gives up on an operation. One that has finished is returned, for the caller to drop.
+    fn abandon(&mut self, key: Key) -> Option<Operation> {
+        let finished = self.table.abandon(key);
+        if finished.is_none() {
+            self.cancel(key);
+        }
+        finished
+    }
+
+    fn cancel(&mut self, key: Key) {
+        match &mut self.backend {
+            Backend::Uring(uring) => uring.cancel(key),
+            Backend::Epoll(epoll) => epoll.cancel(key, &self.table),
+        }
+    }
+
+    /// Submits what is queued, waits up to `limit` (`None`: for ever) for a completion, and reaps.
+    pub(crate) fn turn(&mut self, limit: Option<Duration>, doorbell: &EventFd, reaped: &mut Reaped) -> io::Result<()> {
+        match &mut self.backend {
+            Backend::Uring(uring) => uring.wait(limit, &mut self.completions)?,
+            Backend::Epoll(epoll) => epoll.wait(limit, &self.table, &mut self.completions)?,
+        }
+        for (key, result) in self.completions.drain(..) {
+            if key == DOORBELL {
+                doorbell.silence();
+            } else {
+                self.table.complete(key, result, reaped);
+            }
+        }
+        Ok(())
+    }
+
+    /// Cancels everything and waits for it. What the kernel does not give back is leaked with the table.
+    pub(crate) fn drain(&mut self, doorbell: &EventFd, reaped: &mut Reaped) {
+        for key in self.table.keys() {
+            reaped.orphans.extend(self.abandon(key));
+        }
+        let deadline = Instant::now() + DRAIN_LIMIT;
+        while self.table.len() > 0
+            && let Some(left) = deadline.checked_duration_since(Instant::now())
+            && self.turn(Some(left), doorbell, reaped).is_ok()
+        {}
+    }
+}

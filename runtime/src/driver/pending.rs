@@ -1,0 +1,43 @@
+//! The future of one operation.
+
+use super::{Key, Operation};
+use crate::executor::Local;
+use std::io;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+
+/// Holds only a key. Dropping it cancels the operation; forgetting it keeps the slot until the ring stops.
+pub(crate) struct Pending {
+    ring: Rc<Local>,
+    key: Option<Key>,
+}
+
+impl Pending {
+    /// Starts `operation` on this thread's ring.
+    pub(crate) fn start(operation: Operation) -> Pending {
+        let ring = Local::current();
+        let key = ring.reactor.borrow_mut().submit(operation);
+        Pending { ring, key: Some(key) }
+    }
+}
+
+impl Future for Pending {
+    type Output = (Operation, io::Result<usize>);
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let key = self.key.expect("an operation was polled after it finished");
+        let (operation, result) = ready!(self.ring.reactor.borrow_mut().poll(key, cx));
+        self.key = None;
+        Poll::Ready((operation, usize::try_from(result).map_err(|_| io::Error::from_raw_os_error(-result))))
+    }
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        if let Some(key) = self.key {
+            let finished = self.ring.reactor.borrow_mut().abandon(key);
+            drop(finished);
+        }
+    }
+}

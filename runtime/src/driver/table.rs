@@ -1,0 +1,103 @@
+//! The one table of operations. It owns whatever the kernel can still touch; a future owns only a key.
+//!
+//! - Lent: the kernel's, and a future waits.
+//! - Orphaned: the kernel's, and nobody waits. Its completion releases it.
+//! - Finished: ours again, until the future collects it or is dropped.
+
+use super::{Operation, Reaped};
+use slab::Slab;
+use std::task::{Context, Poll, Waker};
+
+/// A slot's index under its generation, so that a late cancel cannot hit the slot's next tenant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Key(pub(super) u64);
+
+impl Key {
+    fn index(self) -> usize {
+        self.0 as u32 as usize
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Table {
+    slots: Slab<Slot>,
+    generation: u32,
+}
+
+struct Slot {
+    key: Key,
+    operation: Operation,
+    state: State,
+}
+
+enum State {
+    Lent(Option<Waker>),
+    Orphaned,
+    Finished(i32),
+}
+
+impl Table {
+    pub(super) fn insert(&mut self, operation: Operation) -> (Key, &Operation) {
+        self.generation = self.generation.wrapping_add(1);
+        let entry = self.slots.vacant_entry();
+        let key = Key(u64::from(self.generation) << 32 | entry.key() as u64);
+        (key, &entry.insert(Slot { key, operation, state: State::Lent(None) }).operation)
+    }
+
+    pub(super) fn get(&self, key: Key) -> Option<&Operation> {
+        self.slots.get(key.index()).filter(|slot| slot.key == key).map(|slot| &slot.operation)
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    pub(super) fn keys(&self) -> Vec<Key> {
+        self.slots.iter().map(|(_, slot)| slot.key).collect()
+    }
+
+    /// Records an operation's last completion: the only place where the kernel's hold ends.
+    pub(super) fn complete(&mut self, key: Key, result: i32, reaped: &mut Reaped) {
+        let slot = self.slot(key).expect("a slot stays until its completion");
+        slot.operation.absorb(result);
+        match std::mem::replace(&mut slot.state, State::Finished(result)) {
+            State::Lent(waker) => reaped.wakers.extend(waker),
+            State::Orphaned => reaped.orphans.push(self.slots.remove(key.index()).operation),
+            State::Finished(_) => unreachable!("an operation completes once"),
+        }
+    }
+
+    pub(super) fn poll(&mut self, key: Key, cx: &mut Context<'_>) -> Poll<(Operation, i32)> {
+        let slot = self.slot(key).expect("an operation was polled after its ring stopped");
+        match &mut slot.state {
+            State::Finished(result) => {
+                let result = *result;
+                return Poll::Ready((self.slots.remove(key.index()).operation, result));
+            }
+            State::Lent(Some(waker)) => waker.clone_from(cx.waker()),
+            state => *state = State::Lent(Some(cx.waker().clone())),
+        }
+        Poll::Pending
+    }
+
+    /// Returns the operation if it has finished, and otherwise orphans it.
+    pub(super) fn abandon(&mut self, key: Key) -> Option<Operation> {
+        let slot = self.slot(key)?;
+        if matches!(slot.state, State::Finished(_)) {
+            return Some(self.slots.remove(key.index()).operation);
+        }
+        slot.state = State::Orphaned;
+        None
+    }
+
+    fn slot(&mut self, key: Key) -> Option<&mut Slot> {
+        self.slots.get_mut(key.index()).filter(|slot| slot.key == key)
+    }
+}
+
+impl Drop for Table {
+    fn drop(&mut self) {
+        // Closing a ring does not wait for the kernel, so whatever is still here may yet be written to.
+        self.slots.drain().for_each(std::mem::forget);
+    }
+}

@@ -1,0 +1,149 @@
+//! The io_uring driver.
+
+use super::operation::{destination, source};
+use super::{Completion, DOORBELL, Key, Operation};
+use io_uring::types::{Fd, SubmitArgs, Timespec};
+use io_uring::{IoUring, Probe, opcode, squeue};
+use std::collections::VecDeque;
+use std::os::fd::RawFd;
+use std::time::Duration;
+use std::{fs, io};
+
+/// Ring memory counts against RLIMIT_MEMLOCK, so it is kept near 100 KiB. A full submission queue spills into
+/// `backlog`, and the kernel keeps the completions that overflow.
+const SUBMISSION_ENTRIES: u32 = 512;
+const COMPLETION_ENTRIES: u32 = 4096;
+/// Kernel workers serve only buffered file I/O.
+const KERNEL_WORKERS_MAX: u32 = 2;
+const RECV_POLL_FIRST: u16 = 1;
+const CANCEL: Key = Key(u64::MAX - 1);
+
+pub(super) struct Uring {
+    ring: IoUring,
+    /// Entries in order, at most one for each operation in the table and one for its cancel.
+    backlog: VecDeque<squeue::Entry>,
+    doorbell: RawFd,
+    doorbell_armed: bool,
+    receive_flags: u16,
+}
+
+impl Uring {
+    pub(super) fn new(doorbell: RawFd) -> io::Result<Uring> {
+        let mut basic = IoUring::builder();
+        basic.dontfork().setup_cqsize(COMPLETION_ENTRIES);
+        let mut tuned = basic.clone();
+        // Without TASKRUN_FLAG, a submit that does not wait would deliver no deferred completion.
+        tuned.setup_single_issuer().setup_defer_taskrun().setup_taskrun_flag().setup_submit_all();
+        let ring: IoUring =
+            tuned.build(SUBMISSION_ENTRIES).or_else(|_| basic.build(SUBMISSION_ENTRIES)).map_err(explain_refusal)?;
+        if !ring.params().is_feature_ext_arg() {
+            return Err(io::Error::new(io::ErrorKind::Unsupported, "io_uring is too old here: it needs Linux 5.15"));
+        }
+        let mut probe = Probe::new();
+        ring.submitter().register_probe(&mut probe).map_err(explain_refusal)?;
+        ring.submitter().register_iowq_max_workers(&mut [KERNEL_WORKERS_MAX; 2]).map_err(explain_refusal)?;
+        // Flags cannot be probed, but POLL_FIRST arrived in the same release as this opcode.
+        let receive_flags = if probe.is_supported(opcode::Socket::CODE) { RECV_POLL_FIRST } else { 0 };
+        let mut uring = Uring { ring, backlog: VecDeque::new(), doorbell, doorbell_armed: false, receive_flags };
+        // A filter may allow the set-up call and still refuse this one.
+        uring.wait(Some(Duration::ZERO), &mut Vec::new()).map_err(explain_refusal)?;
+        Ok(uring)
+    }
+
+    /// # Safety
+    /// What `operation` owns must stay alive until the completion for `key`.
+    pub(super) unsafe fn submit(&mut self, key: Key, operation: &Operation) {
+        let fd = Fd(operation.fd());
+        let entry = match operation {
+            Operation::Connect { address, .. } => {
+                opcode::Connect::new(fd, address.as_ptr().cast(), address.len()).build()
+            }
+            Operation::Accept { .. } => {
+                opcode::Accept::new(fd, std::ptr::null_mut(), std::ptr::null_mut()).flags(libc::SOCK_CLOEXEC).build()
+            }
+            Operation::Send { data, .. } => {
+                let (start, len) = source(data);
+                opcode::Send::new(fd, start, len).flags(libc::MSG_NOSIGNAL).build()
+            }
+            Operation::SendMany { message, .. } => {
+                opcode::SendMsg::new(fd, &raw const message.header).flags(libc::MSG_NOSIGNAL as u32).build()
+            }
+            Operation::Receive { buffer, range, .. } => {
+                let (start, len) = destination(buffer, range);
+                opcode::Recv::new(fd, start, len).ioprio(self.receive_flags).build()
+            }
+            Operation::Poll { events, .. } => opcode::PollAdd::new(fd, *events as u32).build(),
+            Operation::Read { buffer, range, offset, .. } => {
+                let (start, len) = destination(buffer, range);
+                opcode::Read::new(fd, start, len).offset(*offset).build()
+            }
+            Operation::Write { data, offset, .. } => {
+                let (start, len) = source(data);
+                opcode::Write::new(fd, start, len).offset(*offset).build()
+            }
+        };
+        self.backlog.push_back(entry.user_data(key.0));
+    }
+
+    pub(super) fn cancel(&mut self, key: Key) {
+        self.backlog.push_back(opcode::AsyncCancel::new(key.0).build().user_data(CANCEL.0));
+    }
+
+    pub(super) fn wait(&mut self, limit: Option<Duration>, completions: &mut Vec<Completion>) -> io::Result<()> {
+        if !std::mem::replace(&mut self.doorbell_armed, true) {
+            let poll = opcode::PollAdd::new(Fd(self.doorbell), libc::POLLIN as u32);
+            self.backlog.push_back(poll.build().user_data(DOORBELL.0));
+        }
+        self.fill_submission_queue();
+        let entered = match limit {
+            _ if !self.backlog.is_empty() => self.ring.submit(),
+            Some(Duration::ZERO) => self.ring.submit(),
+            Some(limit) => {
+                self.ring.submitter().submit_with_args(1, &SubmitArgs::new().timespec(&Timespec::from(limit)))
+            }
+            None => self.ring.submit_and_wait(1),
+        };
+        // These mean "reap, and come again".
+        if let Err(error) = entered
+            && !matches!(error.raw_os_error(), Some(libc::ETIME | libc::EINTR | libc::EBUSY | libc::EAGAIN))
+        {
+            return Err(error);
+        }
+        for entry in self.ring.completion() {
+            let key = Key(entry.user_data());
+            self.doorbell_armed &= key != DOORBELL;
+            if key != CANCEL {
+                completions.push((key, entry.result()));
+            }
+        }
+        Ok(())
+    }
+
+    fn fill_submission_queue(&mut self) {
+        let mut queue = self.ring.submission();
+        while let Some(entry) = self.backlog.front()
+            // SAFETY: the caller of `submit` keeps an entry's memory alive; the other entries point to none.
+            && unsafe { queue.push(entry) }.is_ok()
+        {
+            self.backlog.pop_front();
+        }
+    }
+}
+
+/// Names the cause and the remedy. EPERM has two causes, which need different ones.
+fn explain_refusal(error: io::Error) -> io::Error {
+    let sysctl = fs::read_to_string("/proc/sys/kernel/io_uring_disabled").unwrap_or_default();
+    let status = fs::read_to_string("/proc/thread-self/status").unwrap_or_default();
+    let filtered = status.lines().any(|line| line.split_whitespace().eq(["Seccomp:", "2"]));
+    let cause = match error.raw_os_error() {
+        Some(libc::EPERM) if matches!(sysctl.trim(), "1" | "2") => "the sysctl kernel.io_uring_disabled forbids it",
+        Some(libc::EPERM | libc::ENOSYS | libc::EACCES) if filtered => {
+            "a seccomp filter refuses it; allow io_uring_setup, io_uring_enter and io_uring_register"
+        }
+        Some(libc::ENOSYS) => "this kernel was built without it",
+        Some(libc::ENOMEM) => "there is too little lockable memory; raise `ulimit -l`",
+        Some(libc::EINVAL) => "it needs Linux 5.15",
+        _ => "the kernel refused it",
+    };
+    io::Error::new(error.kind(), format!("io_uring is unavailable: {cause} ({error})"))
+}

@@ -1,0 +1,156 @@
+//! The loop: run what is ready, then wait for completions, timers and the inbox.
+
+mod handle;
+mod schedule;
+mod task;
+mod thread;
+mod timer;
+
+pub use handle::{Handle, RingStats};
+pub use task::{Task, TaskError, spawn, yield_now};
+pub use thread::RingThread;
+pub use timer::{Sleep, TimedOut, sleep, sleep_until, timeout, timeout_at};
+
+use crate::blocking::Helpers;
+use crate::driver::{Driver, Reactor, Reaped};
+use crate::inbox::EventFd;
+use handle::Mail;
+use schedule::Scheduler;
+use std::cell::RefCell;
+use std::io;
+use std::pin::pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+use timer::Timers;
+
+/// Caps on one turn, so that neither tasks nor other threads keep completions waiting.
+const POLLS_PER_TURN: usize = 1024;
+const MAIL_PER_TURN: usize = 1024;
+
+thread_local! {
+    static CURRENT: RefCell<Option<Rc<Local>>> = const { RefCell::new(None) };
+}
+
+/// A completion loop on the calling thread. Dropping it drops its tasks, then cancels and drains their I/O.
+pub struct Ring {
+    local: Rc<Local>,
+}
+
+/// The state that only the ring's own thread touches.
+pub(crate) struct Local {
+    pub(crate) reactor: RefCell<Reactor>,
+    pub(crate) helpers: Helpers,
+    pub(crate) handle: Handle,
+    scheduler: Scheduler,
+    timers: RefCell<Timers>,
+}
+
+impl Ring {
+    /// Builds a loop. It runs only inside [`Ring::block_on`].
+    pub fn new(driver: Driver) -> io::Result<Ring> {
+        let doorbell = EventFd::new()?;
+        let (reactor, info) = Reactor::new(driver, &doorbell)?;
+        let local = Local {
+            reactor: RefCell::new(reactor),
+            helpers: Helpers::default(),
+            handle: Handle::new(doorbell, info),
+            scheduler: Scheduler::default(),
+            timers: RefCell::default(),
+        };
+        Ok(Ring { local: Rc::new(local) })
+    }
+
+    /// The way to this ring from any thread.
+    pub fn handle(&self) -> &Handle {
+        &self.local.handle
+    }
+
+    /// Runs the loop, and every task on it, until `future` is done.
+    ///
+    /// # Panics
+    /// If this thread is already running a ring.
+    pub fn block_on<F: Future>(&self, future: F) -> F::Output {
+        assert!(Local::try_current().is_none(), "block_on was called on a ring thread: await instead");
+        let _entered = Entered::new(&self.local);
+        let local = &*self.local;
+        let mut future = pin!(future);
+        let main = local.scheduler.main_ticket(&local.handle);
+        let waker = Waker::from(main.clone());
+        let mut reaped = Reaped::default();
+        loop {
+            if main.take_wake_up()
+                && let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker))
+            {
+                return output;
+            }
+            local.scheduler.run(POLLS_PER_TURN);
+            local.turn(main.is_woken(), &mut reaped);
+        }
+    }
+}
+
+impl Drop for Ring {
+    fn drop(&mut self) {
+        let local = &self.local;
+        if local.handle.process().has_forked() {
+            return std::mem::forget(Rc::clone(local));
+        }
+        let _entered = Entered::new(local);
+        local.handle.inbox().close();
+        local.scheduler.drop_all();
+        let mut reaped = Reaped::default();
+        local.reactor.borrow_mut().drain(local.handle.inbox().doorbell(), &mut reaped);
+        drop(reaped);
+        local.handle.publish(local.reactor.borrow().operations(), 0);
+    }
+}
+
+impl Local {
+    pub(crate) fn current() -> Rc<Local> {
+        Local::try_current().expect("this call needs a ring thread: use it inside Ring::block_on or a spawned task")
+    }
+
+    fn try_current() -> Option<Rc<Local>> {
+        CURRENT.try_with(|current| current.borrow().clone()).ok().flatten()
+    }
+
+    fn turn(&self, busy: bool, reaped: &mut Reaped) {
+        let inbox = self.handle.inbox();
+        let mut reactor = self.reactor.borrow_mut();
+        self.handle.publish(reactor.operations(), self.scheduler.len());
+        let turned = if busy || self.scheduler.has_ready() {
+            reactor.turn(Some(Duration::ZERO), inbox.doorbell(), reaped)
+        } else {
+            let limit = self.timers.borrow().next().map(|next| next.saturating_duration_since(Instant::now()));
+            inbox.sleep(|idle| reactor.turn(if idle { limit } else { Some(Duration::ZERO) }, inbox.doorbell(), reaped))
+        };
+        drop(reactor);
+        turned.expect("the kernel refused a ring that it had accepted");
+
+        self.timers.borrow_mut().expire(&mut reaped.wakers);
+        reaped.orphans.clear();
+        reaped.wakers.drain(..).for_each(Waker::wake);
+        for mail in std::iter::from_fn(|| inbox.pop()).take(MAIL_PER_TURN) {
+            match mail {
+                Mail::Wake(ticket) => self.scheduler.enqueue(ticket),
+                Mail::Start(start) => start(),
+            }
+        }
+    }
+}
+
+/// Makes a ring the thread's current one for a while.
+struct Entered(Option<Rc<Local>>);
+
+impl Entered {
+    fn new(local: &Rc<Local>) -> Entered {
+        Entered(CURRENT.try_with(|current| current.replace(Some(Rc::clone(local)))).ok().flatten())
+    }
+}
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        let _ = CURRENT.try_with(|current| current.replace(self.0.take()));
+    }
+}

@@ -1,0 +1,118 @@
+//! Starting tasks, and waiting for them from anywhere.
+
+use super::Local;
+use crate::Process;
+use crate::inbox::completion::{self, Receiver, Sender};
+use std::fmt;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll};
+
+/// The result of a task. Any executor on any thread can await it. Dropping it cancels the task.
+#[must_use = "dropping a task cancels it: await it or call detach"]
+pub struct Task<T> {
+    /// Taken only by drop.
+    result: Option<Receiver<T>>,
+    process: Process,
+}
+
+/// Why a task gave no result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TaskError {
+    /// The task panicked, or its ring stopped.
+    Stopped,
+    /// The caller is a forked child, which has none of its parent's threads.
+    Forked,
+}
+
+/// Starts `future` as a task on this thread's ring.
+///
+/// # Panics
+/// If this is not a ring thread.
+pub fn spawn<T: 'static>(future: impl Future<Output = T> + 'static) -> Task<T> {
+    let (sender, task) = Task::new(Process::current());
+    start(move || future, sender);
+    task
+}
+
+/// Lets the ring's other tasks and its I/O go first.
+pub async fn yield_now() {
+    let mut yielded = false;
+    poll_fn(|cx| {
+        if std::mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
+
+/// Makes the future inside the task, where a panic is caught and where it need not be moved again.
+pub(super) fn start<F: Future + 'static>(make: impl FnOnce() -> F + 'static, sender: Sender<F::Output>) {
+    let task = async move {
+        let output = {
+            let mut future = pin!(make());
+            poll_fn(|cx| match sender.is_cancelled(cx.waker()) {
+                true => Poll::Ready(None),
+                false => future.as_mut().poll(cx).map(Some),
+            })
+            .await
+        };
+        if let Some(output) = output {
+            sender.send(output);
+        }
+    };
+    let local = Local::current();
+    local.scheduler.insert(Box::pin(task), &local.handle);
+}
+
+impl<T> Task<T> {
+    pub(crate) fn new(process: Process) -> (Sender<T>, Task<T>) {
+        let (sender, receiver) = completion::channel();
+        (sender, Task { result: Some(receiver), process })
+    }
+
+    /// Lets the task run on with nobody waiting.
+    pub fn detach(self) {
+        self.result.iter().for_each(Receiver::detach);
+    }
+}
+
+impl<T> Future for Task<T> {
+    type Output = Result<T, TaskError>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        match &self.result {
+            Some(result) if !self.process.has_forked() => result.poll(cx).map(|value| value.ok_or(TaskError::Stopped)),
+            _ => Poll::Ready(Err(TaskError::Forked)),
+        }
+    }
+}
+
+impl<T> Drop for Task<T> {
+    fn drop(&mut self) {
+        if self.process.has_forked() {
+            // A thread that the child lacks may have held the lock.
+            std::mem::forget(self.result.take());
+        }
+    }
+}
+
+impl<T> fmt::Debug for Task<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Task").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Display for TaskError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            TaskError::Stopped => "the task panicked or its ring thread stopped",
+            TaskError::Forked => "this process is a fork, and the ring threads belong to its parent: make a new client",
+        })
+    }
+}
+
+impl std::error::Error for TaskError {}

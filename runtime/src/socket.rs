@@ -1,0 +1,179 @@
+//! TCP sockets. They belong to no ring: each operation runs on the ring of the thread that awaits it.
+
+use crate::driver::{Message, Operation, Pending};
+use crate::{Buffer, Process};
+use bytes::{Buf, Bytes};
+use socket2::{Domain, Socket, Type};
+use std::collections::VecDeque;
+use std::io;
+use std::mem::MaybeUninit;
+use std::net::{Shutdown, SocketAddr};
+use std::ops::Range;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::sync::Arc;
+
+/// A TCP connection, with Nagle's algorithm off.
+#[derive(Debug)]
+pub struct TcpStream {
+    socket: Arc<Socket>,
+    process: Process,
+}
+
+impl TcpStream {
+    /// Connects to `address`.
+    pub async fn connect(address: SocketAddr) -> io::Result<TcpStream> {
+        let stream = TcpStream::new(Socket::new(Domain::for_address(address), Type::STREAM, None)?)?;
+        let connect = Operation::Connect { socket: Arc::clone(&stream.socket), address: Box::new(address.into()) };
+        Pending::start(connect).await.1?;
+        Ok(stream)
+    }
+
+    fn new(socket: Socket) -> io::Result<TcpStream> {
+        socket.set_tcp_nodelay(true)?;
+        Ok(TcpStream { socket: Arc::new(socket), process: Process::current() })
+    }
+
+    /// Receives into `buffer[range]`, and returns the buffer with the count. Zero means that the peer has closed.
+    ///
+    /// A receive that is dropped may have taken bytes from the stream.
+    ///
+    /// # Panics
+    /// If `range` is not within the buffer.
+    pub async fn receive(&self, buffer: Buffer, range: Range<usize>) -> (Buffer, io::Result<usize>) {
+        assert!(buffer.get(range.clone()).is_some(), "the range {range:?} is outside the buffer");
+        match Pending::start(Operation::Receive { socket: Arc::clone(&self.socket), buffer, range }).await {
+            (Operation::Receive { buffer, .. }, result) => (buffer, result),
+            _ => unreachable!("an operation comes back as it went in"),
+        }
+    }
+
+    /// Sends a leading part of `chunks` with one operation, removes it from them, and returns its length.
+    pub async fn send(&self, chunks: &mut VecDeque<Bytes>) -> io::Result<usize> {
+        let socket = Arc::clone(&self.socket);
+        let operation = match chunks.len() {
+            0 => return Ok(0),
+            1 => Operation::Send { socket, data: chunks[0].clone() },
+            _ => Operation::SendMany { socket, message: Message::new(chunks.iter()) },
+        };
+        let sent = Pending::start(operation).await.1?;
+        let mut left = sent;
+        while let Some(whole) = chunks.pop_front_if(|chunk| chunk.len() <= left) {
+            left -= whole.len();
+        }
+        if let Some(partial) = chunks.front_mut() {
+            partial.advance(left);
+        }
+        Ok(sent)
+    }
+
+    /// Sends all of `chunks`, in order.
+    pub async fn send_all(&self, chunks: impl IntoIterator<Item = Bytes>) -> io::Result<()> {
+        let mut chunks: VecDeque<Bytes> = chunks.into_iter().collect();
+        while !chunks.is_empty() {
+            self.send(&mut chunks).await?;
+        }
+        Ok(())
+    }
+
+    /// Makes a receive wait until `bytes` have arrived, or the stream has ended.
+    pub fn set_low_water_mark(&self, bytes: usize) -> io::Result<()> {
+        let value = libc::c_int::try_from(bytes).unwrap_or(libc::c_int::MAX);
+        let (fd, size) = (self.socket.as_raw_fd(), size_of::<libc::c_int>() as libc::socklen_t);
+        // SAFETY: the option takes one int, and `value` outlives the call.
+        match unsafe { libc::setsockopt(fd, libc::SOL_SOCKET, libc::SO_RCVLOWAT, (&raw const value).cast(), size) } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+
+    /// Looks without waiting: `None` if nothing has arrived, `Some(0)` if the peer has closed, else `Some(1)`.
+    pub fn peek(&self) -> io::Result<Option<usize>> {
+        match self.socket.recv_with_flags(&mut [MaybeUninit::uninit()], libc::MSG_PEEK | libc::MSG_DONTWAIT) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
+            peeked => peeked.map(Some),
+        }
+    }
+
+    /// The bytes in the kernel: received and unread, then written and unacknowledged.
+    pub fn queued_bytes(&self) -> (usize, usize) {
+        let ask = |request| {
+            let mut bytes: libc::c_int = 0;
+            // SAFETY: both requests write one int. On failure it stays zero.
+            unsafe { libc::ioctl(self.socket.as_raw_fd(), request, &raw mut bytes) };
+            bytes as usize
+        };
+        (ask(libc::FIONREAD), ask(libc::TIOCOUTQ))
+    }
+
+    /// Ends one or both directions, which also ends the operations that wait on them.
+    pub fn shutdown(&self, direction: Shutdown) {
+        // A forked child shares the connection with its parent. An error means that it has ended already.
+        if !self.process.has_forked() {
+            let _ = self.socket.shutdown(direction);
+        }
+    }
+}
+
+impl Drop for TcpStream {
+    fn drop(&mut self) {
+        // A cancelled operation keeps the descriptor open for a little longer; the peer need not wait for that.
+        if Arc::strong_count(&self.socket) > 1 {
+            self.shutdown(Shutdown::Both);
+        }
+    }
+}
+
+impl AsFd for TcpStream {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+/// A listening TCP socket.
+#[derive(Debug)]
+pub struct TcpListener {
+    socket: Arc<Socket>,
+}
+
+impl TcpListener {
+    /// Listens on `address`, with the longest backlog that the system allows.
+    pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        socket.set_reuse_address(true)?;
+        socket.bind(&address.into())?;
+        socket.listen(i32::MAX)?;
+        Ok(TcpListener { socket: Arc::new(socket) })
+    }
+
+    /// The address listened on.
+    pub fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.socket.local_addr()?.as_socket().ok_or_else(|| io::ErrorKind::InvalidData.into())
+    }
+
+    /// Waits for the next connection. If this is dropped just as one arrives, that connection is closed.
+    pub async fn accept(&self) -> io::Result<TcpStream> {
+        match Pending::start(Operation::Accept { socket: Arc::clone(&self.socket), accepted: None }).await {
+            (Operation::Accept { accepted: Some(fd), .. }, _) => TcpStream::new(fd.into()),
+            (_, result) => Err(result.expect_err("a successful accept brings a descriptor")),
+        }
+    }
+}
+
+/// What [`ready`] waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Interest {
+    /// A read would not block.
+    Readable,
+    /// A write would not block.
+    Writable,
+}
+
+/// Waits until any pollable descriptor is ready, has failed or has been hung up on.
+pub async fn ready(descriptor: Arc<impl AsFd + Send + Sync + 'static>, interest: Interest) -> io::Result<()> {
+    let events = match interest {
+        Interest::Readable => libc::POLLIN,
+        Interest::Writable => libc::POLLOUT,
+    };
+    Pending::start(Operation::Poll { descriptor, events }).await.1.map(drop)
+}
