@@ -1,0 +1,152 @@
+//! Where a bucket's requests go: the host, and what comes before the key in the path.
+
+use super::encode;
+use crate::{Error, Result};
+use std::fmt;
+use std::net::IpAddr;
+
+/// Where the bucket's name goes in a request.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Addressing {
+    /// In the host for AWS and Google, and in the path for any other endpoint.
+    #[default]
+    Auto,
+    /// `https://endpoint/bucket/key`.
+    Path,
+    /// `https://bucket.endpoint/key`, unless the name cannot be part of that host.
+    VirtualHost,
+}
+
+/// A scheme, host and port: what a connection is good for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Origin {
+    pub tls: bool,
+    /// Lower case, and without the brackets of an IPv6 address.
+    pub host: String,
+    pub port: u16,
+}
+
+#[derive(Clone, Debug)]
+pub enum Endpoint {
+    Aws { fips: bool, dual_stack: bool },
+    Custom { origin: Origin, base_path: String },
+}
+
+#[derive(Clone, Debug)]
+pub struct Address {
+    pub origin: Origin,
+    /// The Host header.
+    pub authority: String,
+    /// Encoded, with no slash at the end.
+    base_path: String,
+}
+
+impl Endpoint {
+    pub fn parse(url: &str) -> Result<Endpoint> {
+        let url = url.trim();
+        if url.contains('@') {
+            return Err(Error::invalid("the endpoint URL must not hold a user name or password"));
+        }
+        let refuse = |reason: &str| Error::invalid(format!("the endpoint URL '{url:.200}' {reason}"));
+        let scheme = url.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
+        if !matches!(scheme.as_deref(), Some("http" | "https")) {
+            return Err(refuse("must start with http:// or https://"));
+        }
+        let uri: ::http::Uri = url.parse().map_err(|error| refuse(&format!("is malformed: {error}")))?;
+        if url.contains(['?', '#']) {
+            return Err(refuse("must not have a query or fragment"));
+        }
+        let origin = Origin::of(&uri).ok_or_else(|| refuse("has no valid host and port"))?;
+        Ok(Endpoint::Custom { origin, base_path: uri.path().trim_end_matches('/').to_owned() })
+    }
+
+    /// The host is always built here, never taken from a redirect.
+    pub fn address(&self, bucket: &str, region: &str, addressing: Addressing) -> Address {
+        let (mut origin, mut base_path) = match self {
+            Endpoint::Custom { origin, base_path } => (origin.clone(), base_path.clone()),
+            Endpoint::Aws { fips, dual_stack } => {
+                let service = if *fips { "s3-fips" } else { "s3" };
+                let stack = if *dual_stack { ".dualstack" } else { "" };
+                let china = if region.starts_with("cn-") { ".cn" } else { "" };
+                let host = format!("{service}{stack}.{region}.amazonaws.com{china}");
+                (Origin { tls: true, host, port: 443 }, String::new())
+            }
+        };
+        let wanted = match addressing {
+            Addressing::Auto => HOSTED_DOMAINS.iter().any(|domain| origin.host.ends_with(domain)),
+            named => named == Addressing::VirtualHost,
+        };
+        if wanted && can_be_hosted(bucket, &origin) {
+            origin.host = format!("{bucket}.{}", origin.host);
+        } else {
+            base_path.extend(["/", bucket]);
+        }
+        Address { authority: origin.authority(), origin, base_path }
+    }
+}
+
+const HOSTED_DOMAINS: &[&str] = &[".amazonaws.com", ".amazonaws.com.cn", ".googleapis.com"];
+
+fn can_be_hosted(bucket: &str, origin: &Origin) -> bool {
+    // A wildcard certificate covers one label, so under TLS the name can have no dot.
+    let legal = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-') || (byte == b'.' && !origin.tls);
+    bucket.len() <= 63 && bucket.bytes().all(legal) && origin.host.parse::<IpAddr>().is_err()
+}
+
+/// Checks a region's name, which goes into host names and headers, and may come from a server.
+pub fn check_region(region: &str) -> Result<String> {
+    let region = region.trim();
+    let legal = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
+    if region.is_empty() || region.len() > 63 || !region.bytes().all(legal) {
+        return Err(Error::invalid(format!("'{region:.80}' is not a region name")));
+    }
+    Ok(region.to_owned())
+}
+
+impl Address {
+    /// The encoded path of `key`, or of the bucket if it is empty.
+    pub fn path(&self, key: &str) -> String {
+        let mut path = String::with_capacity(self.base_path.len() + key.len() + 16);
+        path.push_str(&self.base_path);
+        if !key.is_empty() || path.is_empty() {
+            path.push('/');
+        }
+        path.extend(encode::path(key));
+        path
+    }
+}
+
+impl Origin {
+    pub fn of(uri: &::http::Uri) -> Option<Origin> {
+        let tls = uri.scheme_str()?.eq_ignore_ascii_case("https");
+        let host = uri.host().filter(|host| !host.is_empty())?;
+        // `Uri::port` cannot tell a missing port from one that is out of range.
+        let port = match uri.authority()?.as_str().rsplit_once(host)?.1 {
+            "" if tls => 443,
+            "" => 80,
+            given => given.strip_prefix(':')?.parse().ok()?,
+        };
+        Some(Origin { tls, host: host.trim_matches(['[', ']']).to_ascii_lowercase(), port })
+    }
+
+    pub fn scheme(&self) -> &'static str {
+        if self.tls { "https" } else { "http" }
+    }
+
+    /// The host, and the port unless it is the scheme's own.
+    fn authority(&self) -> String {
+        let full = self.to_string();
+        full.strip_suffix(if self.tls { ":443" } else { ":80" }).unwrap_or(&full).to_owned()
+    }
+}
+
+/// `host:port`.
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.host.contains(':') {
+            true => write!(f, "[{}]:{}", self.host, self.port),
+            false => write!(f, "{}:{}", self.host, self.port),
+        }
+    }
+}

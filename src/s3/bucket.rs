@@ -1,0 +1,18 @@
+//! CreateBucket.
+
+use super::headers::Headers;
+use super::{Location, Request, xml};
+use crate::http::Method;
+
+pub fn create(bucket: &Location, region: &str, headers: Headers) -> Request {
+    let request = Request::to_bucket(Method::Put, bucket, headers);
+    // S3 refuses to be told of its first region, and must be told of any other.
+    if region == "us-east-1" {
+        return request;
+    }
+    let constraint = format!("<LocationConstraint>{}</LocationConstraint>", xml::escape(region));
+    request.document(format!(
+        "<CreateBucketConfiguration xmlns=\"{}\">{constraint}</CreateBucketConfiguration>",
+        xml::NAMESPACE
+    ))
+}

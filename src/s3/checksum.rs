@@ -1,0 +1,127 @@
+//! The full-object CRCs. They can be combined, so parts are summed apart and in any order.
+
+use crate::http::Fields;
+use crate::{Error, ErrorKind, Result};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use crc_fast::{CrcAlgorithm, Digest};
+use std::fmt;
+
+/// A checksum that objring can verify.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ChecksumAlgorithm {
+    /// CRC-64/NVME, which uploads carry.
+    Crc64Nvme,
+    /// CRC-32C.
+    Crc32c,
+    /// CRC-32.
+    Crc32,
+}
+
+impl ChecksumAlgorithm {
+    pub(crate) const ALL: [ChecksumAlgorithm; 3] = [Self::Crc64Nvme, Self::Crc32c, Self::Crc32];
+
+    pub(crate) fn header(self) -> &'static str {
+        match self {
+            Self::Crc64Nvme => "x-amz-checksum-crc64nvme",
+            Self::Crc32c => "x-amz-checksum-crc32c",
+            Self::Crc32 => "x-amz-checksum-crc32",
+        }
+    }
+
+    fn crc(self) -> CrcAlgorithm {
+        match self {
+            Self::Crc64Nvme => CrcAlgorithm::Crc64Nvme,
+            Self::Crc32c => CrcAlgorithm::Crc32Iscsi,
+            Self::Crc32 => CrcAlgorithm::Crc32IsoHdlc,
+        }
+    }
+
+    fn width_bytes(self) -> usize {
+        if self == Self::Crc64Nvme { 8 } else { 4 }
+    }
+}
+
+/// The name that S3 uses, such as `CRC64NVME`.
+impl fmt::Display for ChecksumAlgorithm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Crc64Nvme => "CRC64NVME",
+            Self::Crc32c => "CRC32C",
+            Self::Crc32 => "CRC32",
+        })
+    }
+}
+
+/// The CRC of some bytes. It displays in base64, as S3 writes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Checksum {
+    algorithm: ChecksumAlgorithm,
+    value: u64,
+}
+
+impl Checksum {
+    /// Which CRC this is.
+    pub fn algorithm(&self) -> ChecksumAlgorithm {
+        self.algorithm
+    }
+
+    /// The CRC as a number.
+    pub fn value(&self) -> u64 {
+        self.value
+    }
+
+    pub(crate) fn of<'a>(algorithm: ChecksumAlgorithm, chunks: impl IntoIterator<Item = &'a [u8]>) -> Checksum {
+        let mut digest = Digest::new(algorithm.crc());
+        chunks.into_iter().for_each(|chunk| digest.update(chunk));
+        Checksum { algorithm, value: digest.finalize() }
+    }
+
+    /// Extends `total` by `next`, which covers the `len` bytes that follow.
+    pub(crate) fn append(total: &mut Option<Checksum>, next: Checksum, len: u64) {
+        let value = match *total {
+            Some(earlier) => crc_fast::checksum_combine(next.algorithm.crc(), earlier.value, next.value, len),
+            None => next.value,
+        };
+        *total = Some(Checksum { value, ..next });
+    }
+
+    pub(crate) fn parse(algorithm: ChecksumAlgorithm, text: &str) -> Option<Checksum> {
+        let bytes = STANDARD.decode(text).ok().filter(|bytes| bytes.len() == algorithm.width_bytes())?;
+        Some(Checksum { algorithm, value: bytes.iter().fold(0, |value, &byte| value << 8 | u64::from(byte)) })
+    }
+
+    /// The checksum of the whole object's bytes, if the reply has one. A composite one is a sum of sums.
+    pub(crate) fn from_reply(fields: &Fields) -> Option<Checksum> {
+        let mut offered = ChecksumAlgorithm::ALL.into_iter();
+        let found = offered.find_map(|algorithm| Checksum::parse(algorithm, fields.get(algorithm.header())?))?;
+        let full_object = match fields.get("x-amz-checksum-type") {
+            Some(kind) => kind.eq_ignore_ascii_case("FULL_OBJECT"),
+            // Not every server marks a composite value, and only CRC64NVME is never composite.
+            None => {
+                found.algorithm == ChecksumAlgorithm::Crc64Nvme || !fields.get("etag").is_some_and(is_multipart_etag)
+            }
+        };
+        full_object.then_some(found)
+    }
+
+    /// Compares the server's checksum, `self`, with that of the bytes here.
+    pub(crate) fn verify(self, local: Checksum) -> Result<()> {
+        if self == local {
+            return Ok(());
+        }
+        let message = format!("the bytes have the {} {local}, but the server's is {self}", self.algorithm);
+        Err(Error::new(ErrorKind::ChecksumMismatch, message))
+    }
+}
+
+fn is_multipart_etag(etag: &str) -> bool {
+    etag.trim_matches('"').rsplit_once('-').is_some_and(|(_, parts)| parts.parse().is_ok_and(|n: u32| n <= 10_000))
+}
+
+impl fmt::Display for Checksum {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&STANDARD.encode(&self.value.to_be_bytes()[8 - self.algorithm.width_bytes()..]))
+    }
+}

@@ -1,0 +1,128 @@
+//! GetObject and HeadObject, and the checks that a reply passes before its body may touch a destination.
+
+use super::headers::{self, Headers};
+use super::object::ObjectInfo;
+use super::{Location, Request};
+use crate::http::{ByteRange, ContentRange, Head, Method};
+use crate::{Error, ErrorKind, Result};
+
+/// The object to read, with the caller's conditions and headers.
+#[derive(Clone)]
+pub struct Source {
+    pub location: Location,
+    pub version: Option<String>,
+    pub headers: Headers,
+}
+
+/// What every later reply must share with the first, so that two versions are never mixed.
+#[derive(Clone)]
+pub struct Identity {
+    /// Only a strong ETag promises the same bytes.
+    pub etag: Option<String>,
+    pub size: Option<u64>,
+}
+
+/// Which bytes of the object a reply's body holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Extent {
+    pub start: u64,
+    /// This and `size` are `None` for a whole object that is sent without a length.
+    pub end: Option<u64>,
+    pub size: Option<u64>,
+    /// A range was asked for, and this is the whole object instead.
+    pub range_ignored: bool,
+}
+
+impl Source {
+    pub fn get(&self, range: Option<ByteRange>) -> Request {
+        match range {
+            Some(range) => self.request(Method::Get).header("range", range.to_string()),
+            None => self.request(Method::Get).header("x-amz-checksum-mode", "ENABLED"),
+        }
+    }
+
+    pub fn head(&self) -> Request {
+        self.request(Method::Head).header("x-amz-checksum-mode", "ENABLED")
+    }
+
+    /// The same object, on the condition that it is still the version first seen.
+    pub fn pinned(&self, identity: &Identity) -> Source {
+        let Some(etag) = &identity.etag else { return self.clone() };
+        let mut headers = self.headers.filtered(|name| !headers::is_condition(name));
+        headers.set("if-match", etag.clone());
+        Source { location: self.location.clone(), version: self.version.clone(), headers }
+    }
+
+    fn request(&self, method: Method) -> Request {
+        Request::new(method, &self.location, self.headers.clone()).query_if("versionId", self.version.as_deref())
+    }
+
+    /// Enforces the caller's If-Match, in case the server did not.
+    pub fn check_condition(&self, head: &Head) -> Result<()> {
+        match (self.headers.get("if-match"), head.fields.get("etag")) {
+            (Some(wanted), Some(etag)) if wanted != "*" && !wanted.split(',').any(|one| same_etag(one, etag)) => {
+                Err(Error::new(ErrorKind::PreconditionFailed, format!("the object's ETag is {etag}, not {wanted}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn info_from_head(&self, head: Head) -> Result<ObjectInfo> {
+        self.check_condition(&head)?;
+        Ok(ObjectInfo { location: self.location.clone(), size: head.fields.content_length()?, fields: head.fields })
+    }
+}
+
+impl Extent {
+    /// Works out what a successful reply holds, and refuses it unless that is `asked` or the whole object.
+    pub fn of(head: &Head, asked: Option<ByteRange>) -> Result<Extent> {
+        let length = head.framing.remaining();
+        let content_range = match (head.status, head.fields.get("content-range")) {
+            (200 | 206, Some(value)) => ContentRange::parse(value)?,
+            (200, None) => return Ok(Extent { start: 0, end: length, size: length, range_ignored: asked.is_some() }),
+            (206, None) => return Err(Error::protocol("a partial reply has no Content-Range")),
+            (status, _) => return Err(Error::protocol(format!("the status {status} does not answer a GET"))),
+        };
+        let ContentRange { bytes, size } = content_range;
+        let wanted = asked.map_or(0..size, |range| range.within(size));
+        let range_ignored = head.status == 200 && bytes != wanted && bytes == (0..size);
+        if bytes != wanted && !range_ignored {
+            return Err(Error::protocol(format!("the reply holds the bytes {bytes:?}, not {wanted:?}")));
+        }
+        if let Some(length) = length.filter(|&length| length != bytes.end - bytes.start) {
+            return Err(Error::protocol(format!("the reply for the bytes {bytes:?} has a length of {length}")));
+        }
+        Ok(Extent { start: bytes.start, end: Some(bytes.end), size: Some(size), range_ignored })
+    }
+}
+
+impl Identity {
+    pub fn of(info: &ObjectInfo) -> Identity {
+        let usable = |etag: &&str| !etag.starts_with("W/") && !etag.is_empty() && headers::is_printable(etag);
+        Identity { etag: info.etag().filter(usable).map(str::to_owned), size: info.size }
+    }
+
+    /// Compares a later reply with the first, since a server may ignore If-Match.
+    pub fn check(&self, head: &Head, size: Option<u64>) -> Result<()> {
+        let etag = head.fields.get("etag");
+        let same_tag = self.etag.as_deref().is_none_or(|first| etag.is_some_and(|etag| same_etag(first, etag)));
+        let same_size = self.size.zip(size).is_none_or(|(first, size)| first == size);
+        if same_tag && same_size { Ok(()) } else { Err(Error::new(ErrorKind::ObjectChanged, CHANGED)) }
+    }
+}
+
+const CHANGED: &str = "the object changed during the transfer";
+
+/// For a request that follows a good one, these refusals mean that the object was replaced or removed.
+pub fn explain_later_refusal(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::PreconditionFailed | ErrorKind::NotFound | ErrorKind::InvalidRange => {
+            error.meaning(ErrorKind::ObjectChanged, CHANGED)
+        }
+        _ => error,
+    }
+}
+
+fn same_etag(one: &str, other: &str) -> bool {
+    one.trim().trim_matches('"') == other.trim().trim_matches('"')
+}

@@ -1,0 +1,25 @@
+//! The S3 protocol with no I/O and no clock: one file for each call, plus signing, addressing and errors.
+
+pub mod address;
+pub mod bucket;
+pub mod checksum;
+pub mod copy;
+pub mod credentials;
+pub mod delete;
+pub mod encode;
+pub mod get;
+pub mod headers;
+pub mod list;
+pub mod location;
+pub mod multipart;
+pub mod object;
+pub mod payload;
+pub mod put;
+pub mod refusal;
+pub mod request;
+pub mod sign;
+pub mod wire;
+pub mod xml;
+
+pub use location::Location;
+pub use request::Request;

@@ -1,0 +1,87 @@
+//! The bytes of an upload.
+
+use bytes::Bytes;
+use objring_runtime::Buffer;
+use std::collections::VecDeque;
+use std::fmt;
+
+/// Shared, read-only bytes to upload, in one piece or several. Neither making nor cloning one copies them.
+#[derive(Clone, Default)]
+pub struct Payload {
+    chunks: VecDeque<Bytes>,
+    len: u64,
+}
+
+impl Payload {
+    /// The number of bytes.
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    /// Whether there are no bytes.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub(crate) fn chunks(&self) -> impl Iterator<Item = &Bytes> {
+        self.chunks.iter()
+    }
+
+    pub(crate) fn slices(&self) -> impl Iterator<Item = &[u8]> {
+        self.chunks.iter().map(|chunk| &chunk[..])
+    }
+
+    /// Removes and returns up to `len` bytes from the front.
+    pub(crate) fn split_to(&mut self, len: u64) -> Payload {
+        let mut front = Payload::default();
+        while front.len < len
+            && let Some(mut chunk) = self.chunks.pop_front()
+        {
+            let taken = chunk.split_to((len - front.len).min(chunk.len() as u64) as usize);
+            if !chunk.is_empty() {
+                self.chunks.push_front(chunk);
+            }
+            front.len += taken.len() as u64;
+            front.chunks.push_back(taken);
+        }
+        self.len -= front.len;
+        front
+    }
+}
+
+impl FromIterator<Bytes> for Payload {
+    fn from_iter<I: IntoIterator<Item = Bytes>>(chunks: I) -> Payload {
+        let chunks: VecDeque<Bytes> = chunks.into_iter().filter(|chunk| !chunk.is_empty()).collect();
+        Payload { len: chunks.iter().map(|chunk| chunk.len() as u64).sum(), chunks }
+    }
+}
+
+impl From<Vec<Bytes>> for Payload {
+    fn from(chunks: Vec<Bytes>) -> Payload {
+        chunks.into_iter().collect()
+    }
+}
+
+macro_rules! from_one_piece {
+    ($($source:ty),*) => {$(
+        impl From<$source> for Payload {
+            fn from(source: $source) -> Payload {
+                std::iter::once(Bytes::from(source)).collect()
+            }
+        }
+    )*};
+}
+
+from_one_piece!(Bytes, Buffer, Vec<u8>, String, &'static [u8], &'static str);
+
+impl<const N: usize> From<&'static [u8; N]> for Payload {
+    fn from(source: &'static [u8; N]) -> Payload {
+        source.as_slice().into()
+    }
+}
+
+impl fmt::Debug for Payload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Payload").field("len", &self.len).finish_non_exhaustive()
+    }
+}

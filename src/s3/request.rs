@@ -1,0 +1,70 @@
+//! One S3 request, before it has an address or a signature.
+
+use super::headers::Headers;
+use super::payload::Payload;
+use super::{Location, sign};
+use crate::http::Method;
+use std::borrow::Cow;
+
+#[derive(Clone)]
+pub struct Request {
+    pub method: Method,
+    pub location: Location,
+    pub query: Vec<(&'static str, String)>,
+    pub headers: Headers,
+    pub body: Payload,
+    pub payload_hash: Cow<'static, str>,
+    /// The server may work for minutes without a word, as it does for a copy.
+    pub slow: bool,
+}
+
+impl Request {
+    pub fn new(method: Method, location: &Location, headers: Headers) -> Request {
+        Request {
+            method,
+            location: location.clone(),
+            query: Vec::new(),
+            headers,
+            body: Payload::default(),
+            payload_hash: sign::EMPTY_PAYLOAD_HASH.into(),
+            slow: false,
+        }
+    }
+
+    /// A request to the bucket that holds `location`.
+    pub fn to_bucket(method: Method, location: &Location, headers: Headers) -> Request {
+        Request::new(method, &location.with_key("").expect("the bucket's name was checked"), headers)
+    }
+
+    pub fn query(mut self, name: &'static str, value: impl Into<String>) -> Request {
+        self.query.push((name, value.into()));
+        self
+    }
+
+    pub fn query_if(self, name: &'static str, value: Option<&str>) -> Request {
+        match value {
+            Some(value) => self.query(name, value),
+            None => self,
+        }
+    }
+
+    pub fn header(mut self, name: &'static str, value: impl Into<Cow<'static, str>>) -> Request {
+        self.headers.set(name, value);
+        self
+    }
+
+    pub fn body(mut self, body: Payload, signed: bool) -> Request {
+        self.payload_hash = if signed { sign::sha256_hex(body.slices()).into() } else { sign::UNSIGNED_PAYLOAD.into() };
+        self.body = body;
+        self
+    }
+
+    pub fn document(self, xml: String) -> Request {
+        self.body(xml.into(), true)
+    }
+
+    pub fn slow(mut self) -> Request {
+        self.slow = true;
+        self
+    }
+}

@@ -1,0 +1,104 @@
+//! Turns a request into the head that is sent, or into a presigned URL.
+
+use super::address::Address;
+use super::credentials::Credentials;
+use super::sign::{self, Canonical, SigningKey};
+use super::{Request, encode};
+use crate::http::RequestWriter;
+use bytes::Bytes;
+
+const USER_AGENT: &str = concat!("objring/", env!("CARGO_PKG_VERSION"));
+
+/// Proxies rewrite these, which would break a signature over them.
+const UNSIGNED_HEADERS: &[&str] = &["accept-encoding", "user-agent", "x-amzn-trace-id"];
+
+pub struct Signer<'a> {
+    pub credentials: &'a Credentials,
+    pub key: &'a SigningKey,
+    /// From [`sign::format_time`], on the key's day.
+    pub time: &'a str,
+}
+
+/// Who reads the request first.
+#[derive(Clone, Copy)]
+pub enum Recipient<'a> {
+    Origin,
+    Proxy { authorization: Option<&'a str> },
+}
+
+pub fn head(request: &Request, address: &Address, signer: Option<&Signer<'_>>, recipient: Recipient<'_>) -> Bytes {
+    let path = address.path(request.location.key());
+    let query = encode::query(request.query.iter().map(|(name, value)| (*name, value.as_str())));
+    let mark = if query.is_empty() { "" } else { "?" };
+    let mut writer = match recipient {
+        Recipient::Origin => RequestWriter::new(request.method, &[&path, mark, &query]),
+        Recipient::Proxy { authorization } => {
+            let mut writer = RequestWriter::new(request.method, &["http://", &address.authority, &path, mark, &query]);
+            authorization.into_iter().for_each(|value| writer.header("proxy-authorization", &[value]));
+            writer
+        }
+    };
+
+    let mut headers: Vec<(&str, &str)> = Vec::with_capacity(8);
+    headers.push(("host", &address.authority));
+    headers.extend(request.headers.iter());
+    if let Some(signer) = signer {
+        headers.extend([("x-amz-content-sha256", &*request.payload_hash), ("x-amz-date", signer.time)]);
+        headers.extend(signer.credentials.session_token.as_deref().map(|token| ("x-amz-security-token", token)));
+    }
+    headers.iter().for_each(|(name, value)| writer.header(name, &[value]));
+    if request.headers.get("user-agent").is_none() {
+        writer.header("user-agent", &[USER_AGENT]);
+    }
+
+    if let Some(signer) = signer {
+        keep_signed(&mut headers);
+        let (method, payload_hash) = (request.method.as_str(), &*request.payload_hash);
+        let canonical = Canonical { method, path: &path, query: &query, headers: &headers, payload_hash };
+        let (signature, names) = (signer.key.sign(signer.time, &canonical), sign::signed_headers(&headers));
+        let (id, scope) = (&signer.credentials.access_key_id, signer.key.scope());
+        let value =
+            [sign::ALGORITHM, " Credential=", id, "/", scope, ", SignedHeaders=", &names, ", Signature=", &signature];
+        writer.header("authorization", &value);
+    }
+    writer.finish(request.body.len())
+}
+
+/// A URL that makes `request` for whoever sends it, with the same headers, within `seconds`.
+pub fn presigned_url(request: &Request, address: &Address, signer: Option<&Signer<'_>>, seconds: u64) -> String {
+    let path = address.path(request.location.key());
+    let mut pairs = request.query.clone();
+    let encoded = |pairs: &[(&str, String)]| encode::query(pairs.iter().map(|(name, value)| (*name, value.as_str())));
+    let query = match signer {
+        None => encoded(&pairs),
+        Some(signer) => {
+            let mut headers: Vec<(&str, &str)> =
+                request.headers.iter().chain([("host", &*address.authority)]).collect();
+            keep_signed(&mut headers);
+            pairs.extend([
+                ("X-Amz-Algorithm", sign::ALGORITHM.to_owned()),
+                ("X-Amz-Credential", format!("{}/{}", signer.credentials.access_key_id, signer.key.scope())),
+                ("X-Amz-Date", signer.time.to_owned()),
+                ("X-Amz-Expires", seconds.to_string()),
+                ("X-Amz-SignedHeaders", sign::signed_headers(&headers)),
+            ]);
+            pairs.extend(signer.credentials.session_token.clone().map(|token| ("X-Amz-Security-Token", token)));
+            let (query, method) = (encoded(&pairs), request.method.as_str());
+            let canonical = Canonical {
+                method,
+                path: &path,
+                query: &query,
+                headers: &headers,
+                payload_hash: sign::UNSIGNED_PAYLOAD,
+            };
+            format!("{query}&X-Amz-Signature={}", signer.key.sign(signer.time, &canonical))
+        }
+    };
+    let mark = if query.is_empty() { "" } else { "?" };
+    format!("{}://{}{path}{mark}{query}", address.origin.scheme(), address.authority)
+}
+
+fn keep_signed(headers: &mut Vec<(&str, &str)>) {
+    headers.retain(|(name, _)| !UNSIGNED_HEADERS.contains(name));
+    headers.sort_unstable();
+}

@@ -1,0 +1,43 @@
+//! Reads S3's XML replies, and escapes text for the documents that are sent.
+
+use super::refusal::Refusal;
+use crate::{Error, Result};
+use quick_xml::events::Event;
+use serde::de::DeserializeOwned;
+
+pub const NAMESPACE: &str = "http://s3.amazonaws.com/doc/2006-03-01/";
+/// A page of 1,000 of the longest keys, fully percent-encoded, takes under 4 MiB.
+pub const DOCUMENT_MAX_BYTES: usize = 8 << 20;
+
+/// Reads the body of a 200, which succeeds only if its root is `root`: S3 can fail after it has sent the status.
+pub fn parse<T: DeserializeOwned>(root: &str, body: &[u8]) -> Result<T> {
+    match root_name(body).as_deref() {
+        Some(found) if found == root => {
+            // Most often the document was cut short.
+            deserialize(body).map_err(|error| Error::protocol(format!("the {root} is malformed: {error}")).transient())
+        }
+        Some("Error") => Err(Refusal::from_document(200, body).into_error()),
+        _ => Err(Error::protocol(format!("the reply is not a {root}")).transient()),
+    }
+}
+
+pub fn deserialize<T: DeserializeOwned>(body: &[u8]) -> Result<T, quick_xml::DeError> {
+    // A slow call pads its reply with white space, even before the declaration.
+    quick_xml::de::from_reader(body.trim_ascii_start())
+}
+
+fn root_name(body: &[u8]) -> Option<String> {
+    let mut reader = quick_xml::Reader::from_reader(body);
+    loop {
+        match reader.read_event().ok()? {
+            Event::Start(tag) | Event::Empty(tag) => return Some(tag.local_name().as_ref().to_owned()),
+            Event::Eof => return None,
+            _ => {}
+        }
+    }
+}
+
+/// A parser would turn a bare carriage return into a line feed.
+pub fn escape(text: &str) -> String {
+    quick_xml::escape::escape(text).replace('\r', "&#13;")
+}
