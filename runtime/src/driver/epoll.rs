@@ -13,8 +13,6 @@ use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 use std::time::Duration;
 
 const EVENTS_PER_TURN: usize = 1024;
-/// A longer wait would need `epoll_pwait2`, which older filters refuse.
-const WAIT_MAX: Duration = Duration::from_secs(3600);
 
 pub(super) struct Epoll {
     epoll: OwnedFd,
@@ -66,7 +64,7 @@ impl Epoll {
 
     pub(super) fn wait(&mut self, limit: Option<Duration>, table: &Table, out: &mut Vec<Completion>) -> io::Result<()> {
         let limit = if self.finished.is_empty() { limit } else { Some(Duration::ZERO) };
-        let limit = limit.and_then(|limit| Timespec::try_from(limit.min(WAIT_MAX)).ok());
+        let limit = limit.and_then(|limit| Timespec::try_from(limit).ok());
         let mut events = std::mem::take(&mut self.events);
         match epoll::wait(&self.epoll, rustix::buffer::spare_capacity(&mut events), limit.as_ref()) {
             Ok(_) | Err(Errno::INTR) => {}

@@ -11,9 +11,10 @@ pub(crate) use pending::Pending;
 
 use crate::inbox::EventFd;
 use std::os::fd::AsRawFd;
-use std::task::{Context, Poll, Waker};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::task::Waker;
 use std::time::{Duration, Instant};
-use std::{fmt, io};
+use std::{fmt, io, thread};
 use table::{Key, Table};
 
 /// Which kernel interface a loop uses.
@@ -83,7 +84,22 @@ pub(crate) struct Reaped {
     pub(crate) orphans: Vec<Operation>,
 }
 
+impl Reaped {
+    /// Wakes and drops everything. A panic is held until the end, so that it costs no other task its wake-up.
+    pub(crate) fn dispatch(&mut self) -> thread::Result<()> {
+        let dropped = self.orphans.drain(..).map(|orphan| catch_unwind(AssertUnwindSafe(|| drop(orphan))));
+        let woken = self.wakers.drain(..).map(|waker| catch_unwind(|| waker.wake()));
+        let mut outcome = Ok(());
+        for next in dropped.chain(woken) {
+            outcome = outcome.and(next);
+        }
+        outcome
+    }
+}
+
 const DRAIN_LIMIT: Duration = Duration::from_secs(10);
+/// A far longer wait would overflow io_uring's clock, and need `epoll_pwait2`, which older filters refuse.
+const WAIT_MAX: Duration = Duration::from_secs(3600);
 
 impl Reactor {
     pub(crate) fn new(choice: Driver, doorbell: &EventFd) -> io::Result<(Reactor, DriverInfo)> {
@@ -114,13 +130,9 @@ impl Reactor {
         key
     }
 
-    fn poll(&mut self, key: Key, cx: &mut Context<'_>) -> Poll<(Operation, i32)> {
-        self.table.poll(key, cx)
-    }
-
-    /// Gives up on an operation. One that has finished is returned, for the caller to drop.
-    fn abandon(&mut self, key: Key) -> Option<Operation> {
-        let finished = self.table.abandon(key);
+    /// Gives up on an operation. One that has finished is returned, for the caller to drop with `stale`.
+    fn abandon(&mut self, key: Key, stale: &mut Option<Waker>) -> Option<Operation> {
+        let finished = self.table.abandon(key, stale);
         if finished.is_none() {
             self.cancel(key);
         }
@@ -136,6 +148,7 @@ impl Reactor {
 
     /// Submits what is queued, waits up to `limit` (`None`: for ever) for a completion, and reaps.
     pub(crate) fn turn(&mut self, limit: Option<Duration>, doorbell: &EventFd, reaped: &mut Reaped) -> io::Result<()> {
+        let limit = limit.map(|limit| limit.min(WAIT_MAX));
         match &mut self.backend {
             Backend::Uring(uring) => uring.wait(limit, &mut self.completions)?,
             Backend::Epoll(epoll) => epoll.wait(limit, &self.table, &mut self.completions)?,
@@ -147,13 +160,18 @@ impl Reactor {
                 self.table.complete(key, result, reaped);
             }
         }
+        if let Backend::Uring(uring) = &mut self.backend {
+            uring.repeat_missed_cancels(&self.table);
+        }
         Ok(())
     }
 
     /// Cancels everything and waits for it. What the kernel does not give back is leaked with the table.
     pub(crate) fn drain(&mut self, doorbell: &EventFd, reaped: &mut Reaped) {
         for key in self.table.keys() {
-            reaped.orphans.extend(self.abandon(key));
+            let mut stale = None;
+            reaped.orphans.extend(self.abandon(key, &mut stale));
+            reaped.wakers.extend(stale);
         }
         let deadline = Instant::now() + DRAIN_LIMIT;
         while self.table.len() > 0

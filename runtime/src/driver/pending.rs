@@ -4,12 +4,13 @@ use super::{Key, Operation};
 use crate::executor::Local;
 use std::io;
 use std::pin::Pin;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::task::{Context, Poll, ready};
 
 /// Holds only a key. Dropping it cancels the operation; forgetting it keeps the slot until the ring stops.
 pub(crate) struct Pending {
-    ring: Rc<Local>,
+    /// Weak, so that a forgotten future does not keep the ring's descriptors open.
+    ring: Weak<Local>,
     key: Option<Key>,
 }
 
@@ -18,7 +19,7 @@ impl Pending {
     pub(crate) fn start(operation: Operation) -> Pending {
         let ring = Local::current();
         let key = ring.reactor.borrow_mut().submit(operation);
-        Pending { ring, key: Some(key) }
+        Pending { ring: Rc::downgrade(&ring), key: Some(key) }
     }
 }
 
@@ -27,7 +28,12 @@ impl Future for Pending {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let key = self.key.expect("an operation was polled after it finished");
-        let (operation, result) = ready!(self.ring.reactor.borrow_mut().poll(key, cx));
+        let ring = self.ring.upgrade().expect("an operation was polled after its ring stopped");
+        // Dropping a waker can run anyone's code, so it waits until the reactor is no longer borrowed.
+        let mut stale = None;
+        let polled = ring.reactor.borrow_mut().table.poll(key, cx, &mut stale);
+        drop(stale);
+        let (operation, result) = ready!(polled);
         self.key = None;
         Poll::Ready((operation, usize::try_from(result).map_err(|_| io::Error::from_raw_os_error(-result))))
     }
@@ -35,9 +41,12 @@ impl Future for Pending {
 
 impl Drop for Pending {
     fn drop(&mut self) {
-        if let Some(key) = self.key {
-            let finished = self.ring.reactor.borrow_mut().abandon(key);
-            drop(finished);
+        if let Some(key) = self.key
+            && let Some(ring) = self.ring.upgrade()
+        {
+            let mut stale = None;
+            let finished = ring.reactor.borrow_mut().abandon(key, &mut stale);
+            drop((finished, stale));
         }
     }
 }

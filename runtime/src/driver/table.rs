@@ -67,26 +67,28 @@ impl Table {
         }
     }
 
-    pub(super) fn poll(&mut self, key: Key, cx: &mut Context<'_>) -> Poll<(Operation, i32)> {
+    /// Returns the operation if it has finished. A waker that `cx` displaces is left in `stale`.
+    pub(super) fn poll(&mut self, key: Key, cx: &mut Context<'_>, stale: &mut Option<Waker>) -> Poll<(Operation, i32)> {
         let slot = self.slot(key).expect("an operation was polled after its ring stopped");
         match &mut slot.state {
             State::Finished(result) => {
                 let result = *result;
                 return Poll::Ready((self.slots.remove(key.index()).operation, result));
             }
-            State::Lent(Some(waker)) => waker.clone_from(cx.waker()),
-            state => *state = State::Lent(Some(cx.waker().clone())),
+            State::Lent(Some(waker)) if waker.will_wake(cx.waker()) => {}
+            State::Lent(waker) => *stale = waker.replace(cx.waker().clone()),
+            State::Orphaned => unreachable!("an orphan has no future"),
         }
         Poll::Pending
     }
 
-    /// Returns the operation if it has finished, and otherwise orphans it.
-    pub(super) fn abandon(&mut self, key: Key) -> Option<Operation> {
-        let slot = self.slot(key)?;
-        if matches!(slot.state, State::Finished(_)) {
-            return Some(self.slots.remove(key.index()).operation);
+    /// Returns the operation if it has finished, and otherwise orphans it and leaves its waker in `stale`.
+    pub(super) fn abandon(&mut self, key: Key, stale: &mut Option<Waker>) -> Option<Operation> {
+        match std::mem::replace(&mut self.slot(key)?.state, State::Orphaned) {
+            State::Finished(_) => return Some(self.slots.remove(key.index()).operation),
+            State::Lent(waker) => *stale = waker,
+            State::Orphaned => {}
         }
-        slot.state = State::Orphaned;
         None
     }
 

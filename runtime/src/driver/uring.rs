@@ -1,9 +1,9 @@
 //! The io_uring driver.
 
 use super::operation::{destination, source};
-use super::{Completion, DOORBELL, Key, Operation};
+use super::{Completion, DOORBELL, Key, Operation, Table};
 use io_uring::types::{Fd, SubmitArgs, Timespec};
-use io_uring::{IoUring, Probe, opcode, squeue};
+use io_uring::{EnterFlags, IoUring, Probe, opcode, squeue};
 use std::collections::VecDeque;
 use std::os::fd::RawFd;
 use std::time::Duration;
@@ -16,15 +16,19 @@ const COMPLETION_ENTRIES: u32 = 4096;
 /// Kernel workers serve only buffered file I/O.
 const KERNEL_WORKERS_MAX: u32 = 2;
 const RECV_POLL_FIRST: u16 = 1;
-const CANCEL: Key = Key(u64::MAX - 1);
+/// Added to an operation's key to name its cancel. No table grows to an index with this bit.
+const CANCEL_BIT: u64 = 1 << 31;
 
 pub(super) struct Uring {
     ring: IoUring,
     /// Entries in order, at most one for each operation in the table and one for its cancel.
     backlog: VecDeque<squeue::Entry>,
+    /// Operations whose cancel found nothing in the latest wait.
+    missed: Vec<Key>,
     doorbell: RawFd,
     doorbell_armed: bool,
     receive_flags: u16,
+    wait_flags: EnterFlags,
 }
 
 impl Uring {
@@ -44,7 +48,10 @@ impl Uring {
         ring.submitter().register_iowq_max_workers(&mut [KERNEL_WORKERS_MAX; 2]).map_err(explain_refusal)?;
         // Flags cannot be probed, but POLL_FIRST arrived in the same release as this opcode.
         let receive_flags = if probe.is_supported(opcode::Socket::CODE) { RECV_POLL_FIRST } else { 0 };
-        let mut uring = Uring { ring, backlog: VecDeque::new(), doorbell, doorbell_armed: false, receive_flags };
+        // The doorbell's poll is always pending, so an idle ring would otherwise be charged as waiting for a disk.
+        let wait_flags = if ring.params().is_feature_no_iowait() { EnterFlags::NO_IOWAIT } else { EnterFlags::empty() };
+        let (backlog, missed) = (VecDeque::new(), Vec::new());
+        let mut uring = Uring { ring, backlog, missed, doorbell, doorbell_armed: false, receive_flags, wait_flags };
         // A filter may allow the set-up call and still refuse this one.
         uring.wait(Some(Duration::ZERO), &mut Vec::new()).map_err(explain_refusal)?;
         Ok(uring)
@@ -86,7 +93,17 @@ impl Uring {
     }
 
     pub(super) fn cancel(&mut self, key: Key) {
-        self.backlog.push_back(opcode::AsyncCancel::new(key.0).build().user_data(CANCEL.0));
+        self.backlog.push_back(opcode::AsyncCancel::new(key.0).build().user_data(key.0 | CANCEL_BIT));
+    }
+
+    /// A cancel cannot see an operation that is queued for a retry, and that retry may go back to waiting.
+    pub(super) fn repeat_missed_cancels(&mut self, table: &Table) {
+        while let Some(key) = self.missed.pop() {
+            // File I/O ends by itself, and asking again until it does would spin.
+            if !matches!(table.get(key), None | Some(Operation::Read { .. } | Operation::Write { .. })) {
+                self.cancel(key);
+            }
+        }
     }
 
     pub(super) fn wait(&mut self, limit: Option<Duration>, completions: &mut Vec<Completion>) -> io::Result<()> {
@@ -95,13 +112,12 @@ impl Uring {
             self.backlog.push_back(poll.build().user_data(DOORBELL.0));
         }
         self.fill_submission_queue();
-        let entered = match limit {
-            _ if !self.backlog.is_empty() => self.ring.submit(),
-            Some(Duration::ZERO) => self.ring.submit(),
-            Some(limit) => {
-                self.ring.submitter().submit_with_args(1, &SubmitArgs::new().timespec(&Timespec::from(limit)))
-            }
-            None => self.ring.submit_and_wait(1),
+        let entered = if limit == Some(Duration::ZERO) || !self.backlog.is_empty() {
+            self.ring.submit()
+        } else {
+            let limit = limit.map(Timespec::from);
+            let args = limit.as_ref().map_or(SubmitArgs::new(), |limit| SubmitArgs::new().timespec(limit));
+            self.ring.submitter().submit_with_args_and_flags(1, &args, self.wait_flags)
         };
         // These mean "reap, and come again".
         if let Err(error) = entered
@@ -112,8 +128,10 @@ impl Uring {
         for entry in self.ring.completion() {
             let key = Key(entry.user_data());
             self.doorbell_armed &= key != DOORBELL;
-            if key != CANCEL {
+            if key == DOORBELL || key.0 & CANCEL_BIT == 0 {
                 completions.push((key, entry.result()));
+            } else if entry.result() == -libc::ENOENT {
+                self.missed.push(Key(key.0 & !CANCEL_BIT));
             }
         }
         Ok(())

@@ -18,6 +18,7 @@ use handle::Mail;
 use schedule::Scheduler;
 use std::cell::RefCell;
 use std::io;
+use std::panic::resume_unwind;
 use std::pin::pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
@@ -44,6 +45,8 @@ pub(crate) struct Local {
     pub(crate) handle: Handle,
     scheduler: Scheduler,
     timers: RefCell<Timers>,
+    /// Tasks that have yielded, to be woken after the next look at the kernel.
+    yielded: RefCell<Vec<Waker>>,
 }
 
 impl Ring {
@@ -57,6 +60,7 @@ impl Ring {
             handle: Handle::new(doorbell, info),
             scheduler: Scheduler::default(),
             timers: RefCell::default(),
+            yielded: RefCell::default(),
         };
         Ok(Ring { local: Rc::new(local) })
     }
@@ -69,7 +73,7 @@ impl Ring {
     /// Runs the loop, and every task on it, until `future` is done.
     ///
     /// # Panics
-    /// If this thread is already running a ring.
+    /// If this thread is already running a ring, or if the ring was built before a fork and this is the child.
     pub fn block_on<F: Future>(&self, future: F) -> F::Output {
         assert!(Local::try_current().is_none(), "block_on was called on a ring thread: await instead");
         let _entered = Entered::new(&self.local);
@@ -79,13 +83,14 @@ impl Ring {
         let waker = Waker::from(main.clone());
         let mut reaped = Reaped::default();
         loop {
-            if main.take_wake_up()
+            local.assert_not_forked();
+            if main.woken.take()
                 && let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker))
             {
                 return output;
             }
             local.scheduler.run(POLLS_PER_TURN);
-            local.turn(main.is_woken(), &mut reaped);
+            local.turn(main.woken.is_raised(), &mut reaped);
         }
     }
 }
@@ -101,7 +106,8 @@ impl Drop for Ring {
         local.scheduler.drop_all();
         let mut reaped = Reaped::default();
         local.reactor.borrow_mut().drain(local.handle.inbox().doorbell(), &mut reaped);
-        drop(reaped);
+        // This may be running because of a panic, when a second one would abort the process.
+        let _ = reaped.dispatch();
         local.handle.publish(local.reactor.borrow().operations(), 0);
     }
 }
@@ -111,15 +117,23 @@ impl Local {
         Local::try_current().expect("this call needs a ring thread: use it inside Ring::block_on or a spawned task")
     }
 
+    /// A child forked from a ring thread is not on a ring, and may build its own.
     fn try_current() -> Option<Rc<Local>> {
-        CURRENT.try_with(|current| current.borrow().clone()).ok().flatten()
+        let current = CURRENT.try_with(|current| current.borrow().clone()).ok().flatten();
+        current.filter(|local| !local.handle.process().has_forked())
+    }
+
+    /// A child lacks the ring's memory under io_uring, and would take its parent's events under epoll.
+    fn assert_not_forked(&self) {
+        assert!(!self.handle.process().has_forked(), "this ring belongs to the parent process: build a new one");
     }
 
     fn turn(&self, busy: bool, reaped: &mut Reaped) {
+        self.assert_not_forked();
         let inbox = self.handle.inbox();
         let mut reactor = self.reactor.borrow_mut();
         self.handle.publish(reactor.operations(), self.scheduler.len());
-        let turned = if busy || self.scheduler.has_ready() {
+        let turned = if busy || self.scheduler.has_ready() || !self.yielded.borrow().is_empty() {
             reactor.turn(Some(Duration::ZERO), inbox.doorbell(), reaped)
         } else {
             let limit = self.timers.borrow().next().map(|next| next.saturating_duration_since(Instant::now()));
@@ -129,8 +143,8 @@ impl Local {
         turned.expect("the kernel refused a ring that it had accepted");
 
         self.timers.borrow_mut().expire(&mut reaped.wakers);
-        reaped.orphans.clear();
-        reaped.wakers.drain(..).for_each(Waker::wake);
+        reaped.wakers.append(&mut self.yielded.borrow_mut());
+        reaped.dispatch().unwrap_or_else(|panic| resume_unwind(panic));
         for mail in std::iter::from_fn(|| inbox.pop()).take(MAIL_PER_TURN) {
             match mail {
                 Mail::Wake(ticket) => self.scheduler.enqueue(ticket),

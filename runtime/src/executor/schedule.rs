@@ -2,13 +2,13 @@
 
 use super::Local;
 use super::handle::{Handle, Mail};
+use crate::inbox::WakeFlag;
 use slab::Slab;
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Wake, Waker};
 
 type BoxedTask = Pin<Box<dyn Future<Output = ()>>>;
@@ -30,14 +30,13 @@ struct Entry {
 pub(crate) struct Ticket {
     /// `None` for the future given to `block_on`.
     index: Option<usize>,
-    /// Set by the wake-up that queues the task, and cleared just before its poll.
-    woken: AtomicBool,
+    pub(super) woken: WakeFlag,
     ring: Handle,
 }
 
 impl Scheduler {
     pub(super) fn main_ticket(&self, ring: &Handle) -> Arc<Ticket> {
-        Arc::new(Ticket { index: None, woken: AtomicBool::new(true), ring: ring.clone() })
+        Arc::new(Ticket { index: None, woken: WakeFlag::raised(), ring: ring.clone() })
     }
 
     pub(super) fn insert(&self, future: BoxedTask, ring: &Handle) {
@@ -46,7 +45,7 @@ impl Scheduler {
         }
         let mut tasks = self.tasks.borrow_mut();
         let ticket =
-            Arc::new(Ticket { index: Some(tasks.vacant_key()), woken: AtomicBool::new(true), ring: ring.clone() });
+            Arc::new(Ticket { index: Some(tasks.vacant_key()), woken: WakeFlag::raised(), ring: ring.clone() });
         tasks.insert(Entry { ticket: Arc::clone(&ticket), future: Some((future, Waker::from(Arc::clone(&ticket)))) });
         self.enqueue(ticket);
     }
@@ -79,7 +78,7 @@ impl Scheduler {
         let entry = tasks.get_mut(index).filter(|entry| Arc::ptr_eq(&entry.ticket, ticket));
         let Some((mut future, waker)) = entry.and_then(|entry| entry.future.take()) else { return };
         drop(tasks);
-        ticket.take_wake_up();
+        ticket.woken.take();
         // A panic ends only its own task, whose waiter then gets an error.
         let unfinished = catch_unwind(AssertUnwindSafe(move || {
             future.as_mut().poll(&mut Context::from_waker(&waker)).is_pending().then_some((future, waker))
@@ -98,19 +97,9 @@ impl Scheduler {
     }
 }
 
-impl Ticket {
-    pub(super) fn is_woken(&self) -> bool {
-        self.woken.load(Ordering::Acquire)
-    }
-
-    pub(super) fn take_wake_up(&self) -> bool {
-        self.woken.swap(false, Ordering::AcqRel)
-    }
-}
-
 impl Wake for Ticket {
     fn wake(self: Arc<Ticket>) {
-        if self.woken.swap(true, Ordering::AcqRel) {
+        if !self.woken.raise() {
             return;
         }
         match Local::try_current().filter(|local| local.handle == self.ring) {

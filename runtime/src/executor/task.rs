@@ -43,7 +43,10 @@ pub async fn yield_now() {
         if std::mem::replace(&mut yielded, true) {
             return Poll::Ready(());
         }
-        cx.waker().wake_by_ref();
+        match Local::try_current() {
+            Some(local) => local.yielded.borrow_mut().push(cx.waker().clone()),
+            None => cx.waker().wake_by_ref(),
+        }
         Poll::Pending
     })
     .await;
@@ -76,7 +79,9 @@ impl<T> Task<T> {
 
     /// Lets the task run on with nobody waiting.
     pub fn detach(self) {
-        self.result.iter().for_each(Receiver::detach);
+        if !self.process.has_forked() {
+            self.result.iter().for_each(Receiver::detach);
+        }
     }
 }
 

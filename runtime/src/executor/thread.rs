@@ -45,7 +45,7 @@ impl Drop for RingThread {
         }
         drop(stop);
         // A ring must not block, least of all on itself.
-        if Handle::current().is_none() {
+        if Handle::current().is_none() && thread.thread().id() != thread::current().id() {
             let _ = thread.join();
         }
     }

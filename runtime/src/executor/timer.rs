@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
@@ -38,7 +38,7 @@ impl Timers {
 #[must_use = "a sleep does nothing until it is awaited"]
 pub struct Sleep {
     deadline: Instant,
-    registered: Option<(Rc<Local>, TimerKey)>,
+    registered: Option<(Weak<Local>, TimerKey)>,
 }
 
 /// Waits for `duration`.
@@ -56,13 +56,13 @@ impl Future for Sleep {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         if let Some((ring, key)) = &self.registered {
-            return match ring.timers.borrow_mut().waiting.get_mut(key) {
-                Some(waker) => {
-                    waker.clone_from(cx.waker());
-                    Poll::Pending
-                }
-                None => Poll::Ready(()),
-            };
+            let ring = ring.upgrade().expect("a sleep was polled after its ring stopped");
+            let mut timers = ring.timers.borrow_mut();
+            let Some(waker) = timers.waiting.get_mut(key) else { return Poll::Ready(()) };
+            let stale = (!waker.will_wake(cx.waker())).then(|| std::mem::replace(waker, cx.waker().clone()));
+            // Dropping a waker can run anyone's code, so the borrow ends first.
+            drop((timers, stale));
+            return Poll::Pending;
         }
         let ring = Local::current();
         let mut timers = ring.timers.borrow_mut();
@@ -70,14 +70,16 @@ impl Future for Sleep {
         let key = (self.deadline, timers.issued);
         timers.waiting.insert(key, cx.waker().clone());
         drop(timers);
-        self.registered = Some((ring, key));
+        self.registered = Some((Rc::downgrade(&ring), key));
         Poll::Pending
     }
 }
 
 impl Drop for Sleep {
     fn drop(&mut self) {
-        if let Some((ring, key)) = &self.registered {
+        if let Some((ring, key)) = &self.registered
+            && let Some(ring) = ring.upgrade()
+        {
             let waker = ring.timers.borrow_mut().waiting.remove(key);
             drop(waker);
         }

@@ -9,10 +9,14 @@ pub(crate) mod completion;
 #[cfg(all(test, objring_loom))]
 mod model;
 mod sync;
+mod wake_flag;
+
+pub(crate) use wake_flag::WakeFlag;
 
 use rustix::event::{EventfdFlags, eventfd};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use sync::{AtomicBool, Ordering, Queue, fence};
 
 pub(crate) struct Inbox<T, B = EventFd> {
@@ -33,6 +37,10 @@ impl<T, B: Doorbell> Inbox<T, B> {
 
     /// Delivers `message`, or drops it if the loop has ended.
     pub(crate) fn push(&self, message: T) {
+        // A discarded message's destructor may push, which must not start another discard inside the first.
+        if self.is_closed() {
+            return;
+        }
         self.queue.push(message);
         fence(Ordering::SeqCst);
         if self.closed.load(Ordering::Relaxed) {
@@ -52,10 +60,11 @@ impl<T, B: Doorbell> Inbox<T, B> {
 
     /// Runs `wait`, telling it whether it may block. If it may, the next push rings the doorbell.
     pub(crate) fn sleep<R>(&self, wait: impl FnOnce(bool) -> R) -> R {
-        self.sleeping.store(true, Ordering::Relaxed);
+        // Stores would do, but loom lets a sender's earlier swap overtake a plain store, which no processor does.
+        self.sleeping.swap(true, Ordering::Relaxed);
         fence(Ordering::SeqCst);
         let result = wait(self.queue.is_empty());
-        self.sleeping.store(false, Ordering::Relaxed);
+        self.sleeping.swap(false, Ordering::Relaxed);
         result
     }
 
@@ -75,7 +84,10 @@ impl<T, B: Doorbell> Inbox<T, B> {
     }
 
     fn discard_all(&self) {
-        while self.queue.pop().is_some() {}
+        while let Some(message) = self.queue.pop() {
+            // A panic here would leave the waiters of the other messages hanging.
+            let _ = catch_unwind(AssertUnwindSafe(|| drop(message)));
+        }
     }
 }
 
