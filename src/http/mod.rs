@@ -4,12 +4,16 @@ mod body;
 mod fields;
 mod range;
 mod request;
+#[cfg(feature = "server")]
+mod request_parser;
 mod response;
 
 pub use body::Framing;
 pub use fields::Fields;
 pub use range::{ByteRange, ContentRange};
 pub use request::{Method, RequestWriter};
+#[cfg(feature = "server")]
+pub use request_parser::{RequestBody, RequestHead};
 pub use response::{Head, ResponseParser};
 
 /// The most bytes in a head. Interim replies count towards the final one's.

@@ -1,0 +1,149 @@
+//! A small S3 server that keeps its objects in memory, for tests and benchmarks.
+//!
+//! It speaks plain HTTP with path-style addressing, and starts with an empty bucket named `test`.
+//!
+//! ```
+//! let server = objring::server::Server::builder().start()?;
+//! assert!(server.endpoint_url().starts_with("http://127.0.0.1:"));
+//! # Ok::<(), std::io::Error>(())
+//! ```
+
+mod auth;
+mod calls;
+mod conditions;
+mod connection;
+mod content;
+mod digest;
+mod fault;
+mod listener;
+mod object;
+mod quota;
+mod reply;
+mod request;
+mod route;
+mod service;
+mod store;
+
+use crate::s3::credentials::Credentials;
+use objring_runtime::{Driver, RingThread, TcpListener};
+use service::Service;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+const DEFAULT_STORAGE_LIMIT_BYTES: u64 = 2 << 30;
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A running server. Dropping it closes its connections and frees its objects.
+pub struct Server {
+    address: SocketAddr,
+    service: Arc<Service>,
+    _rings: Vec<RingThread>,
+}
+
+/// The settings of a [`Server`].
+#[derive(Clone, Debug)]
+#[must_use = "a builder does nothing until `start` is called"]
+pub struct ServerBuilder {
+    address: SocketAddr,
+    credentials: Option<Credentials>,
+    storage_limit: u64,
+    threads: usize,
+    driver: Driver,
+    /// The longest wait for a whole head, and the longest silence within a body or a reply.
+    patience: Duration,
+}
+
+impl Server {
+    /// Settings for a server on a free port of 127.0.0.1 that checks no signatures.
+    pub fn builder() -> ServerBuilder {
+        ServerBuilder {
+            address: (Ipv4Addr::LOCALHOST, 0).into(),
+            credentials: None,
+            storage_limit: DEFAULT_STORAGE_LIMIT_BYTES,
+            threads: 1,
+            driver: Driver::Auto,
+            patience: PATIENCE,
+        }
+    }
+
+    /// The address listened on.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The URL at which a client on this host reaches the server.
+    pub fn endpoint_url(&self) -> String {
+        let mut address = self.address;
+        if address.ip().is_unspecified() {
+            address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+        }
+        format!("http://{address}")
+    }
+
+    /// The number of multipart uploads that are neither completed nor aborted.
+    pub fn open_uploads(&self) -> usize {
+        self.service.store.open_uploads()
+    }
+
+    /// The bytes that count against [`ServerBuilder::storage_limit`]. An empty, idle server has none.
+    pub fn stored_bytes(&self) -> u64 {
+        self.service.store.used_bytes()
+    }
+}
+
+impl ServerBuilder {
+    /// Where to listen. Port 0 picks a free one. The default is `127.0.0.1:0`.
+    pub fn listen(mut self, address: SocketAddr) -> ServerBuilder {
+        self.address = address;
+        self
+    }
+
+    /// The keys that every request must be signed with, for any region. Without them, anyone may do anything.
+    pub fn credentials(mut self, credentials: Credentials) -> ServerBuilder {
+        self.credentials = Some(credentials);
+        self
+    }
+
+    /// The most memory for objects, parts, bodies in flight and their bookkeeping. The default is 2 GiB.
+    ///
+    /// A write that would pass it is refused with 507 `InsufficientStorage`.
+    pub fn storage_limit(mut self, bytes: u64) -> ServerBuilder {
+        self.storage_limit = bytes;
+        self
+    }
+
+    /// The number of ring threads, which take new connections in turn. The default is 1.
+    pub fn threads(mut self, count: usize) -> ServerBuilder {
+        self.threads = count;
+        self
+    }
+
+    /// The kernel interface. The default is [`Driver::Auto`].
+    pub fn driver(mut self, driver: Driver) -> ServerBuilder {
+        self.driver = driver;
+        self
+    }
+
+    /// Starts the server on threads of its own. Clients can connect as soon as this returns.
+    pub fn start(self) -> io::Result<Server> {
+        if self.threads == 0 {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "the server needs at least one thread"));
+        }
+        let socket = TcpListener::bind(self.address)
+            .map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {}: {error}", self.address)))?;
+        let address = socket.local_addr()?;
+        let rings = (0..self.threads).map(|_| RingThread::start("objring-server", self.driver));
+        let rings = rings.collect::<io::Result<Vec<_>>>()?;
+        let service = Arc::new(Service::new(self.credentials, self.storage_limit));
+        listener::start(socket, &rings, Arc::clone(&service), self.patience);
+        Ok(Server { address, service, _rings: rings })
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").field("address", &self.address).finish_non_exhaustive()
+    }
+}
