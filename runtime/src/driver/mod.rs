@@ -98,7 +98,7 @@ impl Reaped {
 }
 
 const DRAIN_LIMIT: Duration = Duration::from_secs(10);
-/// A far longer wait would overflow io_uring's clock, and need `epoll_pwait2`, which older filters refuse.
+/// Far longer waits need `epoll_pwait2`, which older filters refuse, and could overflow the kernel's deadline.
 const WAIT_MAX: Duration = Duration::from_secs(3600);
 
 impl Reactor {
