@@ -6,6 +6,9 @@ mod support;
 use objring_runtime::{
     Buffer, Driver, File, Interest, RingThread, TaskError, TcpListener, TcpStream, pool, ready, sleep, spawn, yield_now,
 };
+use socket2::SockRef;
+use std::net::SocketAddr;
+use std::os::fd::AsFd;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::{Arc, mpsc};
@@ -30,19 +33,31 @@ fn assert_back_to(before: (usize, usize)) {
     assert_eq!(held(), before);
 }
 
-/// One operation of any kind, with everything that it needs.
-async fn random_work(random: &mut fastrand::Rng, file: &File) -> Pin<Box<dyn Future<Output = ()>>> {
+/// Thousands of sockets left in TIME_WAIT would use up the machine's ports.
+fn reset_on_close<S: AsFd>(socket: S) -> S {
+    SockRef::from(&socket).set_linger(Some(Duration::ZERO)).unwrap();
+    socket
+}
+
+async fn short_lived_pair() -> (TcpStream, TcpStream) {
+    let (client, server) = pair().await;
+    (reset_on_close(client), reset_on_close(server))
+}
+
+/// One operation of any kind, with everything that it needs. Connects go to `sink`.
+async fn random_work(random: &mut fastrand::Rng, file: &File, sink: SocketAddr) -> Pin<Box<dyn Future<Output = ()>>> {
     let (len, peer_acts, file) = (random.usize(1..200_000), random.bool(), file.clone());
     let buffer = Buffer::for_overwrite(len).unwrap();
     match random.u8(..7) {
         0 => Box::pin(async move {
             let listener = TcpListener::bind(LOOPBACK).unwrap();
-            let _peer = peer_acts.then(|| std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap());
+            let address = listener.local_addr().unwrap();
+            let _peer = peer_acts.then(|| reset_on_close(std::net::TcpStream::connect(address).unwrap()));
             listener.accept().await.unwrap();
         }),
-        1 => Box::pin(async move { drop(pair().await) }),
+        1 => Box::pin(async move { drop(TcpStream::connect(sink).await) }),
         2 => {
-            let (client, server) = pair().await;
+            let (client, server) = short_lived_pair().await;
             if peer_acts {
                 client.send_all(["some".into()]).await.unwrap();
             }
@@ -52,8 +67,8 @@ async fn random_work(random: &mut fastrand::Rng, file: &File) -> Pin<Box<dyn Fut
             })
         }
         3 => {
-            let streams: (TcpStream, TcpStream) = pair().await;
-            socket2::SockRef::from(&streams.0).set_send_buffer_size(4096).unwrap();
+            let streams = short_lived_pair().await;
+            SockRef::from(&streams.0).set_send_buffer_size(4096).unwrap();
             let chunks = vec![buffer.into_bytes(); random.usize(1..4)];
             Box::pin(async move {
                 let (client, _server) = &streams;
@@ -76,9 +91,13 @@ fn futures_dropped_at_random_leave_nothing(driver: Driver) {
     let before = held();
     ring.block_on(async {
         let (mut random, file) = (fastrand::Rng::with_seed(1), File::from(tempfile::tempfile().unwrap()));
+        // A dropped connect may still reach the kernel, so its port must not pass to another listener.
+        let sink = std::net::TcpListener::bind(LOOPBACK).unwrap();
+        sink.set_nonblocking(true).unwrap();
         let (mut live, mut cut_short) = (Vec::new(), 0);
         while cut_short < 4000 {
-            live.push(random_work(&mut random, &file).await);
+            live.push(random_work(&mut random, &file, sink.local_addr().unwrap()).await);
+            sink.incoming().map_while(Result::ok).map(reset_on_close).for_each(drop);
             for _ in 0..random.u8(..4) {
                 if random.bool() {
                     yield_now().await;

@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each binary uses a part")]
 
 use objring_runtime::{Buffer, Driver, Handle, Ring, TcpListener, TcpStream, sleep, yield_now};
+use socket2::SockRef;
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::panic::resume_unwind;
@@ -129,7 +130,14 @@ pub async fn settle() {
 pub async fn pair() -> (TcpStream, TcpStream) {
     let listener = TcpListener::bind(LOOPBACK).unwrap();
     let client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
-    (client, listener.accept().await.unwrap())
+    // A dropped connect may still reach the kernel, and by then this listener may have the port it aimed at.
+    loop {
+        let server = listener.accept().await.unwrap();
+        if SockRef::from(&server).peer_addr().ok() == Some(SockRef::from(&client).local_addr().unwrap()) {
+            return (client, server);
+        }
+        eprintln!("STRAY");
+    }
 }
 
 /// The bytes of one receive.
