@@ -84,9 +84,9 @@ fn hex_of_256_bits(bytes: &[u8]) -> String {
     String::from_utf8(text).expect("hexadecimal is ASCII")
 }
 
-/// Runs of spaces count as one in the signature, though not on the wire.
+/// Runs of spaces and tabs count as one space in the signature, though not on the wire.
 fn push_collapsed(text: &mut String, value: &str) {
-    for (index, word) in value.split(' ').filter(|word| !word.is_empty()).enumerate() {
+    for (index, word) in value.split_ascii_whitespace().enumerate() {
         text.extend([if index == 0 { "" } else { " " }, word]);
     }
 }
