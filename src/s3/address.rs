@@ -1,9 +1,10 @@
 //! Where a bucket's requests go: the host, and what comes before the key in the path.
 
 use super::encode;
+use crate::http::decimal;
 use crate::{Error, Result};
 use std::fmt;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv6Addr};
 
 /// Where the bucket's name goes in a request.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -122,12 +123,17 @@ impl Origin {
         let tls = uri.scheme_str()?.eq_ignore_ascii_case("https");
         let host = uri.host().filter(|host| !host.is_empty())?;
         // `Uri::port` cannot tell a missing port from one that is out of range.
-        let port = match uri.authority()?.as_str().rsplit_once(host)?.1 {
+        let port = match uri.authority()?.as_str().rsplit('@').next()?.strip_prefix(host)? {
             "" if tls => 443,
             "" => 80,
-            given => given.strip_prefix(':')?.parse().ok()?,
+            given => decimal(given.strip_prefix(':')?)?.try_into().ok()?,
         };
-        Some(Origin { tls, host: host.trim_matches(['[', ']']).to_ascii_lowercase(), port })
+        let host = match host.strip_prefix('[').and_then(|inner| inner.strip_suffix(']')) {
+            Some(inner) => inner.parse::<Ipv6Addr>().is_ok().then_some(inner)?,
+            None if host.contains(['[', ']']) => return None,
+            None => host,
+        };
+        Some(Origin { tls, host: host.to_ascii_lowercase(), port })
     }
 
     pub fn scheme(&self) -> &'static str {
