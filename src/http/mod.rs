@@ -7,6 +7,8 @@ mod request;
 #[cfg(feature = "server")]
 mod request_parser;
 mod response;
+#[cfg(test)]
+mod tests;
 
 pub use body::Framing;
 pub use fields::Fields;

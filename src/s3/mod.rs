@@ -18,6 +18,8 @@ pub mod put;
 pub mod refusal;
 pub mod request;
 pub mod sign;
+#[cfg(test)]
+mod tests;
 pub mod wire;
 pub mod xml;
 

@@ -1,0 +1,3 @@
+mod range;
+mod request;
+mod response;
