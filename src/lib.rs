@@ -1,8 +1,11 @@
 //! objring
 
 #![forbid(unsafe_code)]
+#![cfg_attr(fuzzing, allow(missing_docs))]
 
 mod error;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod http;
 mod s3;
 #[cfg(feature = "server")]

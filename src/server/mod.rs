@@ -15,6 +15,8 @@ mod connection;
 mod content;
 mod digest;
 mod fault;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod listener;
 mod object;
 mod quota;
@@ -23,6 +25,8 @@ mod request;
 mod route;
 mod service;
 mod store;
+#[cfg(test)]
+mod tests;
 
 use crate::s3::credentials::Credentials;
 use objring_runtime::{Driver, RingThread, TcpListener};

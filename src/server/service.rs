@@ -41,8 +41,8 @@ impl Service {
             store: Store::new(storage_limit),
             authenticator: credentials.map(Authenticator::new),
             documents: Quota::new(DOCUMENTS_IN_FLIGHT_MAX_BYTES),
-            // A restarted server must not take an old upload's id for one of its own.
-            ids: AtomicU64::new(u64::from(fastrand::u32(..)) << 31),
+            // A restarted server must not take an old upload's id for one of its own. A fuzzer must be able to guess it.
+            ids: AtomicU64::new(if cfg!(fuzzing) { 0 } else { u64::from(fastrand::u32(..)) << 31 }),
         }
     }
 

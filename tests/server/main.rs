@@ -1,1 +1,10 @@
-//! The built-in server, seen from raw sockets.
+//! The built-in server, seen from raw sockets. Nothing here uses objring's own client, parser or signer.
+
+mod connections;
+mod descriptors;
+mod harness;
+mod listing;
+mod multipart;
+mod objects;
+mod signatures;
+mod storage;

@@ -1,0 +1,9 @@
+//! Opens the private protocol modules to the targets in `fuzz/`. No other build has it.
+
+pub mod http {
+    pub use crate::http::*;
+}
+
+pub mod s3 {
+    pub use crate::s3::*;
+}

@@ -1,0 +1,38 @@
+//! The server without its sockets, for the targets in `fuzz/`.
+
+use super::reply::Reply;
+use super::service::Service;
+use crate::http::{Method, RequestHead};
+use crate::s3::credentials::Credentials;
+use std::time::SystemTime;
+
+/// A server that is handed its requests.
+pub struct Offline(Service);
+
+impl Offline {
+    /// An empty server.
+    pub fn new(credentials: Option<Credentials>, storage_limit: u64) -> Offline {
+        Offline(Service::new(credentials, storage_limit))
+    }
+
+    /// The reply to `head`, or `None` if `input` holds too little of its body. The body is removed from `input`.
+    pub fn answer(&self, head: RequestHead, input: &mut &[u8], now: SystemTime) -> Option<Vec<u8>> {
+        let head_only = head.method == Some(Method::Head);
+        let reply = match self.0.admit(head, now) {
+            Ok((admitted, mut room)) => {
+                if let Some(room) = &mut room {
+                    let body = input.split_off(..room.buffer.len())?;
+                    room.buffer.copy_from_slice(body);
+                }
+                self.0.answer(&admitted, room)
+            }
+            Err(fault) => Reply::from(fault),
+        };
+        Some(reply.into_chunks(0, head_only, true).collect::<Vec<_>>().concat())
+    }
+
+    /// As [`Server::stored_bytes`](super::Server::stored_bytes).
+    pub fn stored_bytes(&self) -> u64 {
+        self.0.store.used_bytes()
+    }
+}
