@@ -167,6 +167,12 @@ impl Error {
         self
     }
 
+    /// The same failure, for another key of a batch.
+    pub(crate) fn moved_to(mut self, location: &Location) -> Error {
+        self.0.location = Some(location.clone());
+        self
+    }
+
     /// Names the call, unless a step nearer the cause has done so.
     pub(crate) fn during(mut self, operation: &'static str, location: &Location) -> Error {
         if self.0.operation.is_none() {

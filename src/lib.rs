@@ -1,8 +1,28 @@
-//! objring
+//! objring moves S3 objects into and out of memory for a fraction of the CPU that other clients spend.
+//!
+//! A [`Client`] runs its transfers on a few io_uring threads of its own, and any executor can await them.
+//!
+//! ```
+//! # #[cfg(not(feature = "server"))] fn main() {}
+//! # #[cfg(feature = "server")]
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let server = objring::server::Server::builder().start()?;
+//! # let endpoint = server.endpoint_url();
+//! let client = objring::Client::builder().endpoint(endpoint).anonymous().build()?;
+//!
+//! client.put("s3://test/greeting", "hello, world").await?;
+//! let object = client.get("s3://test/greeting").await?;
+//! assert_eq!(object.bytes(), "hello, world");
+//!
+//! let filled = client.get("s3://test/greeting").range(7..12).fill(objring::Buffer::new(4096)).await?;
+//! assert_eq!(filled.bytes(), b"world");
+//! # Ok(()) }
+//! ```
 
 #![forbid(unsafe_code)]
 #![cfg_attr(fuzzing, allow(missing_docs))]
 
+mod client;
 mod error;
 #[cfg(fuzzing)]
 pub mod fuzzing;
@@ -10,7 +30,30 @@ mod http;
 mod s3;
 #[cfg(feature = "server")]
 pub mod server;
+mod transfer;
+mod transport;
 
+pub use client::{
+    Client, ClientBuilder, CopyObject, CreateBucket, Delete, FillError, Filled, Get, Head, List, MultipartUpload, Object,
+    Presign, Put, Ranges, Reader, Results, Saved, Upload, Writer, Written,
+};
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use objring_runtime::{Buffer, Driver};
+pub use s3::address::Addressing;
+pub use s3::checksum::{Checksum, ChecksumAlgorithm};
 pub use s3::credentials::Credentials;
+pub use s3::list::ListEntry;
+pub use s3::location::{IntoLocation, Location};
+pub use s3::multipart::UploadedPart;
+pub use s3::object::ObjectInfo;
+pub use s3::payload::Payload;
+pub use transfer::{Histogram, Snapshot};
+pub use transport::{Report, Timings, Transport};
+
+/// The completion loop, for running your own tasks, timers and sockets on a ring thread.
+pub mod runtime {
+    pub use objring_runtime::{
+        DriverInfo, File, Handle, Interest, Ring, RingStats, Sleep, Task, TaskError, TcpListener, TcpStream, TimedOut,
+        ready, sleep, sleep_until, spawn, timeout, timeout_at, unblock, yield_now,
+    };
+}

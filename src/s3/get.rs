@@ -37,12 +37,12 @@ impl Source {
     pub fn get(&self, range: Option<ByteRange>) -> Request {
         match range {
             Some(range) => self.request(Method::Get).header("range", range.to_string()),
-            None => self.request(Method::Get).header("x-amz-checksum-mode", "ENABLED"),
+            None => self.request(Method::Get),
         }
     }
 
     pub fn head(&self) -> Request {
-        self.request(Method::Head).header("x-amz-checksum-mode", "ENABLED")
+        self.request(Method::Head)
     }
 
     /// The same object, on the condition that it is still the version first seen.
@@ -107,11 +107,15 @@ impl Identity {
         let etag = head.fields.get("etag");
         let same_tag = self.etag.as_deref().is_none_or(|first| etag.is_some_and(|etag| same_etag(first, etag)));
         let same_size = self.size.zip(size).is_none_or(|(first, size)| first == size);
-        if same_tag && same_size { Ok(()) } else { Err(Error::new(ErrorKind::ObjectChanged, CHANGED)) }
+        if same_tag && same_size { Ok(()) } else { Err(changed()) }
     }
 }
 
 const CHANGED: &str = "the object changed during the transfer";
+
+pub fn changed() -> Error {
+    Error::new(ErrorKind::ObjectChanged, CHANGED)
+}
 
 /// For a request that follows a good one, these refusals mean that the object was replaced or removed.
 pub fn explain_later_refusal(error: Error) -> Error {

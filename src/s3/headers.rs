@@ -1,6 +1,9 @@
 //! The headers that a caller asks for, checked so that no value can become a header of its own.
 
 use crate::{Error, Result};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use md5::{Digest, Md5};
 use std::borrow::Cow;
 
 /// S3's own limit for a request's head.
@@ -98,4 +101,13 @@ pub fn quote_etag(etag: &str) -> String {
         etag if etag == "*" || etag.contains('"') => etag.to_owned(),
         bare => format!("\"{bare}\""),
     }
+}
+
+/// The three headers that carry a customer's encryption key.
+pub fn customer_key(key: &[u8; 32]) -> [(&'static str, String); 3] {
+    [
+        ("x-amz-server-side-encryption-customer-algorithm", "AES256".to_owned()),
+        ("x-amz-server-side-encryption-customer-key", STANDARD.encode(key)),
+        ("x-amz-server-side-encryption-customer-key-md5", STANDARD.encode(Md5::digest(key))),
+    ]
 }

@@ -18,6 +18,7 @@ pub struct Refusal {
     pub request_id: Option<String>,
     /// The bucket's region, which the server may name with any error.
     pub region: Option<String>,
+    pub server_time: Option<String>,
 }
 
 impl Refusal {

@@ -1,0 +1,250 @@
+//! A client's settings.
+
+use super::environment::{self, Environment};
+use super::{Client, defaults};
+use crate::s3::address::{Addressing, Endpoint, check_region};
+use crate::s3::multipart::PART_MAX_BYTES;
+use crate::s3::put::Integrity;
+use crate::transfer::{Core, Engine, EngineSettings, Tuning};
+use crate::transport::{CredentialSource, Network, Proxies, Resolver, Roots, Sender, SenderSettings, tls_config};
+use crate::{BoxError, Credentials, Error, ErrorKind, Result};
+use objring_runtime::Driver;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+const DEFAULT_PART_BYTES: u64 = 8 << 20;
+const DURATIONS: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_secs(365 * 24 * 3600);
+
+/// The settings of a [`Client`]. Mistakes in them are reported by [`ClientBuilder::build`].
+#[derive(Clone, Default)]
+#[must_use = "call `build`"]
+pub struct ClientBuilder {
+    read_environment: bool,
+    profile: Option<String>,
+    endpoint: Option<String>,
+    region: Option<String>,
+    addressing: Option<Addressing>,
+    credentials: Option<CredentialSource>,
+    ca_bundle: Option<PathBuf>,
+    proxy: Option<(String, String)>,
+    resolver: Option<Resolver>,
+    shared: Option<Arc<Engine>>,
+    threads: Option<usize>,
+    driver: Option<Driver>,
+    concurrency: Option<usize>,
+    connections: Option<usize>,
+    memory_limit: Option<u64>,
+    part_size: Option<u64>,
+    max_attempts: Option<u32>,
+    connect_timeout: Option<Duration>,
+    stall_timeout: Option<Duration>,
+    call_timeout: Option<Duration>,
+    dns_refresh: Option<Duration>,
+    connection_max_age: Option<Duration>,
+    upload_checksums: Option<bool>,
+    verify_downloads: Option<bool>,
+    sign_payloads: Option<bool>,
+}
+
+/// Declares setters that store their argument in the field of the same name.
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident: $argument:ty;)*) => {$(
+        $(#[$doc])*
+        pub fn $name(mut self, $name: $argument) -> ClientBuilder {
+            self.$name = Some($name.into());
+            self
+        }
+    )*};
+}
+
+impl ClientBuilder {
+    /// Starts from the `AWS_` variables, the AWS config files and the proxy variables. Setters override them.
+    pub fn from_env() -> ClientBuilder {
+        ClientBuilder { read_environment: true, ..ClientBuilder::default() }
+    }
+
+    setters! {
+        /// The profile of the AWS config files. Its credentials come before those in variables.
+        profile: impl Into<String>;
+        /// The server's URL, such as `http://127.0.0.1:9000`. The default is AWS.
+        endpoint: impl Into<String>;
+        /// The region to try first; a bucket's own is discovered. The default is `us-east-1`.
+        region: impl Into<String>;
+        /// Whether the bucket's name goes in the host or the path.
+        addressing: Addressing;
+        /// A PEM file of the certificates to trust, in place of the system's.
+        ca_bundle: impl Into<PathBuf>;
+        /// The number of ring threads. The default is half the CPUs, from 1 to 8.
+        threads: usize;
+        /// The kernel interface. The default is io_uring, or epoll where that is refused.
+        driver: Driver;
+        /// The most requests under way; each part of a large transfer is one. The default is 256.
+        concurrency: usize;
+        /// The most sockets. The default is the concurrency. Both are lowered to fit the descriptor limit.
+        connections: usize;
+        /// The most bytes that the client holds. The default is a quarter of the memory.
+        memory_limit: u64;
+        /// The size at which transfers are split, from 4 KiB to 5 GiB. The default is 8 MiB. Uploads use at least 5.
+        part_size: u64;
+        /// The most attempts at a request that makes no progress. The default is 8.
+        max_attempts: u32;
+        /// The longest that a lookup, a connect or a TLS handshake may each take. The default is 5 s.
+        connect_timeout: Duration;
+        /// The longest silence within an attempt. The default is 20 s.
+        stall_timeout: Duration;
+        /// A deadline for each whole call that sets none of its own. By default there is none.
+        call_timeout: Duration;
+        /// How often a host's addresses are looked up again. The default is 30 s.
+        dns_refresh: Duration;
+        /// How long a connection is reused, so that load follows the addresses. The default is 5 minutes.
+        connection_max_age: Duration;
+        /// Whether uploads carry a CRC64NVME. On by default; turn it off for a server that refuses the header.
+        upload_checksums: bool;
+        /// Whether downloads ask for the object's checksum and verify it. On by default.
+        verify_downloads: bool;
+        /// Whether the signature covers an upload's bytes. Off by default, as SHA-256 costs more than the sending.
+        sign_payloads: bool;
+    }
+
+    /// Signs with these keys.
+    pub fn credentials(mut self, credentials: Credentials) -> ClientBuilder {
+        self.credentials = Some(CredentialSource::Fixed(credentials));
+        self
+    }
+
+    /// Gets keys from `provider`: at the first request, before they expire, and when the server calls them expired.
+    ///
+    /// It runs on a helper thread, one call at a time, and may block.
+    pub fn credentials_provider(
+        mut self,
+        provider: impl Fn() -> Result<Credentials, BoxError> + Send + Sync + 'static,
+    ) -> ClientBuilder {
+        self.credentials = Some(CredentialSource::Provider(Arc::new(provider)));
+        self
+    }
+
+    /// Sends requests unsigned.
+    pub fn anonymous(mut self) -> ClientBuilder {
+        self.credentials = Some(CredentialSource::Anonymous);
+        self
+    }
+
+    /// Goes through the proxy at `url`, except to the hosts in `no_proxy`, a list in the form of `NO_PROXY`.
+    pub fn proxy(mut self, url: impl Into<String>, no_proxy: impl Into<String>) -> ClientBuilder {
+        self.proxy = Some((url.into(), no_proxy.into()));
+        self
+    }
+
+    /// Looks up a host and port with `resolver`, not the system. It runs on a helper thread, and may block.
+    pub fn resolver(mut self, resolver: impl Fn(&str, u16) -> io::Result<Vec<SocketAddr>> + Send + Sync + 'static) -> ClientBuilder {
+        self.resolver = Some(Arc::new(resolver));
+        self
+    }
+
+    /// Uses the ring threads of `other`, and shares its limits on requests, sockets, memory and retries.
+    pub fn share_with(mut self, other: &Client) -> ClientBuilder {
+        self.shared = Some(Arc::clone(&other.core.engine));
+        self
+    }
+
+    /// Reads the config files and certificates, and starts the ring threads. It makes no request.
+    pub fn build(self) -> Result<Client> {
+        let environment = match self.read_environment || self.profile.is_some() {
+            true => environment::load(self.profile.as_deref())?,
+            false => Environment::default(),
+        };
+        let settings = self.sender_settings(&environment)?;
+        let engine = self.engine()?;
+        let tuning = Tuning {
+            part_size: self.checked_part_size(engine.memory.limit())?,
+            max_attempts: within("max_attempts", self.max_attempts.or(environment.max_attempts).unwrap_or(8), 1..=1000)?,
+            stall_timeout: settings.stall_timeout,
+            call_timeout: self.call_timeout,
+            integrity: Integrity {
+                checksum: self.upload_checksums.unwrap_or(true),
+                signed_payload: self.sign_payloads.unwrap_or(false),
+            },
+            verify_downloads: self.verify_downloads.unwrap_or(true),
+        };
+        let sender = Sender::new(settings, Arc::clone(&engine.pool))?;
+        Ok(Client { core: Arc::new(Core { sender, tuning, engine }) })
+    }
+
+    fn sender_settings(&self, environment: &Environment) -> Result<SenderSettings> {
+        let mut region = check_region(self.region.as_ref().or(environment.region.as_ref()).map_or("us-east-1", |name| name))?;
+        let endpoint = match self.endpoint.as_ref().or(environment.endpoint.as_ref()) {
+            Some(url) => Endpoint::parse(url)?,
+            None => {
+                region.make_ascii_lowercase();
+                Endpoint::Aws { fips: environment.fips, dual_stack: environment.dual_stack }
+            }
+        };
+        let credentials = self.credentials.clone().or_else(|| environment.credentials.clone()).ok_or_else(|| {
+            Error::new(ErrorKind::Credentials, "no credentials: give keys or a provider, or make the client anonymous")
+        })?;
+        let roots = self.ca_bundle.clone().or_else(|| environment.ca_bundle.clone()).map_or(Roots::System, Roots::Bundle);
+        let plain = matches!(&endpoint, Endpoint::Custom { origin, .. } if !origin.tls);
+        let duration = |name: &str, given: Option<Duration>, default_seconds: u64| {
+            within(name, given.unwrap_or(Duration::from_secs(default_seconds)), DURATIONS)
+        };
+        let network = Network {
+            proxies: match &self.proxy {
+                Some((url, bypass)) => Proxies::all(url, bypass)?,
+                None if self.read_environment => Proxies::from_env(),
+                None => Proxies::none(),
+            },
+            resolver: self.resolver.clone().unwrap_or_else(|| Arc::new(|host, port| Ok((host, port).to_socket_addrs()?.collect()))),
+            tls: if plain { None } else { Some(tls_config(&roots)?) },
+            connect_timeout: duration("the connect timeout", self.connect_timeout, 5)?,
+            dns_refresh: duration("the DNS refresh", self.dns_refresh, 30)?,
+            connection_max_age: duration("a connection's maximum age", self.connection_max_age, 300)?,
+        };
+        let stall_timeout = duration("the stall timeout", self.stall_timeout, 20)?;
+        let addressing = self.addressing.or(environment.addressing).unwrap_or_default();
+        Ok(SenderSettings { endpoint, addressing, region, credentials, network, stall_timeout })
+    }
+
+    fn engine(&self) -> Result<Arc<Engine>> {
+        if let Some(shared) = &self.shared {
+            let counts = self.threads.or(self.concurrency).or(self.connections);
+            if counts.is_some() || self.driver.is_some() || self.memory_limit.is_some() {
+                return Err(Error::invalid("a client that shares threads cannot set its own threads, driver or limits"));
+            }
+            return Ok(Arc::clone(shared));
+        }
+        let threads = within("the number of threads", self.threads.unwrap_or_else(defaults::threads), 1..=1024)?;
+        let connections = self.connections.map(|count| within("connections", count, 1..=1_000_000)).transpose()?;
+        let concurrency = self.concurrency.unwrap_or(connections.unwrap_or(0).max(256));
+        let concurrency = within("the concurrency", concurrency, 1..=1_000_000)?;
+        let (connections, open_files) = defaults::descriptors(threads, concurrency, connections);
+        let memory_limit = self.memory_limit.unwrap_or_else(defaults::memory_limit);
+        let memory_limit = within("the memory limit", memory_limit, 1 << 20..=1 << 60)?;
+        let driver = self.driver.unwrap_or_default();
+        Engine::start(&EngineSettings { threads, driver, concurrency, connections, open_files, memory_limit })
+    }
+
+    fn checked_part_size(&self, memory_limit: u64) -> Result<u64> {
+        let size = self.part_size.unwrap_or(DEFAULT_PART_BYTES.min(memory_limit / 2));
+        if size > memory_limit {
+            return Err(Error::invalid(format!("the part size of {size} is over the memory limit of {memory_limit}")));
+        }
+        within("the part size", size, 4096..=PART_MAX_BYTES)
+    }
+}
+
+fn within<T: PartialOrd + fmt::Debug>(name: &str, value: T, range: RangeInclusive<T>) -> Result<T> {
+    if range.contains(&value) {
+        return Ok(value);
+    }
+    Err(Error::invalid(format!("{name} must be from {:?} to {:?}, not {value:?}", range.start(), range.end())))
+}
+
+impl fmt::Debug for ClientBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientBuilder").field("profile", &self.profile).field("region", &self.region).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,231 @@
+//! Reading an object, or only its description.
+
+use super::draft::{Draft, call_options, object_options};
+use super::{Client, FillError, Filled, Object, Ranges, Reader, Saved};
+use crate::http::ByteRange;
+use crate::s3::get::Source;
+use crate::s3::location::IntoLocation;
+use crate::s3::object::ObjectInfo;
+use crate::transfer::download::{self, Selection};
+use crate::transfer::limits::Holder;
+use crate::transfer::{CallSpec, control};
+use crate::{Buffer, Error, ErrorKind, Result};
+use futures_util::future::BoxFuture;
+use objring_runtime::TaskError;
+use std::ops::{Bound, Range, RangeBounds};
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+const RANGES_MAX: usize = 65_536;
+/// Reading this much takes about as long as a request does.
+const DEFAULT_MERGE_GAP_BYTES: u64 = 1 << 20;
+/// Servers read offsets as signed numbers.
+const OFFSET_MAX: u64 = i64::MAX as u64;
+
+impl Client {
+    /// Reads an object. Await the result for its bytes, or choose another destination on [`Get`].
+    pub fn get(&self, object: impl IntoLocation) -> Get {
+        let draft = Draft::object(self, "GET", object);
+        Get { draft, version: None, selection: Selection::Whole, merge_gap: DEFAULT_MERGE_GAP_BYTES }
+    }
+
+    /// Asks for an object's size, ETag and metadata.
+    pub fn head(&self, object: impl IntoLocation) -> Head {
+        Head { draft: Draft::object(self, "HEAD", object), version: None }
+    }
+}
+
+/// A download. Awaiting it gives an [`Object`], which must fit the memory limit.
+#[must_use = "a call does nothing until it is awaited"]
+pub struct Get {
+    draft: Draft,
+    version: Option<String>,
+    selection: Selection,
+    merge_gap: u64,
+}
+
+/// A HEAD request. Awaiting it gives an [`ObjectInfo`].
+#[must_use = "a call does nothing until it is awaited"]
+pub struct Head {
+    draft: Draft,
+    version: Option<String>,
+}
+
+call_options!(Get, Head);
+object_options!(Get, Head);
+
+macro_rules! read_options {
+    ($($builder:ident),*) => {$(
+        impl $builder {
+            /// Reads this version, not the latest.
+            pub fn version(mut self, id: impl Into<String>) -> Self {
+                self.version = Some(id.into());
+                self
+            }
+
+            /// Fails with [`ErrorKind::NotModified`] unless the object was written after `time`.
+            pub fn if_modified_since(self, time: SystemTime) -> Self {
+                self.header("if-modified-since", http_date(time))
+            }
+
+            /// Fails with [`ErrorKind::PreconditionFailed`] if the object was written after `time`.
+            pub fn if_unmodified_since(self, time: SystemTime) -> Self {
+                self.header("if-unmodified-since", http_date(time))
+            }
+        }
+    )*};
+}
+
+read_options!(Get, Head);
+
+impl Get {
+    /// Reads only these bytes. A range that runs past the end stops there; one that starts past it is an error.
+    pub fn range(mut self, range: impl RangeBounds<u64>) -> Get {
+        let start = match range.start_bound() {
+            Bound::Included(&start) => start,
+            Bound::Excluded(&before) => before.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&last) => last.checked_add(1),
+            Bound::Excluded(&end) => Some(end),
+            Bound::Unbounded => None,
+        };
+        match end {
+            _ if start > OFFSET_MAX => {
+                self.draft.refuse(Error::new(ErrorKind::InvalidRange, "the range starts past the end of any object"));
+            }
+            Some(end) if end < start => self.draft.refuse(backwards(&(start..end))),
+            Some(end) if end == start => self.selection = Selection::Empty,
+            Some(end) if end <= OFFSET_MAX => self.selection = Selection::Range(ByteRange::Bounded { start, end }),
+            _ => self.selection = Selection::Range(ByteRange::From(start)),
+        }
+        self
+    }
+
+    /// Reads only the last `len` bytes, or the whole of a shorter object.
+    pub fn suffix(mut self, len: u64) -> Get {
+        let len = len.min(OFFSET_MAX);
+        self.selection = if len == 0 { Selection::Empty } else { Selection::Range(ByteRange::Suffix(len)) };
+        self
+    }
+
+    /// For [`Get::ranges`]: ranges at most this far apart are read with one request. The default is 1 MiB.
+    pub fn merge_gap(mut self, bytes: u64) -> Get {
+        self.merge_gap = bytes;
+        self
+    }
+
+    /// Receives straight into the front of `buffer`, which comes back on failure too.
+    ///
+    /// The buffer does not count against the memory limit. If the future is dropped, the buffer is freed once the
+    /// kernel has let go of it.
+    pub async fn fill(self, buffer: Buffer) -> Result<Filled, FillError> {
+        let selection = self.selection;
+        let (spec, source) = match source(self.draft, self.version) {
+            Ok(call) => call,
+            Err(error) => return Err(FillError { error, buffer: Some(buffer) }),
+        };
+        let (lent, loan) = buffer.lend();
+        let process = spec.core.engine.process;
+        let forked_before = process.has_forked();
+        let outcome = spec.run(move |call| download::to_buffer(call, source, selection, lent)).await;
+        if process.has_forked() && !forked_before {
+            // In a child, a slice that a ring thread held at the fork never comes back.
+            return Err(FillError { error: TaskError::Forked.into(), buffer: None });
+        }
+        match (outcome, loan.await) {
+            (Ok((info, report)), buffer) => Ok(Filled { buffer, info, report }),
+            (Err(error), buffer) => Err(FillError { error, buffer: Some(buffer) }),
+        }
+    }
+
+    /// Opens a stream of the bytes, in order. It reads ahead in parallel, within the memory limit.
+    pub async fn reader(self) -> Result<Reader> {
+        let selection = self.selection;
+        let (spec, source) = source(self.draft, self.version)?;
+        Reader::open(spec, source, selection).await
+    }
+
+    /// Writes the bytes to a temporary file beside `path`, and renames that once it is whole and verified.
+    ///
+    /// On failure, or if the future is dropped, a file that was at `path` stays as it was. The folder must exist.
+    pub fn to_file<P: Into<PathBuf>>(self, path: P) -> impl Future<Output = Result<Saved>> + Send + use<P> {
+        let (path, selection) = (path.into(), self.selection);
+        async move {
+            let (spec, source) = source(self.draft, self.version)?;
+            let (info, report) = spec.run(move |call| download::to_file(call, source, selection, path)).await?;
+            Ok(Saved { info, report })
+        }
+    }
+
+    /// Reads many ranges, in any order and overlapping or not, from one version of the object.
+    pub fn ranges<I>(mut self, ranges: I) -> impl Future<Output = Result<Ranges>> + Send + use<I>
+    where
+        I: IntoIterator<Item = Range<u64>>,
+    {
+        let ranges: Vec<Range<u64>> = ranges.into_iter().take(RANGES_MAX + 1).collect();
+        if ranges.len() > RANGES_MAX {
+            self.draft.refuse(Error::limit(format!("one call is limited to {RANGES_MAX} ranges")));
+        } else if let Some(range) = ranges.iter().find(|range| range.end < range.start) {
+            self.draft.refuse(backwards(range));
+        } else if !matches!(self.selection, Selection::Whole) {
+            self.draft.refuse(Error::invalid("`ranges` cannot be combined with `range` or `suffix`"));
+        }
+        async move {
+            let gap = self.merge_gap;
+            let (spec, source) = source(self.draft, self.version)?;
+            let ((parts, info, _held), report) = spec.run(move |call| download::to_ranges(call, source, ranges, gap)).await?;
+            Ok(Ranges { parts, info, report })
+        }
+    }
+
+    /// `holder` stands for the stream that this download is one of.
+    pub(super) async fn allocate(self, holder: Option<Holder>) -> Result<Object> {
+        let selection = self.selection;
+        let (spec, source) = source(self.draft, self.version)?;
+        let ((bytes, info, _held), report) =
+            spec.run(move |call| download::to_new_buffer(call, source, selection, holder)).await?;
+        Ok(Object { bytes, info, report })
+    }
+}
+
+impl IntoFuture for Get {
+    type Output = Result<Object>;
+    type IntoFuture = BoxFuture<'static, Result<Object>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.allocate(None))
+    }
+}
+
+impl IntoFuture for Head {
+    type Output = Result<ObjectInfo>;
+    type IntoFuture = BoxFuture<'static, Result<ObjectInfo>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            let (spec, source) = source(self.draft, self.version)?;
+            Ok(spec.run(async move |call| control::head(&call, &source).await).await?.0)
+        })
+    }
+}
+
+fn source(draft: Draft, version: Option<String>) -> Result<(CallSpec, Source)> {
+    let (spec, mut headers) = draft.finish()?;
+    if spec.core.tuning.verify_downloads {
+        headers.set("x-amz-checksum-mode", "ENABLED");
+    }
+    let source = Source { location: spec.location.clone(), version, headers };
+    Ok((spec, source))
+}
+
+fn backwards(range: &Range<u64>) -> Error {
+    Error::invalid(format!("the range {range:?} ends before it starts"))
+}
+
+/// An HTTP date lies between the years 1970 and 9999.
+fn http_date(time: SystemTime) -> String {
+    const YEAR_9999: Duration = Duration::from_secs(253_370_764_800);
+    httpdate::fmt_http_date(time.clamp(SystemTime::UNIX_EPOCH, SystemTime::UNIX_EPOCH + YEAR_9999))
+}

@@ -1,0 +1,92 @@
+//! Listing.
+
+use super::draft::{Draft, call_options};
+use super::{Client, Results};
+use crate::s3::list::{ListEntry, Listing};
+use crate::s3::location::{IntoLocation, KEY_MAX_BYTES};
+use crate::transfer::{CallSpec, control};
+use crate::{Error, Result};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use std::sync::Arc;
+
+impl Client {
+    /// Lists the keys that start with a prefix, such as `s3://bucket/logs/`, or all of `s3://bucket`.
+    pub fn list(&self, prefix: impl IntoLocation) -> List {
+        List { draft: Draft::bucket(self, "LIST", prefix), delimiter: None, start_after: None, page_size: None }
+    }
+}
+
+/// The options of a listing. A `timeout` applies to each page.
+#[must_use = "call `stream`"]
+pub struct List {
+    draft: Draft,
+    delimiter: Option<String>,
+    start_after: Option<String>,
+    page_size: Option<u32>,
+}
+
+call_options!(List);
+
+impl List {
+    /// Rolls up the keys that have `delimiter` after the prefix, as folders are.
+    pub fn delimiter(mut self, delimiter: impl Into<String>) -> List {
+        self.delimiter = Some(delimiter.into()).filter(|delimiter| !delimiter.is_empty());
+        self
+    }
+
+    /// Leaves out the keys up to and including this one.
+    pub fn start_after(mut self, key: impl Into<String>) -> List {
+        self.start_after = Some(key.into()).filter(|key| !key.is_empty());
+        self
+    }
+
+    /// Asks for this many keys at a time, from 1 to the default of 1,000.
+    pub fn page_size(mut self, keys: u32) -> List {
+        self.page_size = Some(keys.clamp(1, 1000));
+        self
+    }
+
+    /// The entries, fetched a page at a time as they are taken. The stream ends after an error.
+    pub fn stream(mut self) -> Results<'static, ListEntry> {
+        if [&self.delimiter, &self.start_after].into_iter().flatten().any(|text| text.len() > KEY_MAX_BYTES) {
+            self.draft.refuse(Error::limit(format!("a delimiter or start key is limited to {KEY_MAX_BYTES} bytes")));
+        }
+        let List { draft, delimiter, start_after, page_size } = self;
+        let pager = draft.finish().map(|(spec, headers)| {
+            let listing = Arc::new(Listing { prefix: spec.location.clone(), delimiter, start_after, page_size, headers });
+            Pager { spec, listing, token: None, landmark: None, pages: 0 }
+        });
+        let pages = stream::try_unfold(Some(pager), async |pager: Option<Result<Pager>>| match pager {
+            Some(pager) => pager?.next().await.map(|(entries, rest)| Some((entries, rest.map(Ok)))),
+            None => Ok(None),
+        });
+        Results::new(pages.map_ok(|entries| stream::iter(entries).map(Ok)).try_flatten())
+    }
+}
+
+struct Pager {
+    spec: CallSpec,
+    listing: Arc<Listing>,
+    token: Option<String>,
+    /// An earlier token, renewed at each power of two, which a loop of any length comes back to.
+    landmark: Option<String>,
+    pages: u64,
+}
+
+impl Pager {
+    async fn next(mut self) -> Result<(Vec<ListEntry>, Option<Pager>)> {
+        let (listing, token) = (Arc::clone(&self.listing), self.token.clone());
+        let fetch = self.spec.clone().run(async move |call| control::list_page(&call, &listing, token.as_deref()).await);
+        let (page, _) = fetch.await?;
+        if page.next.is_some() && [&self.token, &self.landmark].contains(&&page.next) {
+            let error = Error::protocol("the listing repeats a continuation token, and would never end");
+            return Err(error.during(self.spec.operation, &self.spec.location));
+        }
+        self.pages += 1;
+        if self.pages.is_power_of_two() {
+            self.landmark.clone_from(&page.next);
+        }
+        self.token = page.next;
+        Ok((page.entries, self.token.is_some().then_some(self)))
+    }
+}

@@ -1,0 +1,122 @@
+//! Copying and deleting objects, and making buckets.
+
+use super::draft::{Draft, attribute_options, call_options, object_options};
+use super::{Client, Written};
+use crate::s3::get::Source;
+use crate::s3::location::IntoLocation;
+use crate::s3::{Location, bucket, copy, delete};
+use crate::transfer::{control, upload};
+use crate::{Error, Result};
+use futures_util::future::BoxFuture;
+
+impl Client {
+    /// Copies an object of any size within the server.
+    pub fn copy(&self, source: impl IntoLocation, destination: impl IntoLocation) -> CopyObject {
+        let source = source.into_location().and_then(Location::into_object);
+        CopyObject { draft: Draft::object(self, "COPY to", destination), source, version: None, part_size: None }
+    }
+
+    /// Deletes an object. One that does not exist counts as deleted.
+    pub fn delete(&self, object: impl IntoLocation) -> Delete {
+        Delete { draft: Draft::object(self, "DELETE", object), version: None }
+    }
+
+    /// Makes the bucket `s3://name`, in the client's region.
+    pub fn create_bucket(&self, bucket: impl IntoLocation) -> CreateBucket {
+        let mut draft = Draft::bucket(self, "CREATE", bucket);
+        if draft.location().is_some_and(|location| !location.key().is_empty()) {
+            draft.refuse(Error::invalid("a bucket's URL has no key"));
+        }
+        CreateBucket { draft }
+    }
+}
+
+/// A copy. Awaiting it gives a [`Written`].
+///
+/// The source's content headers and metadata are kept, except those set here. Conditions apply to the destination.
+#[must_use = "a call does nothing until it is awaited"]
+pub struct CopyObject {
+    draft: Draft,
+    source: Result<Location>,
+    version: Option<String>,
+    part_size: Option<u64>,
+}
+
+/// The deletion of one object.
+#[must_use = "a call does nothing until it is awaited"]
+pub struct Delete {
+    draft: Draft,
+    version: Option<String>,
+}
+
+/// The making of a bucket.
+#[must_use = "a call does nothing until it is awaited"]
+pub struct CreateBucket {
+    draft: Draft,
+}
+
+call_options!(CopyObject, Delete, CreateBucket);
+object_options!(CopyObject);
+attribute_options!(CopyObject);
+
+impl CopyObject {
+    /// Copies this version of the source, not the latest.
+    pub fn source_version(mut self, id: impl Into<String>) -> CopyObject {
+        self.version = Some(id.into());
+        self
+    }
+
+    /// Copies a larger source in parallel parts of this size. By default only a source over 5 GB is split.
+    pub fn part_size(mut self, bytes: u64) -> CopyObject {
+        self.part_size = Some(bytes);
+        self
+    }
+}
+
+impl Delete {
+    /// Deletes this version for good.
+    pub fn version(mut self, id: impl Into<String>) -> Delete {
+        self.version = Some(id.into());
+        self
+    }
+}
+
+impl IntoFuture for CopyObject {
+    type Output = Result<Written>;
+    type IntoFuture = BoxFuture<'static, Result<Written>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            let (spec, headers) = self.draft.finish()?;
+            let source = Source { location: self.source?, version: self.version, headers: copy::source_headers(&headers) };
+            let (location, part_size) = (spec.location.clone(), self.part_size);
+            Ok(Written::new(location, spec.run(move |call| upload::copy(call, source, headers, part_size)).await?))
+        })
+    }
+}
+
+impl IntoFuture for Delete {
+    type Output = Result<()>;
+    type IntoFuture = BoxFuture<'static, Result<()>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            let (spec, headers) = self.draft.finish()?;
+            let request = delete::one(&spec.location, self.version.as_deref(), headers);
+            spec.run(async move |call| control::perform(&call, &request).await).await.map(drop)
+        })
+    }
+}
+
+impl IntoFuture for CreateBucket {
+    type Output = Result<()>;
+    type IntoFuture = BoxFuture<'static, Result<()>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            let (spec, headers) = self.draft.finish()?;
+            let request = bucket::create(&spec.location, spec.core.sender.default_region(), headers);
+            spec.run(async move |call| control::perform(&call, &request).await).await.map(drop)
+        })
+    }
+}

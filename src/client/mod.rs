@@ -1,0 +1,94 @@
+//! The public handles and their settings.
+
+#[cfg(feature = "aws-config")]
+mod aws;
+mod builder;
+mod defaults;
+mod draft;
+mod environment;
+mod get;
+mod list;
+mod manage;
+mod many;
+mod multipart;
+mod presign;
+mod put;
+mod reader;
+mod results;
+mod writer;
+
+pub use builder::ClientBuilder;
+pub use get::{Get, Head};
+pub use list::List;
+pub use manage::{CopyObject, CreateBucket, Delete};
+pub use many::Results;
+pub use multipart::MultipartUpload;
+pub use presign::Presign;
+pub use put::{Put, Upload};
+pub use reader::Reader;
+pub use results::{FillError, Filled, Object, Ranges, Saved, Written};
+pub use writer::Writer;
+
+use crate::Result;
+use crate::transfer::{Core, Snapshot};
+use objring_runtime::{DriverInfo, Handle, RingThread};
+use std::fmt;
+use std::sync::Arc;
+
+/// An S3 client, with ring threads of its own. Clones share everything.
+///
+/// Its futures are `Send` and need no particular executor. Awaited on one of its own [rings](Client::rings), a call
+/// runs there, with no thread hop. Dropping a future cancels its call, at any moment.
+#[derive(Clone)]
+pub struct Client {
+    core: Arc<Core>,
+}
+
+impl Client {
+    /// A client set up as the AWS CLI would be: from the `AWS_` variables, the config files and the proxy variables.
+    pub fn from_env() -> Result<Client> {
+        ClientBuilder::from_env().build()
+    }
+
+    /// Starts a client that takes no setting from the environment.
+    pub fn builder() -> ClientBuilder {
+        ClientBuilder::default()
+    }
+
+    /// The ring threads, to run your own tasks on.
+    pub fn rings(&self) -> impl ExactSizeIterator<Item = &Handle> {
+        self.core.engine.rings.iter().map(RingThread::handle)
+    }
+
+    /// The driver in use, and the reason if it is a fallback.
+    pub fn driver(&self) -> &DriverInfo {
+        self.core.engine.rings[0].handle().driver()
+    }
+
+    /// The size above which a download is split.
+    pub fn part_size(&self) -> u64 {
+        self.core.tuning.part_size
+    }
+
+    /// The counters and gauges at this moment.
+    pub fn snapshot(&self) -> Snapshot {
+        self.core.engine.snapshot()
+    }
+
+    /// Waits until no call is running and all cleaning up is done.
+    ///
+    /// A dropped upload is aborted, and a dropped download's temporary file removed, in the background. Await this
+    /// before the process exits, so that they get to finish.
+    pub async fn idle(&self) {
+        if self.core.check_process().is_ok() {
+            self.core.engine.activity.idle().await;
+        }
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Client");
+        fields.field("threads", &self.rings().len()).field("driver", &self.driver().driver()).finish_non_exhaustive()
+    }
+}

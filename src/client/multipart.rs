@@ -1,0 +1,70 @@
+//! A multipart upload that the caller drives.
+
+use super::Written;
+use crate::s3::headers::Headers;
+use crate::s3::multipart::{PART_MAX_BYTES, PARTS_MAX, UploadedPart};
+use crate::s3::payload::Payload;
+use crate::transfer::CallSpec;
+use crate::transfer::upload::{self, OpenUpload};
+use crate::{Error, Result};
+use std::fmt;
+use std::sync::Arc;
+
+/// An upload that is open on the server. Dropping it aborts it.
+pub struct MultipartUpload {
+    spec: CallSpec,
+    open: OpenUpload,
+}
+
+impl MultipartUpload {
+    pub(super) async fn open(spec: CallSpec, headers: Headers) -> Result<MultipartUpload> {
+        let integrity = spec.core.tuning.integrity;
+        let (open, _) = spec.clone().run(async move |call| OpenUpload::create(&call, headers, integrity).await).await?;
+        Ok(MultipartUpload { spec, open })
+    }
+
+    /// The server's id for the upload.
+    pub fn id(&self) -> &str {
+        &self.open.upload().id
+    }
+
+    /// Sends the part with this number, from 1 to 10,000. All but the last part need at least 5 MiB.
+    ///
+    /// Any number of these futures can run at once.
+    pub fn put_part<P>(&self, number: u32, bytes: P) -> impl Future<Output = Result<UploadedPart>> + Send + use<P>
+    where
+        P: Into<Payload>,
+    {
+        let (spec, upload, bytes) = (self.spec.clone(), Arc::clone(self.open.upload()), bytes.into());
+        async move {
+            if !(1..=PARTS_MAX).contains(&number) || bytes.len() > PART_MAX_BYTES {
+                let error = Error::limit("parts are limited to the numbers 1 to 10,000, and to 5 GiB each");
+                return Err(error.during(spec.operation, &spec.location));
+            }
+            Ok(spec.run(async move |call| upload::put_part(&call, &upload, number, bytes, None).await).await?.0)
+        }
+    }
+
+    /// Joins the parts, in the order of their numbers, into the object. If that fails, the upload is aborted.
+    pub fn complete<I>(self, parts: I) -> impl Future<Output = Result<Written>> + Send + use<I>
+    where
+        I: IntoIterator<Item = UploadedPart>,
+    {
+        let (MultipartUpload { spec, open }, parts) = (self, parts.into_iter().collect());
+        async move {
+            let location = spec.location.clone();
+            Ok(Written::new(location, spec.run(async move |call| open.conclude(&call, Ok(parts)).await).await?))
+        }
+    }
+
+    /// Discards the upload and its parts.
+    pub async fn abort(mut self) -> Result<()> {
+        self.open.abort().await
+    }
+}
+
+impl fmt::Debug for MultipartUpload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MultipartUpload").field("location", &self.spec.location).field("id", &self.id()).finish()
+    }
+}

@@ -1,0 +1,286 @@
+//! The life of one call: admitted on the caller's side, run as a task on a ring, and reported when it is collected.
+//!
+//! Dropping a call at any point drops its task, and with it its parts, lanes, memory and connections.
+
+use super::Engine;
+use super::engine::Active;
+use super::limits::{Counted, Holder, Lane, Reservation};
+use crate::s3::Location;
+use crate::s3::put::Integrity;
+use crate::transport::{Report, Sender, Trace};
+use crate::{Error, ErrorKind, Result};
+use futures_util::future::{Either, select};
+use objring_runtime::{Task, TaskError, sleep_until, timeout_at};
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+use tokio::sync::OwnedSemaphorePermit;
+use tracing::{Instrument, Span, field};
+
+/// How long a call that has moved nothing yet waits for memory that idle callers hold.
+const FIRST_MEMORY_PATIENCE: Duration = Duration::from_secs(2);
+/// The most parts that one stream or file has in memory.
+const PARTS_AHEAD_MAX: usize = 32;
+
+/// All that a client is.
+pub(crate) struct Core {
+    pub(crate) sender: Sender,
+    pub(crate) tuning: Tuning,
+    pub(crate) engine: Arc<Engine>,
+}
+
+pub(crate) struct Tuning {
+    pub(crate) part_size: u64,
+    pub(crate) max_attempts: u32,
+    pub(crate) stall_timeout: Duration,
+    pub(crate) call_timeout: Option<Duration>,
+    pub(crate) integrity: Integrity,
+    pub(crate) verify_downloads: bool,
+}
+
+/// A call that has not begun.
+#[derive(Clone)]
+pub(crate) struct CallSpec {
+    pub(crate) core: Arc<Core>,
+    pub(crate) operation: &'static str,
+    pub(crate) location: Location,
+    pub(crate) timeout: Option<Duration>,
+}
+
+/// A call under way, shared by its parts.
+pub(crate) struct Call {
+    pub(crate) core: Arc<Core>,
+    pub(crate) trace: Trace,
+    /// A write has gone out whose fate matters and is not known.
+    pub(crate) in_doubt: AtomicBool,
+    pub(crate) location: Location,
+    operation: &'static str,
+    started: Instant,
+    span: Span,
+}
+
+/// The caller's end of a call. Any executor can await it.
+pub(crate) struct Running<T> {
+    pub(crate) call: Arc<Call>,
+    task: Task<Result<T>>,
+}
+
+impl Core {
+    pub(crate) fn parts_ahead(&self) -> usize {
+        (self.engine.window.full_size() + 1).min(PARTS_AHEAD_MAX)
+    }
+
+    pub(crate) fn check_process(&self) -> Result<()> {
+        if self.engine.process.has_forked() { Err(TaskError::Forked.into()) } else { Ok(()) }
+    }
+}
+
+impl CallSpec {
+    /// Waits for admission, and runs `work` on a ring.
+    pub(crate) async fn run<T, F>(self, work: impl FnOnce(Arc<Call>) -> F + Send + 'static) -> Result<(T, Report)>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + 'static,
+    {
+        self.check_process()?;
+        let started = Instant::now();
+        let running = match Arc::clone(&self.core.engine.admission).try_acquire_owned() {
+            Ok(permit) => self.launch(started, Some(permit), work),
+            Err(_) => {
+                let permit = self.wait_for_admission(started).await?;
+                let admitted = started.elapsed();
+                let running = self.launch(started, Some(permit), work);
+                running.call.trace.update(|report| report.timings.admission += admitted);
+                running
+            }
+        };
+        running.await
+    }
+
+    /// Starts a stream. It takes no admission, as it lasts for as long as the caller likes.
+    pub(crate) fn start<T, F>(self, work: impl FnOnce(Arc<Call>) -> F + Send + 'static) -> Result<Running<T>>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + 'static,
+    {
+        self.check_process()?;
+        Ok(self.launch(Instant::now(), None, work))
+    }
+
+    fn check_process(&self) -> Result<()> {
+        self.core.check_process().map_err(|error| error.during(self.operation, &self.location))
+    }
+
+    fn deadline(&self, started: Instant) -> Option<(Instant, Duration)> {
+        let limit = self.timeout.or(self.core.tuning.call_timeout)?;
+        Some((started.checked_add(limit)?, limit))
+    }
+
+    async fn wait_for_admission(&self, started: Instant) -> Result<OwnedSemaphorePermit> {
+        let engine = &self.core.engine;
+        let _waiting = Counted::new(&engine.counters.calls_waiting);
+        let permit = pin!(async { Arc::clone(&engine.admission).acquire_owned().await.expect("it is never closed") });
+        let Some((deadline, limit)) = self.deadline(started) else { return Ok(permit.await) };
+        // The caller's executor may have no timers, so a ring keeps the time.
+        let error = match select(permit, engine.nearest_ring().spawn(move || sleep_until(deadline))).await {
+            Either::Left((permit, _)) => return Ok(permit),
+            Either::Right((alarm, _)) => alarm.map_or_else(Error::from, |()| overdue(limit)),
+        };
+        Err(error.during(self.operation, &self.location))
+    }
+
+    fn launch<T, F>(
+        self,
+        started: Instant,
+        permit: Option<OwnedSemaphorePermit>,
+        work: impl FnOnce(Arc<Call>) -> F + Send + 'static,
+    ) -> Running<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + 'static,
+    {
+        let deadline = self.deadline(started);
+        let call = Arc::new(Call::new(self, started));
+        let (own, active) = (Arc::clone(&call), call.active());
+        let task = call.core.engine.nearest_ring().spawn(move || async move {
+            let _held = (permit, active);
+            let span = own.span.clone();
+            let work = pin!(work(own).instrument(span));
+            match deadline {
+                Some((deadline, limit)) => timeout_at(deadline, work).await.unwrap_or_else(|_| Err(overdue(limit))),
+                None => work.await,
+            }
+        });
+        Running { call, task }
+    }
+}
+
+fn overdue(limit: Duration) -> Error {
+    Error::new(ErrorKind::TimedOut, format!("the call passed its deadline of {limit:?}"))
+}
+
+/// Declares the span of a call, and the function that fills it in, from one list of phases.
+macro_rules! spans {
+    ($($phase:ident),*) => {
+        fn open_span(operation: &str, location: &Location) -> Span {
+            tracing::debug_span!(
+                "call", operation, object = ?location, bytes = field::Empty, attempts = field::Empty,
+                peer = field::Empty, request_id = field::Empty, retry_reasons = field::Empty,
+                limited_by = field::Empty, $($phase = field::Empty),*
+            )
+        }
+
+        fn close_span(span: &Span, report: &Report, error: Option<&Error>) {
+            tracing::record_all!(
+                span, bytes = report.bytes, attempts = report.attempts, peer = report.peer.map(field::display),
+                request_id = report.request_id.as_deref(), retry_reasons = ?report.retry_reasons,
+                limited_by = report.timings.limited_by(), $($phase = ?report.timings.$phase),*
+            );
+            let (error, verified) = (error.map(field::display), report.verified.map(field::display));
+            tracing::debug!(parent: span, error, verified, "finished");
+        }
+    };
+}
+
+spans!(total, admission, memory, credentials, dns, connect, tls, first_byte, body, backoff, disk, caller);
+
+impl Call {
+    fn new(spec: CallSpec, started: Instant) -> Call {
+        let CallSpec { core, operation, location, .. } = spec;
+        let span = open_span(operation, &location);
+        Call { core, trace: Trace::default(), in_doubt: AtomicBool::new(false), location, operation, started, span }
+    }
+
+    pub(crate) fn engine(&self) -> &Engine {
+        &self.core.engine
+    }
+
+    /// Keeps the client from counting as idle.
+    pub(super) fn active(&self) -> Active {
+        self.engine().activity.begin()
+    }
+
+    pub(super) async fn lane(&self) -> Lane {
+        let window = &self.engine().window;
+        match window.try_enter() {
+            Some(lane) => lane,
+            None => self.trace.timed(|time| &mut time.admission, window.enter()).await,
+        }
+    }
+
+    /// Waits for a turn to have a local file open.
+    pub(super) async fn file_slot(&self) -> impl Sized {
+        self.trace.timed(|time| &mut time.admission, self.engine().open_files.acquire()).await
+    }
+
+    /// Reserves room for a buffer. A call that has `begun` to move bytes has more to lose, and waits longer.
+    pub(crate) async fn reserve(&self, len: u64, holder: Option<&Holder>, begun: bool) -> Result<Reservation> {
+        let memory = &self.engine().memory;
+        if let Some(reservation) = memory.try_reserve(len, holder) {
+            return Ok(reservation);
+        }
+        let patience = if begun { self.core.tuning.stall_timeout.max(FIRST_MEMORY_PATIENCE) } else { FIRST_MEMORY_PATIENCE };
+        let waiting = Box::pin(memory.reserve(len, holder, patience));
+        match holder {
+            // It waits for its own earlier parts, whose time is counted where it is spent.
+            Some(holder) if holder.holds_any() && begun => waiting.await,
+            _ => self.trace.timed(|time| &mut time.memory, waiting).await,
+        }
+    }
+
+    /// Runs a part of this call on the next ring in turn.
+    pub(super) fn spawn<F>(self: &Arc<Call>, work: impl FnOnce(Arc<Call>) -> F + Send + 'static) -> Task<F::Output>
+    where
+        F: Future<Output: Send> + 'static,
+    {
+        let (call, span, active) = (Arc::clone(self), self.span.clone(), self.active());
+        self.engine().next_ring().spawn(move || async move {
+            let _active = active;
+            work(call).instrument(span).await
+        })
+    }
+
+    /// Names this call in an error that arose outside its task.
+    pub(crate) fn explain(&self, error: Error) -> Error {
+        error.during(self.operation, &self.location)
+    }
+
+    fn finish<T>(&self, outcome: Result<T>) -> Result<(T, Report)> {
+        let outcome = outcome.map_err(|error| match self.in_doubt.load(Ordering::Relaxed) {
+            true => self.explain(error.meaning(ErrorKind::OutcomeUnknown, "the write may or may not have been applied")),
+            false => self.explain(error),
+        });
+        if self.engine().process.has_forked() {
+            return outcome.map(|value| (value, Report::default()));
+        }
+        let mut report = self.trace.update(std::mem::take);
+        report.timings.total = self.started.elapsed();
+        let counters = &self.engine().counters;
+        counters.calls.fetch_add(1, Ordering::Relaxed);
+        counters.bytes_copied.fetch_add(report.copied_bytes, Ordering::Relaxed);
+        counters.call_latency.record(report.timings.total);
+        if outcome.is_err() {
+            counters.failed_calls.fetch_add(1, Ordering::Relaxed);
+        }
+        if !self.span.is_disabled() {
+            close_span(&self.span, &report, outcome.as_ref().err());
+        }
+        outcome.map(|value| (value, report))
+    }
+}
+
+impl<T> Running<T> {
+    pub(super) fn detach(self) {
+        self.task.detach();
+    }
+}
+
+impl<T> Future for Running<T> {
+    type Output = Result<(T, Report)>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        Pin::new(&mut self.task).poll(cx).map(|outcome| self.call.finish(outcome.unwrap_or_else(|error| Err(error.into()))))
+    }
+}

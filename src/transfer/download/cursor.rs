@@ -1,0 +1,195 @@
+//! Reads one version of an object from a position on, over as many requests as that takes.
+//!
+//! A reply gets at the destination only after its head has matched the version and the position.
+
+use crate::http::ByteRange;
+use crate::s3::get::{self, Extent, Identity, Source};
+use crate::transfer::attempts::Attempts;
+use crate::transport::{Failure, Reply};
+use crate::{Error, ErrorKind, Result};
+use objring_runtime::{Buffer, timeout};
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+/// How long a reply is kept open, in its lane, while its reader waits for something else.
+const HOLD_MAX: Duration = Duration::from_millis(250);
+const SKIP_STEP_BYTES: u64 = 256 << 10;
+
+/// The object, and the version of it that the first reply showed.
+pub(super) struct Version {
+    pub(super) source: Source,
+    pub(super) identity: Identity,
+}
+
+pub(super) struct Cursor {
+    pub(super) attempts: Attempts,
+    pub(super) version: Arc<Version>,
+    /// The offset of the next byte to deliver.
+    pub(super) position: u64,
+    /// Where to stop. It is `None` until a body of no stated length has ended.
+    pub(super) end: Option<u64>,
+    pub(super) body: Option<Body>,
+    /// The server ignores ranges, so reading goes on by fetching the whole object and skipping.
+    pub(super) unranged: bool,
+    /// Bytes have left this cursor. Without an ETag, no other reply may then be joined to them.
+    pub(super) delivered: bool,
+}
+
+/// An open reply.
+pub(super) struct Body {
+    pub(super) reply: Reply,
+    /// The offset of its next byte.
+    pub(super) position: u64,
+    pub(super) end: Option<u64>,
+}
+
+pub(super) enum Filled {
+    /// The buffer, cut to the bytes that there were.
+    Bytes(Buffer),
+    /// The server ignored the range. The buffer's contents mean nothing.
+    RangeIgnored(Buffer),
+}
+
+impl Cursor {
+    /// Fills `buffer`, and falls back to one unranged stream if the server ignores ranges.
+    pub(super) async fn fill(&mut self, mut buffer: Buffer) -> Result<Buffer> {
+        loop {
+            match self.try_fill(buffer).await? {
+                Filled::Bytes(filled) => return Ok(filled),
+                Filled::RangeIgnored(back) => (buffer, self.unranged) = (back, true),
+            }
+        }
+    }
+
+    pub(super) async fn try_fill(&mut self, mut buffer: Buffer) -> Result<Filled> {
+        let (start, pinned) = (self.position, self.version.identity.etag.is_some());
+        while self.position - start < buffer.len() as u64 && Some(self.position) != self.end {
+            if self.body.is_none() && !Box::pin(self.reopen()).await? {
+                self.position = start;
+                return Ok(Filled::RangeIgnored(buffer));
+            }
+            let before = self.position;
+            let (back, result) = self.read(buffer, start).await;
+            buffer = back;
+            if let Err(error) = result {
+                self.body = None;
+                if pinned && self.position > before {
+                    self.attempts.progressed();
+                } else if !pinned && self.delivered {
+                    return Err(error);
+                } else if !pinned {
+                    self.position = start;
+                }
+                Box::pin(self.attempts.recover(Failure::unanswered(error))).await?;
+            }
+        }
+        // An empty body has had no read to end it.
+        self.close_if_ended().await?;
+        if Some(self.position) == self.end {
+            self.release();
+        }
+        self.delivered = true;
+        buffer.truncate((self.position - start) as usize);
+        self.attempts.call.engine().counters.bytes_received.fetch_add(buffer.len() as u64, Ordering::Relaxed);
+        Ok(Filled::Bytes(buffer))
+    }
+
+    /// Reads what the open reply has for `buffer`, whose first byte is at the offset `start`.
+    async fn read(&mut self, buffer: Buffer, start: u64) -> (Buffer, Result<()>) {
+        if let Err(error) = self.skip_to_position().await {
+            return (buffer, Err(error));
+        }
+        let body = self.body.as_mut().expect("the caller has opened one");
+        let stop = [body.end, self.end].into_iter().flatten().fold(start + buffer.len() as u64, u64::min);
+        let mut unfilled = (self.position - start) as usize..(stop - start) as usize;
+        let (buffer, result) = body.reply.read(buffer, &mut unfilled, &self.attempts.call.trace).await;
+        self.position = start + unfilled.start as u64;
+        body.position = self.position;
+        (buffer, if result.is_ok() { self.close_if_ended().await } else { result })
+    }
+
+    async fn skip_to_position(&mut self) -> Result<()> {
+        let body = self.body.as_mut().expect("the caller has opened one");
+        while body.position < self.position {
+            if body.reply.is_done() {
+                return Err(ended_early());
+            }
+            let mut unfilled = 0..(self.position - body.position).min(SKIP_STEP_BYTES) as usize;
+            body.reply.read(Buffer::new(unfilled.len()), &mut unfilled, &self.attempts.call.trace).await.1?;
+            body.position += unfilled.start as u64;
+        }
+        Ok(())
+    }
+
+    async fn close_if_ended(&mut self) -> Result<()> {
+        let Some(body) = self.body.take_if(|body| body.reply.is_done() || Some(body.position) == body.end) else {
+            return Ok(());
+        };
+        if body.end.or(self.end).is_some_and(|end| body.position < end) {
+            return Err(ended_early());
+        }
+        // Every byte is here, so only a reply that goes on is a fault, and not one whose framing is cut.
+        let finished = body.reply.finish(&self.attempts.call.engine().pool).await;
+        finished.or_else(|error| if error.is_transient() { Ok(()) } else { Err(error) })?;
+        if body.end.is_none() {
+            self.end = self.end.or(Some(body.position));
+        }
+        self.attempts.succeeded();
+        self.attempts.leave_lane();
+        Ok(())
+    }
+
+    /// Asks for the rest. Returns false if the server ignored the range.
+    async fn reopen(&mut self) -> Result<bool> {
+        let Version { source, identity } = &*self.version;
+        if identity.etag.is_none() && self.delivered {
+            return Err(Error::protocol("the object has no ETag, so an interrupted download cannot be resumed"));
+        }
+        let range = match (self.position, self.end) {
+            _ if self.unranged => None,
+            (0, end) if end == identity.size => None,
+            (start, Some(end)) => Some(ByteRange::Bounded { start, end }),
+            (start, None) => Some(ByteRange::From(start)),
+        };
+        let request = source.pinned(identity).get(range);
+        let (head, reply) = self.attempts.send(&request).await.map_err(get::explain_later_refusal)?;
+        identity.check(&head, None)?;
+        let extent = Extent::of(&head, range)?;
+        if extent.range_ignored {
+            return Ok(false);
+        }
+        identity.check(&head, extent.size)?;
+        if extent.end.is_some_and(|end| end < self.position) {
+            return Err(Error::protocol("the object is shorter than what an earlier reply delivered"));
+        }
+        self.end = self.end.or(extent.end);
+        self.body = Some(Body { reply, position: extent.start, end: extent.end });
+        Ok(true)
+    }
+
+    /// Gives up the open reply and the lane. The next fill asks again.
+    pub(super) fn release(&mut self) {
+        self.body = None;
+        self.attempts.leave_lane();
+    }
+
+    /// Waits for something that may in turn be waiting for our lane, and so lets go of it after a while.
+    pub(super) async fn idle_while<T>(&mut self, waiting: impl Future<Output = T>) -> T {
+        let mut waiting = pin!(waiting);
+        // Without an ETag the reply cannot be had again.
+        let replaceable = self.version.identity.etag.is_some() || !self.delivered;
+        if self.body.is_some() && replaceable {
+            match timeout(HOLD_MAX, waiting.as_mut()).await {
+                Ok(output) => return output,
+                Err(_) => self.release(),
+            }
+        }
+        waiting.await
+    }
+}
+
+fn ended_early() -> Error {
+    Error::new(ErrorKind::Disconnected, "the body ended before the bytes that its head announced").transient()
+}

@@ -1,0 +1,126 @@
+//! Downloads into one run of memory: the caller's buffer, or a new one. Parts land at their final offsets.
+
+use super::Sink;
+use super::open::{Download, Selection};
+use crate::s3::get::Source;
+use crate::s3::object::ObjectInfo;
+use crate::transfer::Call;
+use crate::transfer::limits::{Holder, Reservation};
+use crate::{Error, ErrorKind, Result};
+use bytes::Bytes;
+use objring_runtime::Buffer;
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+
+/// Fills the front of `buffer`, which is a loan: its owner gets it back when the last slice is dropped.
+pub(crate) async fn to_buffer(call: Arc<Call>, source: Source, selection: Selection, buffer: Buffer) -> Result<ObjectInfo> {
+    let mut download = Download::open(&call, source, selection).await?;
+    download.fill(buffer).await?;
+    Ok(download.info)
+}
+
+/// Allocates once the size is known. The reservation is parked until the caller collects the result.
+pub(crate) async fn to_new_buffer(
+    call: Arc<Call>,
+    source: Source,
+    selection: Selection,
+    holder: Option<Holder>,
+) -> Result<(Bytes, ObjectInfo, Reservation)> {
+    let mut download = Download::open(&call, source, selection).await?;
+    let (buffer, mut reservation) = match download.len() {
+        Some(len) => {
+            let reservation = download.cursor.idle_while(call.reserve(len, holder.as_ref(), false)).await?;
+            (download.fill_new(reservation.allocate(len)?).await?, reservation)
+        }
+        None => Box::pin(gather(&call, &mut download)).await?,
+    };
+    reservation.set_parked(true);
+    Ok((buffer.into_bytes(), download.info, reservation))
+}
+
+impl Download {
+    async fn fill(&mut self, buffer: Buffer) -> Result<u64> {
+        let capacity = buffer.len();
+        if let Some(len) = self.len().filter(|&len| len > capacity as u64) {
+            return Err(Error::new(ErrorKind::BufferTooSmall, format!("{len} bytes do not fit a buffer of {capacity}")));
+        }
+        self.run(&Slices { rest: RefCell::new(buffer), capacity }).await
+    }
+
+    /// Fills a buffer of at least the download's known length, and returns it cut to that.
+    pub(super) async fn fill_new(&mut self, mut buffer: Buffer) -> Result<Buffer> {
+        buffer.truncate(self.len().expect("the caller sized the buffer by it") as usize);
+        if buffer.len() as u64 <= self.cursor.attempts.call.core.tuning.part_size {
+            return self.run_single(buffer).await;
+        }
+        let (lent, loan) = buffer.lend();
+        Box::pin(self.fill(lent)).await?;
+        Ok(loan.await)
+    }
+}
+
+struct Slices {
+    rest: RefCell<Buffer>,
+    capacity: usize,
+}
+
+impl Sink for Slices {
+    /// Whether this is only a probe, for a body of no stated length that has filled the buffer.
+    type Hold = bool;
+
+    async fn lease(&self, len: u64) -> Result<(Buffer, bool)> {
+        let mut rest = self.rest.borrow_mut();
+        let available = len.min(rest.len() as u64) as usize;
+        Ok(if available == 0 && len > 0 { (Buffer::new(1), true) } else { (rest.split_to(available), false) })
+    }
+
+    async fn accept(&self, part: Buffer, probe: bool) -> Result<()> {
+        if probe && !part.is_empty() {
+            return Err(Error::new(ErrorKind::BufferTooSmall, format!("the object is over the buffer's {} bytes", self.capacity)));
+        }
+        Ok(())
+    }
+}
+
+/// Collects a body of no stated length in pieces, and joins them.
+async fn gather(call: &Call, download: &mut Download) -> Result<(Buffer, Reservation)> {
+    let pieces = Pieces { call, leased: Cell::new(0), filled: RefCell::default() };
+    let len = download.run(&pieces).await?;
+    let mut filled = pieces.filled.into_inner();
+    if filled.len() == 1 {
+        return Ok(filled.remove(0));
+    }
+    let reservation = call.reserve(len, None, true).await?;
+    let (mut whole, mut at) = (reservation.allocate(len)?, 0);
+    for (piece, _) in filled {
+        whole[at..][..piece.len()].copy_from_slice(&piece);
+        at += piece.len();
+    }
+    call.trace.update(|report| report.copied_bytes += len);
+    Ok((whole, reservation))
+}
+
+struct Pieces<'a> {
+    call: &'a Call,
+    leased: Cell<u64>,
+    filled: RefCell<Vec<(Buffer, Reservation)>>,
+}
+
+impl Sink for Pieces<'_> {
+    type Hold = Reservation;
+
+    async fn lease(&self, len: u64) -> Result<(Buffer, Reservation)> {
+        self.leased.update(|leased| leased + len);
+        // Joining needs as much again.
+        self.call.engine().memory.check(2 * self.leased.get())?;
+        let reservation = self.call.reserve(len, None, true).await?;
+        Ok((reservation.allocate(len)?, reservation))
+    }
+
+    async fn accept(&self, part: Buffer, mut reservation: Reservation) -> Result<()> {
+        // This is held while more is awaited. Parking it turns a deadlock between two such calls into an error.
+        reservation.set_parked(true);
+        self.filled.borrow_mut().push((part, reservation));
+        Ok(())
+    }
+}

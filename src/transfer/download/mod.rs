@@ -1,0 +1,30 @@
+//! Downloads. The first reply says what the object is; its parts then land in a [`Sink`], pinned to that version.
+
+mod cursor;
+mod file;
+mod memory;
+mod open;
+mod parts;
+mod ranges;
+mod stream;
+
+pub(crate) use file::to_file;
+pub(crate) use memory::{to_buffer, to_new_buffer};
+pub(crate) use open::Selection;
+pub(crate) use ranges::to_ranges;
+pub(crate) use stream::{Chunk, to_stream};
+
+use crate::Result;
+use objring_runtime::Buffer;
+
+/// Where parts go. Both calls are made in offset order, so a download never waits for memory that it holds itself.
+trait Sink {
+    /// Whatever must live as long as a part's buffer.
+    type Hold;
+
+    /// Room for the next `len` bytes.
+    async fn lease(&self, len: u64) -> Result<(Buffer, Self::Hold)>;
+
+    /// Takes a filled part. The last one comes only after the checksum has been verified.
+    async fn accept(&self, part: Buffer, hold: Self::Hold) -> Result<()>;
+}

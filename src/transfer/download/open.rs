@@ -1,0 +1,151 @@
+//! The first request of a download, which shows the object's size, version and checksum.
+
+use super::cursor::{Body, Cursor, Version};
+use crate::http::{ByteRange, Head};
+use crate::s3::checksum::Checksum;
+use crate::s3::get::{self, Extent, Identity, Source};
+use crate::s3::object::ObjectInfo;
+use crate::transfer::attempts::Attempts;
+use crate::transfer::{Call, control};
+use crate::{Error, ErrorKind, Result};
+use std::sync::Arc;
+
+/// Which bytes of an object are wanted.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Selection {
+    Whole,
+    Range(ByteRange),
+    /// No bytes. The object must still exist.
+    Empty,
+}
+
+/// A download whose first head has passed its checks.
+pub(super) struct Download {
+    pub(super) cursor: Cursor,
+    pub(super) info: ObjectInfo,
+    /// What the wanted bytes must sum to, if they are the whole object.
+    pub(super) expected: Option<Checksum>,
+    /// The body ends when the connection does, so a cut would pass for its end.
+    pub(super) unframed: bool,
+}
+
+impl Download {
+    pub(super) async fn open(call: &Arc<Call>, source: Source, selection: Selection) -> Result<Download> {
+        let wanted = match selection {
+            Selection::Whole | Selection::Range(ByteRange::From(0)) => None,
+            Selection::Range(range) => Some(range),
+            Selection::Empty => return Box::pin(Download::empty(call, source)).await,
+        };
+        let mut attempts = Attempts::new(call, None);
+        // A whole object is asked for without a range, since only such a reply carries its checksum.
+        let mut asked = wanted.map(|range| first_part(range, call.core.tuning.part_size));
+        loop {
+            let (head, reply) = match attempts.send(&source.get(asked)).await {
+                // An empty object has no range that can be satisfied.
+                Err(error) if error.kind() == ErrorKind::InvalidRange && asked.is_some_and(starts_at_zero_if_empty) => {
+                    asked = None;
+                    continue;
+                }
+                answer => answer?,
+            };
+            source.check_condition(&head)?;
+            let extent = Extent::of(&head, asked)?;
+            let (start, end) = wanted_span(wanted, asked, &extent)?;
+            let unframed = head.framing.ends_at_close() && end.is_none();
+            let Head { fields, .. } = head;
+            let info = ObjectInfo { location: source.location.clone(), size: extent.size, fields };
+            let identity = Identity::of(&info);
+            if identity.etag.is_none() && extent.end < end && asked != wanted {
+                // Nothing could pin further parts, so all of it has to come in one reply.
+                asked = wanted;
+                continue;
+            }
+            let whole = start == 0 && end == extent.size && call.core.tuning.verify_downloads;
+            let cursor = Cursor {
+                attempts,
+                version: Arc::new(Version { source, identity }),
+                position: start,
+                end,
+                body: Some(Body { reply, position: extent.start, end: extent.end }),
+                unranged: extent.range_ignored,
+                delivered: false,
+            };
+            let mut download = Download { cursor, expected: if whole { info.checksum() } else { None }, info, unframed };
+            if whole && asked.is_some() && download.expected.is_none() && extent.end < end {
+                download.expected = Box::pin(download.head_beside()).await?.checksum();
+            }
+            return Ok(download);
+        }
+    }
+
+    async fn empty(call: &Arc<Call>, source: Source) -> Result<Download> {
+        let info = control::head(call, &source).await?;
+        let version = Arc::new(Version { source, identity: Identity::of(&info) });
+        let attempts = Attempts::new(call, None);
+        let cursor = Cursor { attempts, version, position: 0, end: Some(0), body: None, unranged: false, delivered: false };
+        Ok(Download { cursor, info, expected: None, unframed: false })
+    }
+
+    /// The bytes still to come, if the server has said.
+    pub(super) fn len(&self) -> Option<u64> {
+        self.cursor.end.map(|end| end - self.cursor.position)
+    }
+
+    pub(super) fn call(&self) -> Arc<Call> {
+        Arc::clone(&self.cursor.attempts.call)
+    }
+
+    /// A HEAD of the same version.
+    async fn head_beside(&mut self) -> Result<ObjectInfo> {
+        let (call, version) = (self.call(), Arc::clone(&self.cursor.version));
+        let pinned = version.source.pinned(&version.identity);
+        self.cursor.idle_while(control::head(&call, &pinned)).await.map_err(get::explain_later_refusal)
+    }
+
+    /// The last step before the last bytes are handed over. `sum` covers all `len` of them.
+    pub(super) async fn conclude(&mut self, len: u64, sum: Option<Checksum>) -> Result<()> {
+        if let Some(expected) = self.expected {
+            expected.verify(sum.unwrap_or_else(|| Checksum::of(expected.algorithm(), [])))?;
+        } else if self.unframed
+            && let Some(size) = Box::pin(self.head_beside()).await?.size.filter(|&size| size != len)
+        {
+            return Err(Error::new(ErrorKind::Disconnected, format!("the connection closed after {len} of {size} bytes")));
+        }
+        self.info.size = self.info.size.or(self.cursor.end.filter(|_| len > 0 || self.cursor.delivered));
+        self.cursor.attempts.call.trace.update(|report| {
+            report.bytes += len;
+            report.verified = self.expected.map(|expected| expected.algorithm());
+        });
+        Ok(())
+    }
+}
+
+fn first_part(range: ByteRange, part_size: u64) -> ByteRange {
+    let (start, end) = match range {
+        ByteRange::Bounded { start, end } => (start, end),
+        ByteRange::From(start) => (start, u64::MAX),
+        ByteRange::Suffix(_) => return range,
+    };
+    ByteRange::Bounded { start, end: end.min(start.saturating_add(part_size)) }
+}
+
+fn starts_at_zero_if_empty(range: ByteRange) -> bool {
+    matches!(range, ByteRange::Bounded { start: 0, .. } | ByteRange::Suffix(_))
+}
+
+/// The offsets to deliver, given what the first reply holds.
+fn wanted_span(wanted: Option<ByteRange>, asked: Option<ByteRange>, extent: &Extent) -> Result<(u64, Option<u64>)> {
+    let Some(wanted) = wanted else { return Ok((0, extent.size)) };
+    // Some servers answer a range with a 200 and only those bytes, so a bare 200 counts only where both readings agree.
+    let unambiguous = match (asked, extent.size) {
+        (None, size) if size != Some(0) => return Err(get::changed()),
+        _ if !extent.range_ignored => true,
+        (Some(ByteRange::Bounded { start: 0, end }), Some(size)) => size != end || asked == Some(wanted),
+        (Some(ByteRange::Suffix(len)), Some(size)) => size < len,
+        _ => false,
+    };
+    match extent.size.filter(|_| unambiguous).map(|size| wanted.within(size)) {
+        Some(span) => Ok((span.start, Some(span.end))),
+        None => Err(Error::protocol("the server ignored the range")),
+    }
+}

@@ -1,0 +1,166 @@
+//! Splits a download into parts, spreads them over the rings, and hands them to a sink in order.
+//!
+//! One half launches parts as the sink and the window allow; the other collects them. The first part, and every
+//! part from a server that ignores ranges, is read by the collector through the download's own cursor.
+
+use super::Sink;
+use super::cursor::{Cursor, Filled, Version};
+use super::open::Download;
+use crate::Result;
+use crate::s3::checksum::{Checksum, ChecksumAlgorithm};
+use crate::transfer::Call;
+use crate::transfer::attempts::Attempts;
+use futures_util::future::try_join;
+use objring_runtime::{Buffer, Task};
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use tokio::sync::mpsc;
+
+/// Parts that are launched and not yet collected. It matters only while an early part lags.
+const UNCOLLECTED_MAX: usize = 4096;
+/// A body of no stated length is most often short, so its buffers start small.
+const FIRST_UNSIZED_BYTES: u64 = 64 << 10;
+
+struct Plan {
+    version: Arc<Version>,
+    algorithm: Option<ChecksumAlgorithm>,
+    /// No more parts are worth a request of their own.
+    serial: AtomicBool,
+}
+
+enum Part {
+    Unread(Buffer),
+    Launched(Task<Result<(Filled, Option<Checksum>)>>),
+}
+
+impl Download {
+    /// Moves all the wanted bytes into `sink`, and returns how many they were.
+    pub(super) async fn run<S: Sink>(&mut self, sink: &S) -> Result<u64> {
+        let part_size = self.cursor.attempts.call.core.tuning.part_size;
+        match self.len() {
+            Some(len) if len <= part_size => {
+                let (buffer, hold) = self.cursor.idle_while(sink.lease(len)).await?;
+                sink.accept(self.run_single(buffer).await?, hold).await.map(|()| len)
+            }
+            Some(len) => Box::pin(self.run_parts(sink, len, part_size)).await.map(|()| len),
+            None => Box::pin(self.run_unsized(sink, part_size)).await,
+        }
+    }
+
+    /// Reads a download of known length into a buffer of that length.
+    pub(super) async fn run_single(&mut self, buffer: Buffer) -> Result<Buffer> {
+        let buffer = self.cursor.fill(buffer).await?;
+        self.conclude(buffer.len() as u64, sum(self.algorithm(), &buffer)).await.map(|()| buffer)
+    }
+
+    async fn run_parts<S: Sink>(&mut self, sink: &S, len: u64, part_size: u64) -> Result<()> {
+        let (call, span) = (self.call(), self.cursor.position..self.cursor.position + len);
+        let serial = AtomicBool::new(self.cursor.unranged || self.cursor.version.identity.etag.is_none());
+        let plan = Arc::new(Plan { version: Arc::clone(&self.cursor.version), algorithm: self.algorithm(), serial });
+        let (launched, mut uncollected) = mpsc::channel(UNCOLLECTED_MAX);
+
+        let launch = async {
+            for start in span.clone().step_by(part_size as usize) {
+                let bytes = start..span.end.min(start.saturating_add(part_size));
+                let (buffer, hold) = sink.lease(bytes.end - start).await?;
+                let part = match start == span.start || plan.serial.load(Relaxed) {
+                    true => Part::Unread(buffer),
+                    false => launch_part(&call, &plan, bytes, buffer).await,
+                };
+                let _ = launched.send((part, hold)).await;
+            }
+            Ok(())
+        };
+        let collect = async {
+            let (mut offset, mut total) = (span.start, None);
+            while offset < span.end {
+                let (part, hold) = self.cursor.idle_while(uncollected.recv()).await.expect("the sender outlives this");
+                let (buffer, checksum) = self.collect_part(part, offset, &plan).await?;
+                offset += buffer.len() as u64;
+                checksum.into_iter().for_each(|checksum| Checksum::append(&mut total, checksum, buffer.len() as u64));
+                if offset == span.end {
+                    self.conclude(len, total).await?;
+                }
+                sink.accept(buffer, hold).await?;
+            }
+            Ok(())
+        };
+        try_join(launch, collect).await.map(drop)
+    }
+
+    async fn collect_part(&mut self, part: Part, offset: u64, plan: &Plan) -> Result<(Buffer, Option<Checksum>)> {
+        let buffer = match part {
+            Part::Unread(buffer) => buffer,
+            Part::Launched(task) => match self.cursor.idle_while(task).await?? {
+                (Filled::Bytes(buffer), checksum) => return Ok((buffer, checksum)),
+                (Filled::RangeIgnored(buffer), _) => {
+                    self.cursor.unranged = true;
+                    buffer
+                }
+            },
+        };
+        // While other parts have requests of their own, a retry here asks only for this one.
+        let (end, parallel) = (self.cursor.end, !plan.serial.load(Relaxed));
+        self.cursor.position = offset;
+        if parallel {
+            self.cursor.end = Some(offset + buffer.len() as u64);
+        }
+        let buffer = self.cursor.fill(buffer).await?;
+        self.cursor.end = end;
+        let checksum = sum(plan.algorithm, &buffer);
+        Ok((buffer, checksum))
+    }
+
+    async fn run_unsized<S: Sink>(&mut self, sink: &S, part_size: u64) -> Result<u64> {
+        let (mut len, mut total) = (0, None);
+        loop {
+            let step = FIRST_UNSIZED_BYTES.max(len).min(part_size);
+            let (buffer, hold) = self.cursor.idle_while(sink.lease(step)).await?;
+            let buffer = self.cursor.fill(buffer).await?;
+            len += buffer.len() as u64;
+            if let Some(checksum) = sum(self.algorithm(), &buffer) {
+                Checksum::append(&mut total, checksum, buffer.len() as u64);
+            }
+            if self.len() == Some(0) {
+                self.conclude(len, total).await?;
+                return sink.accept(buffer, hold).await.map(|()| len);
+            }
+            sink.accept(buffer, hold).await?;
+        }
+    }
+
+    fn algorithm(&self) -> Option<ChecksumAlgorithm> {
+        self.expected.map(|expected| expected.algorithm())
+    }
+}
+
+async fn launch_part(call: &Arc<Call>, plan: &Arc<Plan>, bytes: Range<u64>, buffer: Buffer) -> Part {
+    let (lane, plan) = (call.lane().await, Arc::clone(plan));
+    Part::Launched(call.spawn(move |call| async move {
+        let mut cursor = Cursor {
+            attempts: Attempts::new(&call, Some(lane)),
+            version: Arc::clone(&plan.version),
+            position: bytes.start,
+            end: Some(bytes.end),
+            body: None,
+            unranged: false,
+            delivered: false,
+        };
+        match cursor.try_fill(buffer).await {
+            Ok(Filled::Bytes(buffer)) => {
+                let checksum = sum(plan.algorithm, &buffer);
+                Ok((Filled::Bytes(buffer), checksum))
+            }
+            // After a failure too, since the collector stops when it reaches this part.
+            other => {
+                plan.serial.store(true, Relaxed);
+                other.map(|ignored| (ignored, None))
+            }
+        }
+    }))
+}
+
+fn sum(algorithm: Option<ChecksumAlgorithm>, bytes: &[u8]) -> Option<Checksum> {
+    algorithm.map(|algorithm| Checksum::of(algorithm, [bytes]))
+}

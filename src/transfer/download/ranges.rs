@@ -1,0 +1,89 @@
+//! Many ranges of one object. Near ones are read as one, and all must come from the same version.
+
+use super::open::{Download, Selection};
+use crate::http::ByteRange;
+use crate::s3::get::{self, Identity, Source};
+use crate::s3::object::ObjectInfo;
+use crate::transfer::limits::Reservation;
+use crate::transfer::{Call, control};
+use crate::{Error, ErrorKind, Result};
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use std::ops::Range;
+use std::sync::Arc;
+
+const SPANS_AT_ONCE: usize = 64;
+
+/// The bytes of each of `ranges`, none of which is backwards, in their order.
+pub(crate) async fn to_ranges(
+    call: Arc<Call>,
+    source: Source,
+    ranges: Vec<Range<u64>>,
+    gap: u64,
+) -> Result<(Vec<Bytes>, ObjectInfo, Reservation)> {
+    let spans = merge(&ranges, gap);
+    let total = spans.iter().map(|span| span.end - span.start).sum();
+    let mut reservation = call.reserve(total, None, false).await?;
+    let mut room = reservation.allocate(total)?;
+
+    let read = |span: &Range<u64>| {
+        let (buffer, source) = (room.split_to((span.end - span.start) as usize), source.clone());
+        let (call, selection) = (&call, Selection::Range(ByteRange::Bounded { start: span.start, end: span.end }));
+        async move {
+            let mut download = Download::open(call, source, selection).await?;
+            Ok::<(Bytes, ObjectInfo), Error>((download.fill_new(buffer).await?.into_bytes(), download.info))
+        }
+    };
+    let mut reads = stream::iter(&spans).map(read).buffered(SPANS_AT_ONCE);
+    let (mut bodies, mut first) = (Vec::with_capacity(spans.len()), None);
+    while let Some((bytes, info)) = reads.try_next().await? {
+        bodies.push(bytes);
+        match &first {
+            // They were sent before any ETag was known, so they are compared afterwards.
+            Some(first) => check_same_version(first, &info)?,
+            None => first = Some(info),
+        }
+    }
+    let info = match first {
+        Some(info) => info,
+        None => control::head(&call, &source).await?,
+    };
+    let slices = ranges.iter().map(|range| slice(range, &spans, &bodies)).collect::<Result<_>>()?;
+    reservation.set_parked(true);
+    Ok((slices, info, reservation))
+}
+
+/// Sorted, disjoint spans that cover every range that is not empty.
+fn merge(ranges: &[Range<u64>], gap: u64) -> Vec<Range<u64>> {
+    let mut sorted: Vec<Range<u64>> = ranges.iter().filter(|range| !range.is_empty()).cloned().collect();
+    sorted.sort_by_key(|range| range.start);
+    sorted.dedup_by(|next, span| {
+        let near = next.start <= span.end.saturating_add(gap);
+        if near {
+            span.end = span.end.max(next.end);
+        }
+        near
+    });
+    sorted
+}
+
+fn check_same_version(first: &ObjectInfo, other: &ObjectInfo) -> Result<()> {
+    let (first, other) = (Identity::of(first), Identity::of(other));
+    match first.etag {
+        None => Err(Error::protocol("the object has no ETag, so ranges from several replies cannot be matched")),
+        etag if etag == other.etag && first.size == other.size => Ok(()),
+        _ => Err(get::changed()),
+    }
+}
+
+fn slice(range: &Range<u64>, spans: &[Range<u64>], bodies: &[Bytes]) -> Result<Bytes> {
+    if range.is_empty() {
+        return Ok(Bytes::new());
+    }
+    let index = spans.partition_point(|span| span.end <= range.start);
+    let (start, end) = ((range.start - spans[index].start) as usize, (range.end - spans[index].start) as usize);
+    match &bodies[index] {
+        body if start < body.len() => Ok(body.slice(start..end.min(body.len()))),
+        _ => Err(Error::new(ErrorKind::InvalidRange, format!("the range {range:?} starts past the end of the object"))),
+    }
+}

@@ -1,0 +1,14 @@
+//! One object or many: admission, parts, retries and checksums.
+
+mod attempts;
+mod call;
+pub(crate) mod control;
+pub(crate) mod download;
+mod engine;
+pub(crate) mod limits;
+mod snapshot;
+pub(crate) mod upload;
+
+pub(crate) use call::{Call, CallSpec, Core, Running, Tuning};
+pub(crate) use engine::{Engine, EngineSettings};
+pub use snapshot::{Histogram, Snapshot};

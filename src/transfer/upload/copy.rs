@@ -1,0 +1,81 @@
+//! Copies within the server: one call up to its limit, and parts above that, all pinned to one version.
+
+use super::OpenUpload;
+use crate::http::ByteRange;
+use crate::s3::copy::{self, SINGLE_COPY_MAX_BYTES};
+use crate::s3::get::{self, Identity, Source};
+use crate::s3::headers::Headers;
+use crate::s3::multipart::{UploadedPart, part_size};
+use crate::s3::put::{Integrity, Stored};
+use crate::transfer::attempts::Attempts;
+use crate::transfer::{Call, control};
+use crate::{Error, ErrorKind, Result};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use std::sync::Arc;
+
+/// No bytes pass through here, so large parts cost nothing.
+const COPY_PART_BYTES: u64 = 512 << 20;
+const COPY_PARTS_AT_ONCE: usize = 16;
+
+/// Copies `source` to the call's location. With `split_above`, anything larger goes in parts of that size.
+pub(crate) async fn copy(call: Arc<Call>, source: Source, mut headers: Headers, split_above: Option<u64>) -> Result<Stored> {
+    let info = control::head(&call, &source).await.map_err(|error| error.during("COPY from", &source.location))?;
+    let identity = Identity::of(&info);
+    let size = info.size().ok_or_else(|| Error::protocol("the server did not give the source's size"))?;
+    let part_size = part_size(split_above.unwrap_or(COPY_PART_BYTES), Some(size))?;
+    let single = size <= split_above.map_or(u64::MAX, |_| part_size).min(SINGLE_COPY_MAX_BYTES);
+
+    // S3 takes all of the metadata from one side, so to change some of it we send all of it.
+    let replace = !single || headers.iter().any(|(name, _)| copy::is_inherited(name));
+    if replace && headers.get("x-amz-metadata-directive") != Some("REPLACE") {
+        copy::inherit(&mut headers, &info)?;
+        headers.set("x-amz-metadata-directive", "REPLACE");
+    }
+    let stored = if single {
+        copy_whole(&call, &source, &identity, headers).await?
+    } else {
+        headers.remove("x-amz-metadata-directive");
+        Box::pin(copy_in_parts(&call, &source, &identity, headers, size, part_size)).await?
+    };
+    call.trace.update(|report| report.bytes = size);
+    Ok(stored)
+}
+
+async fn copy_whole(call: &Arc<Call>, source: &Source, identity: &Identity, headers: Headers) -> Result<Stored> {
+    let request = copy::whole(source, identity, &call.location, headers);
+    let mut attempts = Attempts::new(call, None);
+    let copied = attempts.commit(&request, |head, body| {
+        Ok(Stored { etag: Some(copy::parse_etag("CopyObjectResult", body)?), ..Stored::from_fields(&head.fields, None)? })
+    });
+    copied.await.map_err(|error| match error.kind() {
+        ErrorKind::PreconditionFailed if !request.headers.has_write_condition() => get::explain_later_refusal(error),
+        _ => error,
+    })
+}
+
+async fn copy_in_parts(
+    call: &Arc<Call>,
+    source: &Source,
+    identity: &Identity,
+    headers: Headers,
+    size: u64,
+    part_size: u64,
+) -> Result<Stored> {
+    if identity.etag.is_none() {
+        return Err(Error::protocol("the source has no ETag, so its parts cannot be pinned to one version"));
+    }
+    // We never see the bytes, so we have no checksum to name.
+    let open = OpenUpload::create(call, headers, Integrity { checksum: false, signed_payload: false }).await?;
+    let copy_part = async |(start, number): (u64, u32)| {
+        let end = size.min(start + part_size);
+        let request = copy::part(source, identity, open.upload(), number, ByteRange::Bounded { start, end });
+        match Attempts::new(call, None).exchange(&request, |_, body| copy::parse_etag("CopyPartResult", body)).await {
+            Ok(etag) => Ok(UploadedPart { number, etag, len: end - start, checksum: None }),
+            Err(error) if error.code() == Some("NoSuchUpload") => Err(error),
+            Err(error) => Err(get::explain_later_refusal(error)),
+        }
+    };
+    let starts = stream::iter((0..size).step_by(part_size as usize).zip(1..));
+    let parts = starts.map(copy_part).buffer_unordered(COPY_PARTS_AT_ONCE).try_collect().await;
+    open.conclude(call, parts).await
+}

@@ -1,0 +1,70 @@
+//! Uploads: one PUT for what fits a part, and parallel parts for the rest.
+
+mod copy;
+mod multipart;
+mod source;
+
+pub(crate) use copy::copy;
+pub(crate) use multipart::{OpenUpload, put_part};
+pub(crate) use source::{Piece, from_file, from_memory, from_stream};
+
+use super::Call;
+use super::attempts::Attempts;
+use crate::s3::headers::Headers;
+use crate::s3::multipart::PARTS_MAX;
+use crate::s3::put::{self, Stored};
+use crate::{Error, Result};
+use futures_util::{TryStreamExt, stream};
+use source::Pieces;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+async fn upload(call: &Arc<Call>, headers: Headers, mut pieces: impl Pieces) -> Result<Stored> {
+    let first = pieces.next(call).await?;
+    match first.last {
+        true => put_whole(call, headers, first).await,
+        false => Box::pin(put_in_parts(call, headers, first, pieces)).await,
+    }
+}
+
+async fn put_whole(call: &Arc<Call>, headers: Headers, piece: Piece) -> Result<Stored> {
+    // The lane comes first, so that the bytes are still in the cache from their checksum when they are sent.
+    let mut attempts = Attempts::new(call, Some(call.lane().await));
+    let (request, sent) = put::request(&call.location, headers, piece.payload, call.core.tuning.integrity);
+    let stored = attempts.commit(&request, |head, _| Stored::from_fields(&head.fields, sent)).await?;
+    count_sent(call, request.body.len());
+    note_verified(call, &stored);
+    Ok(stored)
+}
+
+async fn put_in_parts(call: &Arc<Call>, headers: Headers, first: Piece, pieces: impl Pieces) -> Result<Stored> {
+    let open = OpenUpload::create(call, headers, call.core.tuning.integrity).await?;
+    let upload = &Arc::clone(open.upload());
+    let launches = stream::try_unfold((Some(first), Some(pieces), 1), async move |(first, pieces, number)| {
+        let Some(mut pieces) = pieces else { return Ok(None) };
+        let piece: Piece = match first {
+            Some(first) => first,
+            None => pieces.next(call).await?,
+        };
+        if number > PARTS_MAX {
+            return Err(Error::limit("the upload is over the limit of 10,000 parts: give its expected size, or larger parts"));
+        }
+        let (lane, upload, rest) = (call.lane().await, Arc::clone(upload), (!piece.last).then_some(pieces));
+        let task = call.spawn(move |call| async move {
+            let Piece { payload, room: _room, .. } = piece;
+            put_part(&call, &upload, number, payload, Some(lane)).await
+        });
+        Ok(Some((async { task.await? }, (None, rest, number + 1))))
+    });
+    let parts = launches.try_buffer_unordered(call.engine().window.full_size() + 1).try_collect().await;
+    open.conclude(call, parts).await
+}
+
+fn count_sent(call: &Call, len: u64) {
+    call.trace.update(|report| report.bytes += len);
+    call.engine().counters.bytes_sent.fetch_add(len, Relaxed);
+}
+
+fn note_verified(call: &Call, stored: &Stored) {
+    call.trace.update(|report| report.verified = stored.confirmed.map(|checksum| checksum.algorithm()));
+}

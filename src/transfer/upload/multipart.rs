@@ -1,0 +1,150 @@
+//! The steps of a multipart upload, and the guard that aborts one which is neither completed nor aborted.
+
+use super::{count_sent, note_verified};
+use crate::s3::get::Source;
+use crate::s3::headers::Headers;
+use crate::s3::multipart::{self, Upload, UploadedPart};
+use crate::s3::payload::Payload;
+use crate::s3::put::{Integrity, Stored};
+use crate::transfer::attempts::Attempts;
+use crate::transfer::limits::Lane;
+use crate::transfer::{Call, CallSpec, Core, control};
+use crate::{Error, ErrorKind, Result};
+use futures_util::future::{Either, select};
+use objring_runtime::{TaskError, timeout};
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+use tokio::sync::oneshot;
+
+/// How long cleaning up may hold back an error, or the end of a process.
+const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// An upload that is open on the server, where its parts cost money until it is completed or aborted.
+pub(crate) struct OpenUpload {
+    core: Arc<Core>,
+    upload: Arc<Upload>,
+    settled: bool,
+}
+
+impl OpenUpload {
+    pub(crate) async fn create(call: &Arc<Call>, headers: Headers, integrity: Integrity) -> Result<OpenUpload> {
+        let (mut deliver, delivered) = oneshot::channel();
+        let lane = call.lane().await;
+        // This outlives a caller that gives up, since only the reply tells which upload to abort.
+        let creating = call.spawn(move |call| async move {
+            let request = multipart::create(&call.location, &headers, integrity);
+            let mut attempts = Attempts::new(&call, Some(lane));
+            let mut exchange = pin!(attempts.exchange(&request, |_, body| multipart::parse_created(body)));
+            let id = match select(exchange.as_mut(), pin!(deliver.closed())).await {
+                Either::Left((id, _)) => id,
+                Either::Right(_) => match timeout(CLEAN_UP_TIMEOUT, exchange).await {
+                    Ok(id) => id,
+                    Err(_) => return,
+                },
+            };
+            let open = id.map(|id| {
+                let upload = Arc::new(Upload { location: call.location.clone(), id, headers, integrity });
+                OpenUpload { core: Arc::clone(&call.core), upload, settled: false }
+            });
+            let _ = deliver.send(open);
+        });
+        creating.detach();
+        delivered.await.unwrap_or_else(|_| Err(TaskError::Stopped.into()))
+    }
+
+    pub(crate) fn upload(&self) -> &Arc<Upload> {
+        &self.upload
+    }
+
+    /// Completes the upload if all of its parts arrived. On any failure it is aborted before the error is returned.
+    pub(crate) async fn conclude(mut self, call: &Arc<Call>, parts: Result<Vec<UploadedPart>>) -> Result<Stored> {
+        let outcome = match parts {
+            Ok(parts) => complete(call, &self.upload, parts).await,
+            Err(error) => Err(error),
+        };
+        match outcome {
+            Ok(ref stored) => {
+                self.settled = true;
+                note_verified(call, stored);
+            }
+            Err(_) => drop(self.abort().await),
+        }
+        outcome
+    }
+
+    /// Starts the abort as a call of its own, which goes on even if the returned future is dropped.
+    pub(crate) fn abort(&mut self) -> impl Future<Output = Result<()>> + use<> {
+        self.settled = true;
+        let (upload, (report, reported)) = (Arc::clone(&self.upload), oneshot::channel());
+        let spec = CallSpec {
+            core: Arc::clone(&self.core),
+            operation: "ABORT",
+            location: upload.location.clone(),
+            timeout: Some(CLEAN_UP_TIMEOUT),
+        };
+        let started = spec.start(move |call| async move {
+            let outcome = match control::perform(&call, &upload.abort()).await {
+                Err(error) if error.kind() != ErrorKind::NotFound => {
+                    tracing::warn!(object = ?upload.location, upload_id = upload.id, %error, "an upload was left open");
+                    Err(call.explain(error))
+                }
+                _ => Ok(()),
+            };
+            let _ = report.send(outcome);
+            Ok(())
+        });
+        let started = started.map(|running| running.detach());
+        async move {
+            started?;
+            reported.await.unwrap_or_else(|_| Err(Error::new(ErrorKind::TimedOut, "the abort got no answer")))
+        }
+    }
+}
+
+impl Drop for OpenUpload {
+    fn drop(&mut self) {
+        if !self.settled {
+            drop(self.abort());
+        }
+    }
+}
+
+pub(crate) async fn put_part(
+    call: &Arc<Call>,
+    upload: &Upload,
+    number: u32,
+    payload: Payload,
+    lane: Option<Lane>,
+) -> Result<UploadedPart> {
+    let len = payload.len();
+    let (request, checksum) = upload.part(number, payload);
+    let mut attempts = Attempts::new(call, lane);
+    let part = attempts.exchange(&request, |head, _| multipart::parse_part(&head.fields, number, len, checksum)).await?;
+    count_sent(call, len);
+    Ok(part)
+}
+
+async fn complete(call: &Arc<Call>, upload: &Upload, mut parts: Vec<UploadedPart>) -> Result<Stored> {
+    parts.sort_by_key(UploadedPart::number);
+    let (request, sent) = upload.complete(&parts);
+    let mut attempts = Attempts::new(call, None);
+    let outcome = attempts.commit(&request, |head, body| multipart::parse_completed(&head.fields, body, sent)).await;
+    let vanished = outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound);
+    if !vanished || !attempts.maybe_applied || request.headers.has_write_condition() {
+        return outcome;
+    }
+    // An earlier attempt may have completed it. If the object now has our checksum, our bytes are what it holds.
+    call.in_doubt.store(true, Relaxed);
+    let mut source = Source { location: upload.location.clone(), version: None, headers: upload.common_headers() };
+    source.headers.set("x-amz-checksum-mode", "ENABLED");
+    let len: u64 = parts.iter().map(|part| part.len).sum();
+    match control::head(call, &source).await {
+        Ok(info) if sent.is_some() && info.checksum() == sent && info.size() == Some(len) => {
+            call.in_doubt.store(false, Relaxed);
+            Stored::from_fields(&info.fields, sent)
+        }
+        _ => outcome,
+    }
+}

@@ -1,0 +1,58 @@
+//! What is known of each bucket: its region, and from that its address and route.
+
+use super::route::{Network, Route};
+use super::signing::KeyCache;
+use crate::Result;
+use crate::s3::address::{Address, Addressing, Endpoint};
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, PoisonError, RwLock};
+
+const BUCKETS_MAX: usize = 1024;
+
+pub(super) struct Buckets {
+    endpoint: Endpoint,
+    addressing: Addressing,
+    pub(super) default_region: String,
+    known: RwLock<BTreeMap<String, Arc<Target>>>,
+}
+
+pub(super) struct Target {
+    pub(super) region: String,
+    pub(super) address: Address,
+    pub(super) route: Arc<Route>,
+    pub(super) key: KeyCache,
+    /// Whether the server was asked for the region, and named no other.
+    pub(super) confirmed: AtomicBool,
+}
+
+impl Buckets {
+    pub(super) fn new(endpoint: Endpoint, addressing: Addressing, default_region: String) -> Buckets {
+        Buckets { endpoint, addressing, default_region, known: RwLock::default() }
+    }
+
+    pub(super) fn target(&self, bucket: &str, network: &Network) -> Result<Arc<Target>> {
+        let known = self.known.read().unwrap_or_else(PoisonError::into_inner).get(bucket).cloned();
+        known.map_or_else(|| self.place(bucket, &self.default_region, network), Ok)
+    }
+
+    /// Records that `bucket` is in `region`.
+    pub(super) fn place(&self, bucket: &str, region: &str, network: &Network) -> Result<Arc<Target>> {
+        let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
+        if let Some(target) = known.get(bucket).filter(|target| target.region == region) {
+            return Ok(Arc::clone(target));
+        }
+        let address = self.endpoint.address(bucket, region, self.addressing);
+        let route = match known.values().find(|other| other.address.origin == address.origin) {
+            Some(neighbour) => Arc::clone(&neighbour.route),
+            None => Arc::new(Route::new(address.origin.clone(), network)?),
+        };
+        if known.len() == BUCKETS_MAX {
+            known.pop_first();
+        }
+        let (region, key, confirmed) = (region.to_owned(), KeyCache::default(), AtomicBool::new(false));
+        let target = Arc::new(Target { region, address, route, key, confirmed });
+        known.insert(bucket.to_owned(), Arc::clone(&target));
+        Ok(target)
+    }
+}

@@ -1,0 +1,24 @@
+//! One signed request over one connection: the pool, TLS, proxies, name lookup and the credential cache.
+
+mod buckets;
+mod connection;
+mod pool;
+mod proxy;
+mod refreshed;
+mod reply;
+mod report;
+mod route;
+mod send;
+mod signing;
+mod stream;
+mod tls;
+
+pub(crate) use pool::Pool;
+pub(crate) use proxy::Proxies;
+pub(crate) use reply::Reply;
+pub(crate) use report::Trace;
+pub use report::{Report, Timings, Transport};
+pub(crate) use route::{Network, Resolver};
+pub(crate) use send::{Failure, Remedy, Sender, SenderSettings};
+pub(crate) use signing::{CredentialSource, Provider};
+pub(crate) use tls::{Roots, tls_config};

@@ -1,0 +1,185 @@
+//! What happened during a call, and where its time went.
+
+use crate::s3::checksum::ChecksumAlgorithm;
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+const RETRY_REASONS_MAX: usize = 16;
+
+/// How a call went. Every result has one.
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    pub(crate) bytes: u64,
+    pub(crate) copied_bytes: u64,
+    pub(crate) transport: Transport,
+    pub(crate) attempts: u32,
+    pub(crate) retries: u32,
+    pub(crate) retry_reasons: Vec<String>,
+    pub(crate) verified: Option<ChecksumAlgorithm>,
+    pub(crate) peer: Option<SocketAddr>,
+    pub(crate) request_id: Option<String>,
+    pub(crate) timings: Timings,
+}
+
+/// How the bytes travelled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Transport {
+    /// Plain HTTP.
+    #[default]
+    Tcp,
+    /// HTTPS.
+    Tls,
+}
+
+/// Where a call's time went. Phases are summed over its requests, so with parallel parts they can pass `total`.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Timings {
+    /// From the first poll to the result.
+    pub total: Duration,
+    /// Waiting for a turn under the limits on concurrency, connections and open files.
+    pub admission: Duration,
+    /// Waiting for room under the memory limit.
+    pub memory: Duration,
+    /// Waiting for the credential provider.
+    pub credentials: Duration,
+    /// Looking up names.
+    pub dns: Duration,
+    /// Connecting, through a proxy if there is one.
+    pub connect: Duration,
+    /// TLS handshakes.
+    pub tls: Duration,
+    /// From starting to send a request, its body included, to the head of its reply.
+    pub first_byte: Duration,
+    /// Receiving bodies.
+    pub body: Duration,
+    /// Sleeping between attempts.
+    pub backoff: Duration,
+    /// Reading or writing a local file.
+    pub disk: Duration,
+    /// Waiting for the caller to take a reader's bytes, or to give a writer more.
+    pub caller: Duration,
+}
+
+impl Report {
+    /// The object bytes that the call moved.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// The received body bytes that were copied in user space on their way to the destination.
+    ///
+    /// Over plain HTTP these are only the bytes that arrived with a head or with chunk framing. Under TLS it is
+    /// all of them.
+    pub fn copied_bytes(&self) -> u64 {
+        self.copied_bytes
+    }
+
+    /// How the bytes travelled.
+    pub fn transport(&self) -> Transport {
+        self.transport
+    }
+
+    /// The requests that were tried, over all parts and retries.
+    pub fn attempts(&self) -> u32 {
+        self.attempts
+    }
+
+    /// How many of the attempts were retries.
+    pub fn retries(&self) -> u32 {
+        self.retries
+    }
+
+    /// Why each of the first 16 retries was needed.
+    pub fn retry_reasons(&self) -> &[String] {
+        &self.retry_reasons
+    }
+
+    /// The checksum on which the bytes here and the server's object agree. `None` means that none was compared.
+    pub fn verified(&self) -> Option<ChecksumAlgorithm> {
+        self.verified
+    }
+
+    /// The address that the last reply came from.
+    pub fn peer(&self) -> Option<SocketAddr> {
+        self.peer
+    }
+
+    /// The server's id for the last request.
+    pub fn request_id(&self) -> Option<&str> {
+        self.request_id.as_deref()
+    }
+
+    /// Where the time went.
+    pub fn timings(&self) -> &Timings {
+        &self.timings
+    }
+}
+
+impl Timings {
+    /// Who kept the call waiting, in a word. A wait on our side explains more than the server's share does.
+    pub(crate) fn limited_by(&self) -> &'static str {
+        let suspects = [
+            ("caller", self.caller),
+            ("pool", self.admission),
+            ("memory", self.memory),
+            ("credentials", self.credentials),
+            ("retries", self.backoff),
+            ("disk", self.disk),
+        ];
+        match suspects.into_iter().max_by_key(|(_, time)| *time) {
+            Some((name, time)) if time > self.total / 3 => name,
+            _ if self.dns + self.connect + self.tls > self.first_byte + self.body => "connecting",
+            _ => "server",
+        }
+    }
+}
+
+impl fmt::Display for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Transport::Tcp => "tcp",
+            Transport::Tls => "tls",
+        })
+    }
+}
+
+/// A report that the parts of a call, on any thread, are still adding to.
+#[derive(Default)]
+pub(crate) struct Trace(Mutex<Report>);
+
+impl Trace {
+    pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Report) -> T) -> T {
+        change(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Adds the time since `start` to a phase.
+    pub(crate) fn spent(&self, phase: fn(&mut Timings) -> &mut Duration, start: Instant) {
+        let elapsed = start.elapsed();
+        self.update(|report| *phase(&mut report.timings) += elapsed);
+    }
+
+    /// Runs `work`, and adds its time to a phase even if it is cut short.
+    pub(crate) async fn timed<T>(&self, phase: fn(&mut Timings) -> &mut Duration, work: impl Future<Output = T>) -> T {
+        struct Stopwatch<'a>(&'a Trace, fn(&mut Timings) -> &mut Duration, Instant);
+        impl Drop for Stopwatch<'_> {
+            fn drop(&mut self) {
+                self.0.spent(self.1, self.2);
+            }
+        }
+        let _stopwatch = Stopwatch(self, phase, Instant::now());
+        work.await
+    }
+
+    pub(crate) fn retried(&self, reason: &impl fmt::Display) {
+        self.update(|report| {
+            report.retries += 1;
+            if report.retry_reasons.len() < RETRY_REASONS_MAX {
+                report.retry_reasons.push(reason.to_string());
+            }
+        });
+    }
+}

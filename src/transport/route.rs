@@ -1,0 +1,136 @@
+//! The way to one origin: its addresses, its proxy and its TLS, and the making of a connection along it.
+
+use super::connection::{Connection, Input};
+use super::pool::Slot;
+use super::proxy::{Proxies, Proxy};
+use super::refreshed::{Loaded, Refreshed};
+use super::stream::Stream;
+use super::tls::{Session, TlsConfig};
+use super::Trace;
+use crate::s3::address::Origin;
+use crate::s3::wire::Recipient;
+use crate::{Error, ErrorKind, Result};
+use objring_runtime::{TcpStream, timeout};
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+const ADDRESSES_MAX: usize = 64;
+const ADDRESSES_PER_ATTEMPT: usize = 4;
+
+pub(crate) type Resolver = Arc<dyn Fn(&str, u16) -> io::Result<Vec<SocketAddr>> + Send + Sync>;
+
+/// The settings that all routes of a client share.
+pub(crate) struct Network {
+    pub(crate) proxies: Proxies,
+    pub(crate) resolver: Resolver,
+    /// Present if the endpoint uses TLS.
+    pub(crate) tls: Option<TlsConfig>,
+    pub(crate) connect_timeout: Duration,
+    pub(crate) dns_refresh: Duration,
+    pub(crate) connection_max_age: Duration,
+}
+
+pub(super) struct Route {
+    /// Unique in the process, so that clients which share a pool never share a connection.
+    pub(super) id: u64,
+    origin: Origin,
+    proxy: Option<Proxy>,
+    addresses: Refreshed<Vec<Candidate>>,
+    turn: AtomicUsize,
+}
+
+struct Candidate {
+    address: SocketAddr,
+    failed: AtomicBool,
+}
+
+impl Route {
+    pub(super) fn new(origin: Origin, network: &Network) -> Result<Route> {
+        static ROUTES: AtomicU64 = AtomicU64::new(0);
+        let proxy = network.proxies.choose(&origin)?;
+        let first_hop = proxy.as_ref().map_or(&origin, |proxy| &proxy.origin).clone();
+        let (resolver, refresh) = (Arc::clone(&network.resolver), network.dns_refresh);
+        let addresses = Refreshed::new(ErrorKind::Connect, move || resolve(&first_hop, &resolver, refresh));
+        let turn = AtomicUsize::new(0);
+        Ok(Route { id: ROUTES.fetch_add(1, Ordering::Relaxed), origin, proxy, addresses, turn })
+    }
+
+    pub(super) fn recipient(&self) -> Recipient<'_> {
+        match &self.proxy {
+            Some(proxy) if !self.origin.tls => Recipient::Proxy { authorization: proxy.authorization.as_deref() },
+            _ => Recipient::Origin,
+        }
+    }
+
+    pub(super) async fn connect(&self, slot: Slot, network: &Network, trace: &Trace) -> Result<Box<Connection>> {
+        let limit = network.connect_timeout;
+        let late = |step: &str| {
+            Error::new(ErrorKind::TimedOut, format!("{step} {} took over {limit:?}", self.origin)).transient()
+        };
+        let candidates = trace.timed(|time| &mut time.dns, timeout(limit, self.addresses.get())).await;
+        let candidates = candidates.map_err(|_| late("looking up"))??;
+        let (socket, peer) = trace.timed(|time| &mut time.connect, self.reach(&candidates, limit)).await?;
+
+        // Spread out, so that connections made together are not all replaced together.
+        let retire_at = Instant::now() + network.connection_max_age.mul_f64(0.75 + fastrand::f64() / 4.0);
+        let (stream, input) = (Stream::plain(socket), Input::default());
+        let mut connection = Box::new(Connection { stream, input, peer, route: self.id, retire_at, _slot: slot });
+        let Some(config) = &network.tls else { return Ok(connection) };
+        if let Some(proxy) = &self.proxy {
+            trace.timed(|time| &mut time.connect, proxy.open_tunnel(&mut connection, &self.origin, limit)).await?;
+        }
+        let handshake = connection.stream.handshake(Session::new(config, &self.origin.host)?);
+        let shaken = trace.timed(|time| &mut time.tls, timeout(limit, handshake)).await;
+        shaken.map_err(|_| late("the TLS handshake with"))?.map_err(|cause| {
+            // A bad certificate stays bad, unlike a connection that was cut.
+            let lasting = cause.kind() == io::ErrorKind::InvalidData;
+            let error = Error::caused(ErrorKind::Tls, format!("the TLS handshake with {} failed", self.origin), cause);
+            if lasting { error } else { error.transient() }
+        })?;
+        Ok(connection)
+    }
+
+    /// Takes the addresses in turn, and those that failed last time only after the others.
+    async fn reach(&self, candidates: &[Candidate], limit: Duration) -> Result<(TcpStream, SocketAddr)> {
+        let (mut order, failed): (Vec<&Candidate>, Vec<&Candidate>) =
+            candidates.iter().partition(|candidate| !candidate.failed.load(Ordering::Relaxed));
+        let turn = self.turn.fetch_add(1, Ordering::Relaxed);
+        let sound = order.len();
+        order.extend(failed);
+        let preferred = if sound == 0 { order.len() } else { sound };
+        order[..preferred].rotate_left(turn % preferred);
+
+        let mut failure = None;
+        for candidate in order.into_iter().take(ADDRESSES_PER_ATTEMPT) {
+            let result = timeout(limit, TcpStream::connect(candidate.address)).await;
+            candidate.failed.store(!matches!(result, Ok(Ok(_))), Ordering::Relaxed);
+            let whom = match &self.proxy {
+                Some(proxy) => format!("the proxy {}", proxy.origin),
+                None => self.origin.to_string(),
+            };
+            failure = Some(match result {
+                Ok(Ok(socket)) => return Ok((socket, candidate.address)),
+                Ok(Err(cause)) => Error::caused(ErrorKind::Connect, format!("cannot connect to {whom}"), cause),
+                Err(_) => Error::new(ErrorKind::TimedOut, format!("connecting to {whom} took over {limit:?}")),
+            });
+        }
+        Err(failure.expect("a lookup gives at least one address").transient())
+    }
+}
+
+fn resolve(origin: &Origin, resolver: &Resolver, refresh: Duration) -> Result<Loaded<Vec<Candidate>>> {
+    let candidate = |address: SocketAddr| Candidate { address, failed: AtomicBool::new(false) };
+    if let Ok(literal) = origin.host.parse() {
+        let value = vec![candidate(SocketAddr::new(literal, origin.port))];
+        return Ok(Loaded { value, refresh_at: None, expires_at: None });
+    }
+    let found = resolver(&origin.host, origin.port)
+        .and_then(|found| if found.is_empty() { Err(io::Error::other("it has no address")) } else { Ok(found) })
+        .map_err(|cause| Error::caused(ErrorKind::Connect, format!("cannot look up {}", origin.host), cause).transient())?;
+    let (value, now) = (found.into_iter().take(ADDRESSES_MAX).map(candidate).collect(), Instant::now());
+    // Old addresses outlive a short failure of the name service, but not a long idle spell.
+    Ok(Loaded { value, refresh_at: Some(now + refresh), expires_at: Some(now + refresh * 10) })
+}

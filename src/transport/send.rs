@@ -1,0 +1,218 @@
+//! One attempt: get a connection, sign, send, and learn what a refusal has to teach.
+
+use super::buckets::{Buckets, Target};
+use super::signing::{Clock, CredentialCache, CredentialSource};
+use super::{Network, Pool, Reply, Trace, Transport};
+use crate::http::{Head, Method, decimal};
+use crate::s3::address::{self, Addressing, Endpoint};
+use crate::s3::credentials::Credentials;
+use crate::s3::headers::Headers;
+use crate::s3::refusal::{ERROR_BODY_MAX_BYTES, Refusal};
+use crate::s3::{Request, wire};
+use crate::{Error, ErrorKind, Result};
+use jiff::Timestamp;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+/// The silence allowed to a copy or to the completion of an upload.
+const SLOW_CALL_SILENCE: Duration = Duration::from_secs(15 * 60);
+/// Such a call would take that long to notice a dead connection, so it uses only one that was just heard from.
+const SLOW_CALL_IDLE_MAX: Duration = Duration::from_secs(1);
+/// Servers refuse from 5 minutes on. Below this, a bare refusal has some other cause.
+const SKEW_SUSPECT_SECONDS: u64 = 4 * 60;
+
+pub(crate) struct SenderSettings {
+    pub(crate) endpoint: Endpoint,
+    pub(crate) addressing: Addressing,
+    pub(crate) region: String,
+    pub(crate) credentials: CredentialSource,
+    pub(crate) network: Network,
+    pub(crate) stall_timeout: Duration,
+}
+
+/// Sends requests to one endpoint with one identity.
+pub(crate) struct Sender {
+    buckets: Buckets,
+    credentials: CredentialCache,
+    clock: Clock,
+    network: Network,
+    stall_timeout: Duration,
+    pool: Arc<Pool>,
+}
+
+pub(crate) struct Failure {
+    pub(crate) error: Error,
+    pub(crate) remedy: Remedy,
+    /// The server may have carried the request out.
+    pub(crate) maybe_applied: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Remedy {
+    /// Whatever the error itself allows, no sooner than the server asked.
+    Wait(Duration),
+    /// A pooled connection had died: resend at once on a new one.
+    Reconnect,
+    /// The region, clock or credentials were corrected: resend at once.
+    Resend,
+}
+
+/// What came back from an attempt, and what it was signed with.
+struct Answer {
+    head: Head,
+    reply: Reply,
+    credentials: Option<Arc<Credentials>>,
+}
+
+impl Sender {
+    pub(crate) fn new(settings: SenderSettings, pool: Arc<Pool>) -> Result<Sender> {
+        let SenderSettings { endpoint, addressing, region, credentials, network, stall_timeout } = settings;
+        let (buckets, credentials) = (Buckets::new(endpoint, addressing, region), CredentialCache::new(credentials)?);
+        Ok(Sender { buckets, credentials, clock: Clock::default(), network, stall_timeout, pool })
+    }
+
+    pub(crate) fn default_region(&self) -> &str {
+        &self.buckets.default_region
+    }
+
+    /// Makes one attempt, on a new connection if `fresh`. Only a 2xx reply is returned.
+    pub(crate) async fn send(&self, request: &Request, fresh: bool, trace: &Trace) -> Result<(Head, Reply), Failure> {
+        let target = self.buckets.target(request.location.bucket(), &self.network).map_err(Failure::unsent)?;
+        let signed_at = self.clock.now();
+        match self.exchange(request, &target, fresh, trace).await? {
+            Answer { head, reply, .. } if head.status < 300 => Ok((head, reply)),
+            refused => Err(Box::pin(self.diagnose(request, &target, refused, signed_at, trace)).await),
+        }
+    }
+
+    pub(crate) async fn presign(&self, request: &Request, seconds: u64, trace: &Trace) -> Result<String> {
+        let target = self.buckets.target(request.location.bucket(), &self.network)?;
+        let credentials = self.credentials.get(trace).await?;
+        Ok(target.key.sign(credentials.as_ref(), &target.region, self.clock.now(), |signer| {
+            wire::presigned_url(request, &target.address, signer, seconds)
+        }))
+    }
+
+    async fn exchange(&self, request: &Request, target: &Target, fresh: bool, trace: &Trace) -> Result<Answer, Failure> {
+        let mut credentials = self.credentials.get(trace).await.map_err(Failure::unsent)?;
+        let (route, idle_max) = (&target.route, if request.slow { SLOW_CALL_IDLE_MAX } else { Duration::MAX });
+        let pooled = if fresh { None } else { self.pool.take(route.id, idle_max) };
+        let reused = pooled.is_some();
+        trace.update(|report| report.attempts += 1);
+        let mut connection = match pooled {
+            Some(connection) => connection,
+            None => {
+                let slot = self.pool.slot().await;
+                let connection = Box::pin(route.connect(slot, &self.network, trace)).await.map_err(Failure::unsent)?;
+                credentials = self.credentials.get(trace).await.map_err(Failure::unsent)?;
+                connection
+            }
+        };
+
+        let head = target.key.sign(credentials.as_ref(), &target.region, self.clock.now(), |signer| {
+            wire::head(request, &target.address, signer, route.recipient())
+        });
+        let silence = if request.slow { self.stall_timeout.max(SLOW_CALL_SILENCE) } else { self.stall_timeout };
+        let sent_at = Instant::now();
+        let chunks = std::iter::once(head).chain(request.body.chunks().cloned()).collect();
+        let outcome = connection.exchange(request.method, chunks, silence).await;
+
+        let (first_byte, peer) = (sent_at.elapsed(), connection.peer);
+        let request_id = outcome.as_ref().ok().and_then(|head| head.fields.get("x-amz-request-id"));
+        let (method, status) = (request.method.as_str(), outcome.as_ref().ok().map(|head| head.status));
+        let range = request.headers.get("range");
+        tracing::debug!(method, range, status, %peer, reused, request_id, ?first_byte, "request");
+        trace.update(|report| {
+            report.timings.first_byte += first_byte;
+            report.transport = if connection.stream.is_tls() { Transport::Tls } else { Transport::Tcp };
+            (report.peer, report.request_id) = (Some(peer), request_id.map(str::to_owned));
+        });
+        match outcome {
+            Ok(head) => Ok(Answer { reply: Reply::new(connection, &head, silence), head, credentials }),
+            Err(error) if reused && error.is_transient() && connection.input.unread().is_empty() => {
+                if error.kind() == ErrorKind::TimedOut {
+                    self.pool.close_route(route.id, sent_at);
+                }
+                Err(Failure { error, remedy: Remedy::Reconnect, maybe_applied: true })
+            }
+            Err(error) => Err(Failure::unanswered(error)),
+        }
+    }
+
+    async fn diagnose(&self, request: &Request, target: &Target, answer: Answer, signed_at: Timestamp, trace: &Trace) -> Failure {
+        let Answer { head, reply, credentials } = answer;
+        let refusal = self.read_refusal(&head, reply, trace).await;
+        // A reply to HEAD has no body to say which of the three is wrong.
+        let bare = request.method == Method::Head && refusal.code.is_none();
+        let expired = refusal.is_expired_token();
+        let corrected = (refusal.may_be_wrong_region() && self.correct_region(request, target, &refusal, trace).await)
+            || (credentials.is_some() && self.correct_clock(&head, &refusal, signed_at))
+            || credentials.is_some_and(|used| {
+                let suspect = bare && head.status == 400 && used.session_token.is_some();
+                (expired || suspect) && self.credentials.reject(&used)
+            });
+        let maybe_applied = head.status >= 500 && !matches!(head.status, 501 | 503);
+        let remedy = if corrected { Remedy::Resend } else { Remedy::Wait(requested_delay(&head)) };
+        Failure { error: refusal.into_error(), remedy, maybe_applied }
+    }
+
+    /// The status stands even if the body that explains it is cut, malformed or too long.
+    async fn read_refusal(&self, head: &Head, reply: Reply, trace: &Trace) -> Refusal {
+        Refusal::from_reply(head, &reply.collect(ERROR_BODY_MAX_BYTES, &self.pool, trace).await.unwrap_or_default())
+    }
+
+    async fn correct_region(&self, request: &Request, target: &Target, refusal: &Refusal, trace: &Trace) -> bool {
+        let mut named = refusal.region.clone();
+        let unexplained = refusal.status != 400
+            || matches!(refusal.code.as_deref(), None | Some("AuthorizationHeaderMalformed" | "IllegalLocationConstraintException"));
+        if named.is_none() && unexplained && !target.confirmed.load(Ordering::Relaxed) {
+            named = self.ask_region(request, target, trace).await;
+            target.confirmed.store(named.as_ref().is_none_or(|region| *region == target.region), Ordering::Relaxed);
+        }
+        let region = named.and_then(|region| address::check_region(&region).ok()).filter(|region| *region != target.region);
+        region.is_some_and(|region| self.buckets.place(request.location.bucket(), &region, &self.network).is_ok())
+    }
+
+    /// S3 names the region in any answer to HeadBucket. Other servers do so only in an error document.
+    async fn ask_region(&self, request: &Request, target: &Target, trace: &Trace) -> Option<String> {
+        let to_bucket = |method: Method| Request::to_bucket(method, &request.location, Headers::default());
+        for probe in [to_bucket(Method::Head), to_bucket(Method::Get).query("location", "")] {
+            let Answer { head, reply, .. } = self.exchange(&probe, target, false, trace).await.ok()?;
+            if let Some(region) = self.read_refusal(&head, reply, trace).await.region {
+                return Some(region);
+            }
+        }
+        None
+    }
+
+    fn correct_clock(&self, head: &Head, refusal: &Refusal, signed_at: Timestamp) -> bool {
+        let date = head.fields.get("date").and_then(|date| httpdate::parse_http_date(date).ok());
+        let stated = refusal.server_time.as_ref().and_then(|time| time.parse().ok());
+        let Some(server_time) = stated.or_else(|| Timestamp::try_from(date?).ok()) else { return false };
+        let apart = server_time.as_second().abs_diff(signed_at.as_second());
+        let skewed = refusal.code.as_deref() == Some("RequestTimeTooSkewed")
+            || (matches!(head.status, 400 | 401 | 403) && apart > SKEW_SUSPECT_SECONDS);
+        if skewed {
+            self.clock.set(server_time);
+        }
+        skewed
+    }
+}
+
+fn requested_delay(head: &Head) -> Duration {
+    let number = |name: &str| head.fields.get(name).and_then(decimal);
+    let milliseconds = number("x-amz-retry-after").map(Duration::from_millis);
+    milliseconds.or_else(|| number("retry-after").map(Duration::from_secs)).unwrap_or_default()
+}
+
+impl Failure {
+    fn unsent(error: Error) -> Failure {
+        Failure { error, remedy: Remedy::Wait(Duration::ZERO), maybe_applied: false }
+    }
+
+    /// The request went out, and no usable answer came back.
+    pub(crate) fn unanswered(error: Error) -> Failure {
+        Failure { maybe_applied: true, ..Failure::unsent(error) }
+    }
+}

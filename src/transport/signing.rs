@@ -1,0 +1,123 @@
+//! What a signature needs from outside: credentials that are kept fresh, and a clock that agrees with the server's.
+
+use super::Trace;
+use super::refreshed::{Loaded, Refreshed};
+use crate::s3::credentials::Credentials;
+use crate::s3::sign::{self, SigningKey};
+use crate::s3::wire::Signer;
+use crate::{BoxError, Error, ErrorKind, Result};
+use arc_swap::ArcSwapOption;
+use jiff::Timestamp;
+use objring_runtime::timeout;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::{Duration, Instant, SystemTime};
+
+const PROVIDER_TIMEOUT: Duration = Duration::from_secs(60);
+/// Refreshing starts this long before expiry, or half way through a shorter life.
+const REFRESH_LEAD: Duration = Duration::from_secs(15 * 60);
+/// Keys are given up this long before expiry, or a tenth of a shorter life: a request takes time to arrive.
+const EXPIRY_MARGIN: Duration = Duration::from_secs(30);
+/// Keys that look expired when they arrive are still tried, as the clock here may be the one that is wrong.
+const LIFETIME_MIN: Duration = Duration::from_secs(1);
+const LIFETIME_MAX: Duration = Duration::from_secs(365 * 24 * 3600);
+
+pub(crate) type Provider = Arc<dyn Fn() -> Result<Credentials, BoxError> + Send + Sync>;
+
+#[derive(Clone)]
+pub(crate) enum CredentialSource {
+    Anonymous,
+    Fixed(Credentials),
+    Provider(Provider),
+}
+
+pub(super) enum CredentialCache {
+    Anonymous,
+    Fixed(Arc<Credentials>),
+    Provided(Refreshed<Credentials>),
+}
+
+impl CredentialCache {
+    pub(super) fn new(source: CredentialSource) -> Result<CredentialCache> {
+        Ok(match source {
+            CredentialSource::Anonymous => CredentialCache::Anonymous,
+            CredentialSource::Fixed(credentials) => CredentialCache::Fixed(Arc::new(credentials.checked()?)),
+            CredentialSource::Provider(provider) => {
+                CredentialCache::Provided(Refreshed::new(ErrorKind::Credentials, move || load(&provider)))
+            }
+        })
+    }
+
+    pub(super) async fn get(&self, trace: &Trace) -> Result<Option<Arc<Credentials>>> {
+        let provided = match self {
+            CredentialCache::Anonymous => return Ok(None),
+            CredentialCache::Fixed(credentials) => return Ok(Some(Arc::clone(credentials))),
+            CredentialCache::Provided(provided) => provided,
+        };
+        if let Some(credentials) = provided.peek() {
+            return credentials.map(Some);
+        }
+        match Box::pin(trace.timed(|time| &mut time.credentials, timeout(PROVIDER_TIMEOUT, provided.get()))).await {
+            Ok(credentials) => credentials.map(Some),
+            Err(_) => Err(Error::new(ErrorKind::Credentials, "the credential provider gave no answer within 60 s")),
+        }
+    }
+
+    /// Drops keys that the server called expired, and returns whether others can be had.
+    pub(super) fn reject(&self, credentials: &Arc<Credentials>) -> bool {
+        let CredentialCache::Provided(provided) = self else { return false };
+        provided.invalidate(credentials);
+        true
+    }
+}
+
+fn load(provider: &Provider) -> Result<Loaded<Credentials>> {
+    let value = provider().map_err(|cause| Error::caused(ErrorKind::Credentials, "no credentials", cause))?.checked()?;
+    let left = value.expires_at.map(|time| time.duration_since(SystemTime::now()).unwrap_or_default());
+    let (now, life) = (Instant::now(), left.map(|left| left.clamp(LIFETIME_MIN, LIFETIME_MAX)));
+    let refresh_at = life.map(|life| now + life - REFRESH_LEAD.min(life / 2));
+    Ok(Loaded { value, refresh_at, expires_at: life.map(|life| now + life - EXPIRY_MARGIN.min(life / 10)) })
+}
+
+/// The time here, corrected by what the server has said of its own.
+#[derive(Default)]
+pub(super) struct Clock {
+    offset_seconds: AtomicI64,
+}
+
+impl Clock {
+    pub(super) fn now(&self) -> Timestamp {
+        let now = Timestamp::now();
+        Timestamp::from_second(now.as_second() + self.offset_seconds.load(Ordering::Relaxed)).unwrap_or(now)
+    }
+
+    pub(super) fn set(&self, server_time: Timestamp) {
+        self.offset_seconds.store(server_time.as_second() - Timestamp::now().as_second(), Ordering::Relaxed);
+    }
+}
+
+/// The signing key last used for a region.
+#[derive(Default)]
+pub(super) struct KeyCache(ArcSwapOption<(Arc<Credentials>, SigningKey)>);
+
+impl KeyCache {
+    /// Calls `write` with a signer for `now`, or with none for an anonymous request.
+    pub(super) fn sign<T>(
+        &self,
+        credentials: Option<&Arc<Credentials>>,
+        region: &str,
+        now: Timestamp,
+        write: impl FnOnce(Option<&Signer<'_>>) -> T,
+    ) -> T {
+        let Some(credentials) = credentials else { return write(None) };
+        let time = sign::format_time(now);
+        let day = &time[..8];
+        let cached = self.0.load_full().filter(|entry| Arc::ptr_eq(&entry.0, credentials) && entry.1.scope().starts_with(day));
+        let entry = cached.unwrap_or_else(|| {
+            let entry = Arc::new((Arc::clone(credentials), SigningKey::new(&credentials.secret_access_key, day, region)));
+            self.0.store(Some(Arc::clone(&entry)));
+            entry
+        });
+        write(Some(&Signer { credentials, key: &entry.1, time: &time }))
+    }
+}

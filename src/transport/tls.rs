@@ -1,0 +1,123 @@
+//! TLS through rustls, which no other file names. Records move through the ring like any other bytes.
+
+use crate::{Error, ErrorKind, Result};
+use bytes::Bytes;
+use objring_runtime::Buffer;
+use rustls::crypto::aws_lc_rs;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName};
+use rustls::{CipherSuite, ClientConfig, ClientConnection, RootCertStore};
+use std::collections::VecDeque;
+use std::io::{self, Read, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// How much plaintext is encrypted for one send.
+const SEAL_BATCH_BYTES: usize = 128 << 10;
+
+/// Whom to trust.
+#[derive(Clone, Debug)]
+pub(crate) enum Roots {
+    System,
+    Bundle(PathBuf),
+}
+
+#[derive(Clone)]
+pub(crate) struct TlsConfig(Arc<ClientConfig>);
+
+pub(crate) fn tls_config(roots: &Roots) -> Result<TlsConfig> {
+    let (certificates, origin) = match roots {
+        Roots::System => (rustls_native_certs::load_native_certs().certs, "the system's store".to_owned()),
+        Roots::Bundle(path) => {
+            let origin = format!("the CA bundle {}", path.display());
+            let read = CertificateDer::pem_file_iter(path).and_then(Iterator::collect);
+            (read.map_err(|cause| Error::caused(ErrorKind::InvalidInput, format!("cannot read {origin}"), cause))?, origin)
+        }
+    };
+    let mut store = RootCertStore::empty();
+    if store.add_parsable_certificates(certificates).0 == 0 {
+        return Err(Error::invalid(format!("{origin} holds no PEM certificate")));
+    }
+    let mut provider = aws_lc_rs::default_provider();
+    // The cheapest of the TLS 1.3 ciphers goes first.
+    provider.cipher_suites.sort_by_key(|suite| suite.suite() != CipherSuite::TLS13_AES_128_GCM_SHA256);
+    let builder = ClientConfig::builder_with_provider(Arc::new(provider)).with_safe_default_protocol_versions();
+    let builder = builder.map_err(|cause| Error::caused(ErrorKind::Tls, "cannot set up TLS", cause))?;
+    Ok(TlsConfig(Arc::new(builder.with_root_certificates(store).with_no_client_auth())))
+}
+
+/// One connection's TLS state, with no I/O of its own.
+pub(super) struct Session {
+    connection: ClientConnection,
+    /// Received records that rustls has not taken yet.
+    records: Option<Buffer>,
+}
+
+impl Session {
+    pub(super) fn new(config: &TlsConfig, host: &str) -> Result<Session> {
+        let failed = |cause: crate::BoxError| Error::caused(ErrorKind::Tls, format!("cannot start TLS to {host}"), cause);
+        let name = ServerName::try_from(host.to_owned()).map_err(|cause| failed(cause.into()))?;
+        let mut connection = ClientConnection::new(Arc::clone(&config.0), name).map_err(|cause| failed(cause.into()))?;
+        connection.set_buffer_limit(None);
+        Ok(Session { connection, records: None })
+    }
+
+    pub(super) fn is_handshaking(&self) -> bool {
+        self.connection.is_handshaking()
+    }
+
+    /// Encrypts a batch from the front of `plaintext`, and returns all that is waiting to be sent.
+    pub(super) fn seal(&mut self, plaintext: &mut VecDeque<Bytes>) -> io::Result<Bytes> {
+        let mut batch: Vec<Bytes> = Vec::new();
+        let mut room = SEAL_BATCH_BYTES;
+        while room > 0
+            && let Some(chunk) = plaintext.front_mut()
+        {
+            let taken = chunk.split_to(chunk.len().min(room));
+            room -= taken.len();
+            batch.push(taken);
+            plaintext.pop_front_if(|chunk| chunk.is_empty());
+        }
+        let len = SEAL_BATCH_BYTES - room;
+        let slices: Vec<io::IoSlice<'_>> = batch.iter().map(|chunk| io::IoSlice::new(chunk)).collect();
+        if self.connection.writer().write_vectored(&slices)? != len {
+            return Err(io::ErrorKind::WriteZero.into());
+        }
+        let mut records = Vec::with_capacity(len + 512);
+        while self.connection.wants_write() {
+            self.connection.write_tls(&mut records)?;
+        }
+        Ok(records.into())
+    }
+
+    /// Takes received records. The earlier ones must have been used up by [`Session::open`].
+    pub(super) fn feed(&mut self, records: Buffer) {
+        self.records = Some(records);
+    }
+
+    /// Decrypts into `destination`. `None` asks for more records, and `Some(0)` is the peer's orderly close.
+    pub(super) fn open(&mut self, destination: &mut [u8]) -> io::Result<Option<usize>> {
+        let mut filled = 0;
+        while filled < destination.len() {
+            match self.connection.reader().read(&mut destination[filled..]) {
+                Ok(0) => break,
+                Ok(count) => filled += count,
+                Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
+                Err(_) if self.process_records()? => {}
+                Err(_) => return Ok((filled > 0).then_some(filled)),
+            }
+        }
+        Ok(Some(filled))
+    }
+
+    /// Gives rustls some of the received records, and returns whether there were any.
+    pub(super) fn process_records(&mut self) -> io::Result<bool> {
+        let Some(mut records) = self.records.take() else { return Ok(false) };
+        let taken = self.connection.read_tls(&mut &records[..])?;
+        if taken > 0 && taken < records.len() {
+            self.records = Some(records.split_off(taken));
+        }
+        self.connection.process_new_packets().map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+        Ok(true)
+    }
+}
