@@ -34,8 +34,8 @@ mod transfer;
 mod transport;
 
 pub use client::{
-    Client, ClientBuilder, CopyObject, CreateBucket, Delete, FillError, Filled, Get, Head, List, MultipartUpload, Object,
-    Presign, Put, Ranges, Reader, Results, Saved, Upload, Writer, Written,
+    Client, ClientBuilder, CopyObject, CreateBucket, Delete, FillError, Filled, Get, Head, List, MultipartUpload,
+    Object, Presign, Put, Ranges, Reader, Results, Saved, Upload, Writer, Written,
 };
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use objring_runtime::{Buffer, Driver};

@@ -20,7 +20,8 @@ pub(super) fn load(profile: Option<&str>) -> Result<Environment> {
 
 fn ask_chain(profile: Option<&str>, region: Option<&str>) -> Result<Credentials, BoxError> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let mut chain = DefaultCredentialsChain::builder().region(Region::new(region.unwrap_or("us-east-1").to_owned()));
+        let mut chain =
+            DefaultCredentialsChain::builder().region(Region::new(region.unwrap_or("us-east-1").to_owned()));
         if let Some(profile) = profile {
             chain = chain.profile_name(profile);
         }

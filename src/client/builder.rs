@@ -140,7 +140,10 @@ impl ClientBuilder {
     }
 
     /// Looks up a host and port with `resolver`, not the system. It runs on a helper thread, and may block.
-    pub fn resolver(mut self, resolver: impl Fn(&str, u16) -> io::Result<Vec<SocketAddr>> + Send + Sync + 'static) -> ClientBuilder {
+    pub fn resolver(
+        mut self,
+        resolver: impl Fn(&str, u16) -> io::Result<Vec<SocketAddr>> + Send + Sync + 'static,
+    ) -> ClientBuilder {
         self.resolver = Some(Arc::new(resolver));
         self
     }
@@ -161,7 +164,11 @@ impl ClientBuilder {
         let engine = self.engine()?;
         let tuning = Tuning {
             part_size: self.checked_part_size(engine.memory.limit())?,
-            max_attempts: within("max_attempts", self.max_attempts.or(environment.max_attempts).unwrap_or(8), 1..=1000)?,
+            max_attempts: within(
+                "max_attempts",
+                self.max_attempts.or(environment.max_attempts).unwrap_or(8),
+                1..=1000,
+            )?,
             stall_timeout: settings.stall_timeout,
             call_timeout: self.call_timeout,
             integrity: Integrity {
@@ -175,7 +182,8 @@ impl ClientBuilder {
     }
 
     fn sender_settings(&self, environment: &Environment) -> Result<SenderSettings> {
-        let mut region = check_region(self.region.as_ref().or(environment.region.as_ref()).map_or("us-east-1", |name| name))?;
+        let mut region =
+            check_region(self.region.as_ref().or(environment.region.as_ref()).map_or("us-east-1", |name| name))?;
         let endpoint = match self.endpoint.as_ref().or(environment.endpoint.as_ref()) {
             Some(url) => Endpoint::parse(url)?,
             None => {
@@ -186,7 +194,8 @@ impl ClientBuilder {
         let credentials = self.credentials.clone().or_else(|| environment.credentials.clone()).ok_or_else(|| {
             Error::new(ErrorKind::Credentials, "no credentials: give keys or a provider, or make the client anonymous")
         })?;
-        let roots = self.ca_bundle.clone().or_else(|| environment.ca_bundle.clone()).map_or(Roots::System, Roots::Bundle);
+        let roots =
+            self.ca_bundle.clone().or_else(|| environment.ca_bundle.clone()).map_or(Roots::System, Roots::Bundle);
         let plain = matches!(&endpoint, Endpoint::Custom { origin, .. } if !origin.tls);
         let duration = |name: &str, given: Option<Duration>, default_seconds: u64| {
             within(name, given.unwrap_or(Duration::from_secs(default_seconds)), DURATIONS)
@@ -197,7 +206,10 @@ impl ClientBuilder {
                 None if self.read_environment => Proxies::from_env(),
                 None => Proxies::none(),
             },
-            resolver: self.resolver.clone().unwrap_or_else(|| Arc::new(|host, port| Ok((host, port).to_socket_addrs()?.collect()))),
+            resolver: self
+                .resolver
+                .clone()
+                .unwrap_or_else(|| Arc::new(|host, port| Ok((host, port).to_socket_addrs()?.collect()))),
             tls: if plain { None } else { Some(tls_config(&roots)?) },
             connect_timeout: duration("the connect timeout", self.connect_timeout, 5)?,
             dns_refresh: duration("the DNS refresh", self.dns_refresh, 30)?,
@@ -212,7 +224,9 @@ impl ClientBuilder {
         if let Some(shared) = &self.shared {
             let counts = self.threads.or(self.concurrency).or(self.connections);
             if counts.is_some() || self.driver.is_some() || self.memory_limit.is_some() {
-                return Err(Error::invalid("a client that shares threads cannot set its own threads, driver or limits"));
+                return Err(Error::invalid(
+                    "a client that shares threads cannot set its own threads, driver or limits",
+                ));
             }
             return Ok(Arc::clone(shared));
         }
@@ -245,6 +259,9 @@ fn within<T: PartialOrd + fmt::Debug>(name: &str, value: T, range: RangeInclusiv
 
 impl fmt::Debug for ClientBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ClientBuilder").field("profile", &self.profile).field("region", &self.region).finish_non_exhaustive()
+        f.debug_struct("ClientBuilder")
+            .field("profile", &self.profile)
+            .field("region", &self.region)
+            .finish_non_exhaustive()
     }
 }

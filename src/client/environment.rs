@@ -43,7 +43,8 @@ pub(super) fn from_variables() -> Result<Environment> {
         max_attempts: variable("AWS_MAX_ATTEMPTS").map(|text| parse_max_attempts(&text)).transpose()?,
         fips: is_true(variable("AWS_USE_FIPS_ENDPOINT")),
         dual_stack: is_true(variable("AWS_USE_DUALSTACK_ENDPOINT")),
-        credentials: keys.map(|(id, secret)| CredentialSource::Fixed(Credentials::new(id, secret).session_token(token))),
+        credentials: keys
+            .map(|(id, secret)| CredentialSource::Fixed(Credentials::new(id, secret).session_token(token))),
     })
 }
 

@@ -175,7 +175,8 @@ impl Get {
         async move {
             let gap = self.merge_gap;
             let (spec, source) = source(self.draft, self.version)?;
-            let ((parts, info, _held), report) = spec.run(move |call| download::to_ranges(call, source, ranges, gap)).await?;
+            let ((parts, info, _held), report) =
+                spec.run(move |call| download::to_ranges(call, source, ranges, gap)).await?;
             Ok(Ranges { parts, info, report })
         }
     }

@@ -53,7 +53,8 @@ impl List {
         }
         let List { draft, delimiter, start_after, page_size } = self;
         let pager = draft.finish().map(|(spec, headers)| {
-            let listing = Arc::new(Listing { prefix: spec.location.clone(), delimiter, start_after, page_size, headers });
+            let listing =
+                Arc::new(Listing { prefix: spec.location.clone(), delimiter, start_after, page_size, headers });
             Pager { spec, listing, token: None, landmark: None, pages: 0 }
         });
         let pages = stream::try_unfold(Some(pager), async |pager: Option<Result<Pager>>| match pager {
@@ -76,7 +77,8 @@ struct Pager {
 impl Pager {
     async fn next(mut self) -> Result<(Vec<ListEntry>, Option<Pager>)> {
         let (listing, token) = (Arc::clone(&self.listing), self.token.clone());
-        let fetch = self.spec.clone().run(async move |call| control::list_page(&call, &listing, token.as_deref()).await);
+        let fetch =
+            self.spec.clone().run(async move |call| control::list_page(&call, &listing, token.as_deref()).await);
         let (page, _) = fetch.await?;
         if page.next.is_some() && [&self.token, &self.landmark].contains(&&page.next) {
             let error = Error::protocol("the listing repeats a continuation token, and would never end");

@@ -88,7 +88,8 @@ impl IntoFuture for CopyObject {
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
             let (spec, headers) = self.draft.finish()?;
-            let source = Source { location: self.source?, version: self.version, headers: copy::source_headers(&headers) };
+            let source =
+                Source { location: self.source?, version: self.version, headers: copy::source_headers(&headers) };
             let (location, part_size) = (spec.location.clone(), self.part_size);
             Ok(Written::new(location, spec.run(move |call| upload::copy(call, source, headers, part_size)).await?))
         })

@@ -103,9 +103,15 @@ impl Client {
         let (valid, mut results): (Vec<_>, Vec<_>) = batch.into_iter().partition(Result::is_ok);
         let mut valid: Vec<Location> = valid.into_iter().flatten().collect();
         valid.sort_by(|one, other| one.bucket().cmp(other.bucket()));
-        let buckets: Vec<Vec<Location>> = valid.chunk_by(|one, other| one.bucket() == other.bucket()).map(Vec::from).collect();
+        let buckets: Vec<Vec<Location>> =
+            valid.chunk_by(|one, other| one.bucket() == other.bucket()).map(Vec::from).collect();
         for keys in buckets {
-            let spec = CallSpec { core: Arc::clone(&self.core), operation: "DELETE", location: keys[0].clone(), timeout: None };
+            let spec = CallSpec {
+                core: Arc::clone(&self.core),
+                operation: "DELETE",
+                location: keys[0].clone(),
+                timeout: None,
+            };
             let owned = keys.clone();
             match spec.run(async move |call| Ok(control::delete_batch(&call, owned).await)).await {
                 Ok((outcomes, _)) => results.extend(outcomes),

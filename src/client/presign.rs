@@ -65,7 +65,8 @@ impl IntoFuture for Presign {
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
             let ((spec, headers), seconds) = (self.draft.finish()?, self.seconds);
-            let request = Request::new(self.method, &spec.location, headers).query_if("versionId", self.version.as_deref());
+            let request =
+                Request::new(self.method, &spec.location, headers).query_if("versionId", self.version.as_deref());
             Ok(spec.run(async move |call| call.core.sender.presign(&request, seconds, &call.trace).await).await?.0)
         })
     }

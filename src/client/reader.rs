@@ -32,7 +32,10 @@ enum State {
     Running(Running<()>),
     Ended(Box<Report>),
     /// Every later read fails too, so that the failure cannot pass for the end.
-    Failed { error: Error, streamed: bool },
+    Failed {
+        error: Error,
+        streamed: bool,
+    },
 }
 
 impl Reader {
@@ -40,7 +43,10 @@ impl Reader {
         let ((announce, announced), (deliver, chunks)) = (oneshot::channel(), mpsc::unbounded_channel());
         let running = spec.start(move |call| download::to_stream(call, source, selection, announce, deliver))?;
         let Ok(info) = announced.await else {
-            return Err(running.await.err().unwrap_or_else(|| Error::new(ErrorKind::Stopped, "the download never began")));
+            return Err(running
+                .await
+                .err()
+                .unwrap_or_else(|| Error::new(ErrorKind::Stopped, "the download never began")));
         };
         Ok(Reader { info, chunks, current: None, state: State::Running(running), handed_over: Some(Instant::now()) })
     }

@@ -73,7 +73,11 @@ impl Attempts {
     }
 
     /// Sends `request` until `parse` accepts the whole reply.
-    pub(super) async fn exchange<T>(&mut self, request: &Request, parse: impl Fn(Head, &[u8]) -> Result<T>) -> Result<T> {
+    pub(super) async fn exchange<T>(
+        &mut self,
+        request: &Request,
+        parse: impl Fn(Head, &[u8]) -> Result<T>,
+    ) -> Result<T> {
         loop {
             let (head, reply) = self.send(request).await?;
             let body = reply.collect(xml::DOCUMENT_MAX_BYTES, &self.call.engine().pool, &self.call.trace).await;
@@ -118,7 +122,9 @@ impl Attempts {
                 (self.corrections <= CORRECTIONS_MAX).then_some(Duration::ZERO)
             }
             Remedy::Wait(_) if !error.is_transient() => None,
-            Remedy::Wait(asked) if error.kind() == ErrorKind::Throttled => self.after_throttling().map(|own| own.max(asked)),
+            Remedy::Wait(asked) if error.kind() == ErrorKind::Throttled => {
+                self.after_throttling().map(|own| own.max(asked))
+            }
             Remedy::Wait(asked) => self.after_fault().map(|own| own.max(asked)),
         };
         let Some(delay) = delay else {
@@ -158,7 +164,8 @@ impl Attempts {
         } else {
             self.failures += 1;
         }
-        (self.failures < max_attempts).then(|| self.backoff(THROTTLED_BACKOFF_FIRST).mul_f64(0.5 + fastrand::f64() / 2.0))
+        (self.failures < max_attempts)
+            .then(|| self.backoff(THROTTLED_BACKOFF_FIRST).mul_f64(0.5 + fastrand::f64() / 2.0))
     }
 
     fn backoff(&self, first: Duration) -> Duration {

@@ -221,7 +221,8 @@ impl Call {
         if let Some(reservation) = memory.try_reserve(len, holder) {
             return Ok(reservation);
         }
-        let patience = if begun { self.core.tuning.stall_timeout.max(FIRST_MEMORY_PATIENCE) } else { FIRST_MEMORY_PATIENCE };
+        let patience =
+            if begun { self.core.tuning.stall_timeout.max(FIRST_MEMORY_PATIENCE) } else { FIRST_MEMORY_PATIENCE };
         let waiting = Box::pin(memory.reserve(len, holder, patience));
         match holder {
             // It waits for its own earlier parts, whose time is counted where it is spent.
@@ -249,7 +250,9 @@ impl Call {
 
     fn finish<T>(&self, outcome: Result<T>) -> Result<(T, Report)> {
         let outcome = outcome.map_err(|error| match self.in_doubt.load(Ordering::Relaxed) {
-            true => self.explain(error.meaning(ErrorKind::OutcomeUnknown, "the write may or may not have been applied")),
+            true => {
+                self.explain(error.meaning(ErrorKind::OutcomeUnknown, "the write may or may not have been applied"))
+            }
             false => self.explain(error),
         });
         if self.engine().process.has_forked() {
@@ -281,6 +284,8 @@ impl<T> Future for Running<T> {
     type Output = Result<(T, Report)>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        Pin::new(&mut self.task).poll(cx).map(|outcome| self.call.finish(outcome.unwrap_or_else(|error| Err(error.into()))))
+        Pin::new(&mut self.task)
+            .poll(cx)
+            .map(|outcome| self.call.finish(outcome.unwrap_or_else(|error| Err(error.into()))))
     }
 }

@@ -28,7 +28,8 @@ pub(crate) async fn list_page(call: &Arc<Call>, listing: &Listing, token: Option
 
 /// Deletes keys of one bucket: in one request where that works, and one by one where it does not.
 pub(crate) async fn delete_batch(call: &Arc<Call>, batch: Vec<Location>) -> Vec<Result<Location>> {
-    let (bulk, mut singles): (Vec<Location>, Vec<Location>) = batch.into_iter().partition(|at| delete::fits_in_xml(at.key()));
+    let (bulk, mut singles): (Vec<Location>, Vec<Location>) =
+        batch.into_iter().partition(|at| delete::fits_in_xml(at.key()));
     let mut results = Vec::new();
     if !bulk.is_empty() {
         let request = delete::many(&bulk, Headers::default());
@@ -37,15 +38,20 @@ pub(crate) async fn delete_batch(call: &Arc<Call>, batch: Vec<Location>) -> Vec<
         let outcomes = outcomes.unwrap_or_else(|error| vec![Err(error); bulk.len()]);
         for (location, outcome) in bulk.into_iter().zip(outcomes) {
             match outcome {
-                Err(error) if (answered && error.is_transient()) || error.status() == Some(501) => singles.push(location),
+                Err(error) if (answered && error.is_transient()) || error.status() == Some(501) => {
+                    singles.push(location)
+                }
                 outcome => results.push(outcome.map_err(|error| error.during("DELETE", &location))),
             }
         }
     }
-    let delete_one = async |location: Location| match perform(call, &delete::one(&location, None, Headers::default())).await {
-        Ok(()) => Ok(location),
-        Err(error) => Err(error.during("DELETE", &location)),
-    };
-    results.extend(stream::iter(singles).map(delete_one).buffer_unordered(SINGLE_DELETES_AT_ONCE).collect::<Vec<_>>().await);
+    let delete_one =
+        async |location: Location| match perform(call, &delete::one(&location, None, Headers::default())).await {
+            Ok(()) => Ok(location),
+            Err(error) => Err(error.during("DELETE", &location)),
+        };
+    results.extend(
+        stream::iter(singles).map(delete_one).buffer_unordered(SINGLE_DELETES_AT_ONCE).collect::<Vec<_>>().await,
+    );
     results
 }

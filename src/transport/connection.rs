@@ -34,7 +34,12 @@ pub(super) struct Input {
 
 impl Connection {
     /// Sends a request and receives the head of its reply. The head's `keep_alive` also covers our side.
-    pub(super) async fn exchange(&mut self, method: Method, request: VecDeque<Bytes>, silence: Duration) -> Result<Head> {
+    pub(super) async fn exchange(
+        &mut self,
+        method: Method,
+        request: VecDeque<Bytes>,
+        silence: Duration,
+    ) -> Result<Head> {
         let (stream, input) = (&self.stream, &mut self.input);
         // Receiving while sending, because a server may refuse and close in the middle of a body.
         let duplex = pin!(async {

@@ -20,5 +20,5 @@ pub(crate) use report::Trace;
 pub use report::{Report, Timings, Transport};
 pub(crate) use route::{Network, Resolver};
 pub(crate) use send::{Failure, Remedy, Sender, SenderSettings};
-pub(crate) use signing::{CredentialSource, Provider};
+pub(crate) use signing::CredentialSource;
 pub(crate) use tls::{Roots, tls_config};

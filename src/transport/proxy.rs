@@ -47,7 +47,12 @@ impl Proxies {
 }
 
 impl Proxy {
-    pub(super) async fn open_tunnel(&self, connection: &mut Connection, target: &Origin, limit: Duration) -> Result<()> {
+    pub(super) async fn open_tunnel(
+        &self,
+        connection: &mut Connection,
+        target: &Origin,
+        limit: Duration,
+    ) -> Result<()> {
         let target = target.to_string();
         let mut request = RequestWriter::new(Method::Connect, &[&target]);
         request.header("host", &[&target]);

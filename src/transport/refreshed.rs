@@ -37,7 +37,12 @@ struct State<T> {
 
 impl<T: Send + Sync + 'static> Refreshed<T> {
     pub(super) fn new(kind: ErrorKind, load: impl Fn() -> Result<Loaded<T>> + Send + Sync + 'static) -> Refreshed<T> {
-        Refreshed(Arc::new(State { current: ArcSwapOption::empty(), flight: Mutex::new(None), load: Box::new(load), kind }))
+        Refreshed(Arc::new(State {
+            current: ArcSwapOption::empty(),
+            flight: Mutex::new(None),
+            load: Box::new(load),
+            kind,
+        }))
     }
 
     /// The value, unless the caller would have to wait for it.
@@ -94,12 +99,20 @@ impl<T> State<T> {
         let now = Instant::now();
         let usable = |entry: &Arc<Entry<T>>| entry.value.is_ok() && entry.expires_at.is_none_or(|time| time > now);
         let entry = match (loaded, self.current.load_full().filter(usable)) {
-            (Ok(Loaded { value, refresh_at, expires_at }), _) => Loaded { value: Ok(Arc::new(value)), refresh_at, expires_at },
+            (Ok(Loaded { value, refresh_at, expires_at }), _) => {
+                Loaded { value: Ok(Arc::new(value)), refresh_at, expires_at }
+            }
             (Err(error), Some(old)) => {
                 tracing::warn!(%error, "a refresh failed, and the earlier value stays in use");
-                Loaded { value: old.value.clone(), refresh_at: Some(now + REFRESH_RETRY_DELAY), expires_at: old.expires_at }
+                Loaded {
+                    value: old.value.clone(),
+                    refresh_at: Some(now + REFRESH_RETRY_DELAY),
+                    expires_at: old.expires_at,
+                }
             }
-            (Err(error), None) => Loaded { value: Err(error), refresh_at: None, expires_at: Some(now + FAILURE_LIFETIME) },
+            (Err(error), None) => {
+                Loaded { value: Err(error), refresh_at: None, expires_at: Some(now + FAILURE_LIFETIME) }
+            }
         };
         let value = entry.value.clone();
         let mut flight = self.flight.lock().unwrap_or_else(PoisonError::into_inner);

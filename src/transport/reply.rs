@@ -31,7 +31,12 @@ impl Reply {
     }
 
     /// Fills `buffer[unfilled]` until it is full or the body ends. `unfilled.start` follows, on failure too.
-    pub(crate) async fn read(&mut self, mut buffer: Buffer, unfilled: &mut Range<usize>, trace: &Trace) -> (Buffer, Result<()>) {
+    pub(crate) async fn read(
+        &mut self,
+        mut buffer: Buffer,
+        unfilled: &mut Range<usize>,
+        trace: &Trace,
+    ) -> (Buffer, Result<()>) {
         let (started, first) = (Instant::now(), unfilled.start);
         let (mut copied, mut result) = (0, Ok(()));
         while result.is_ok() && unfilled.start < unfilled.end && !self.is_done() {
@@ -98,13 +103,14 @@ impl Reply {
             self.skip_framing().await?;
         }
         let stream = &self.connection.stream;
-        let leftover = if !self.connection.input.unread().is_empty() || !(self.is_done() || self.framing.ends_at_close()) {
-            Leftover::Data
-        } else if self.received_in_place {
-            stream.leftover()
-        } else {
-            Leftover::Nothing
-        };
+        let leftover =
+            if !self.connection.input.unread().is_empty() || !(self.is_done() || self.framing.ends_at_close()) {
+                Leftover::Data
+            } else if self.received_in_place {
+                stream.leftover()
+            } else {
+                Leftover::Nothing
+            };
         match leftover {
             Leftover::Data => return Err(Error::protocol("the reply is longer than its head says")),
             Leftover::Nothing if self.keep_alive => pool.put(self.connection),
@@ -123,7 +129,8 @@ impl Reply {
         let mut document = Vec::new();
         while !self.is_done() {
             let mut unfilled = 0..STEP_BYTES;
-            let (step, result) = self.read(Buffer::for_overwrite(STEP_BYTES).map_err(lost)?, &mut unfilled, trace).await;
+            let (step, result) =
+                self.read(Buffer::for_overwrite(STEP_BYTES).map_err(lost)?, &mut unfilled, trace).await;
             result?;
             document.extend_from_slice(&step[..unfilled.start]);
             if document.len() > limit {

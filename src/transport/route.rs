@@ -1,12 +1,12 @@
 //! The way to one origin: its addresses, its proxy and its TLS, and the making of a connection along it.
 
+use super::Trace;
 use super::connection::{Connection, Input};
 use super::pool::Slot;
 use super::proxy::{Proxies, Proxy};
 use super::refreshed::{Loaded, Refreshed};
 use super::stream::Stream;
 use super::tls::{Session, TlsConfig};
-use super::Trace;
 use crate::s3::address::Origin;
 use crate::s3::wire::Recipient;
 use crate::{Error, ErrorKind, Result};
@@ -129,7 +129,9 @@ fn resolve(origin: &Origin, resolver: &Resolver, refresh: Duration) -> Result<Lo
     }
     let found = resolver(&origin.host, origin.port)
         .and_then(|found| if found.is_empty() { Err(io::Error::other("it has no address")) } else { Ok(found) })
-        .map_err(|cause| Error::caused(ErrorKind::Connect, format!("cannot look up {}", origin.host), cause).transient())?;
+        .map_err(|cause| {
+            Error::caused(ErrorKind::Connect, format!("cannot look up {}", origin.host), cause).transient()
+        })?;
     let (value, now) = (found.into_iter().take(ADDRESSES_MAX).map(candidate).collect(), Instant::now());
     // Old addresses outlive a short failure of the name service, but not a long idle spell.
     Ok(Loaded { value, refresh_at: Some(now + refresh), expires_at: Some(now + refresh * 10) })

@@ -94,7 +94,13 @@ impl Sender {
         }))
     }
 
-    async fn exchange(&self, request: &Request, target: &Target, fresh: bool, trace: &Trace) -> Result<Answer, Failure> {
+    async fn exchange(
+        &self,
+        request: &Request,
+        target: &Target,
+        fresh: bool,
+        trace: &Trace,
+    ) -> Result<Answer, Failure> {
         let mut credentials = self.credentials.get(trace).await.map_err(Failure::unsent)?;
         let (route, idle_max) = (&target.route, if request.slow { SLOW_CALL_IDLE_MAX } else { Duration::MAX });
         let pooled = if fresh { None } else { self.pool.take(route.id, idle_max) };
@@ -140,7 +146,14 @@ impl Sender {
         }
     }
 
-    async fn diagnose(&self, request: &Request, target: &Target, answer: Answer, signed_at: Timestamp, trace: &Trace) -> Failure {
+    async fn diagnose(
+        &self,
+        request: &Request,
+        target: &Target,
+        answer: Answer,
+        signed_at: Timestamp,
+        trace: &Trace,
+    ) -> Failure {
         let Answer { head, reply, credentials } = answer;
         let refusal = self.read_refusal(&head, reply, trace).await;
         // A reply to HEAD has no body to say which of the three is wrong.
@@ -165,12 +178,16 @@ impl Sender {
     async fn correct_region(&self, request: &Request, target: &Target, refusal: &Refusal, trace: &Trace) -> bool {
         let mut named = refusal.region.clone();
         let unexplained = refusal.status != 400
-            || matches!(refusal.code.as_deref(), None | Some("AuthorizationHeaderMalformed" | "IllegalLocationConstraintException"));
+            || matches!(
+                refusal.code.as_deref(),
+                None | Some("AuthorizationHeaderMalformed" | "IllegalLocationConstraintException")
+            );
         if named.is_none() && unexplained && !target.confirmed.load(Ordering::Relaxed) {
             named = self.ask_region(request, target, trace).await;
             target.confirmed.store(named.as_ref().is_none_or(|region| *region == target.region), Ordering::Relaxed);
         }
-        let region = named.and_then(|region| address::check_region(&region).ok()).filter(|region| *region != target.region);
+        let region =
+            named.and_then(|region| address::check_region(&region).ok()).filter(|region| *region != target.region);
         region.is_some_and(|region| self.buckets.place(request.location.bucket(), &region, &self.network).is_ok())
     }
 

@@ -72,7 +72,8 @@ impl CredentialCache {
 }
 
 fn load(provider: &Provider) -> Result<Loaded<Credentials>> {
-    let value = provider().map_err(|cause| Error::caused(ErrorKind::Credentials, "no credentials", cause))?.checked()?;
+    let value =
+        provider().map_err(|cause| Error::caused(ErrorKind::Credentials, "no credentials", cause))?.checked()?;
     let left = value.expires_at.map(|time| time.duration_since(SystemTime::now()).unwrap_or_default());
     let (now, life) = (Instant::now(), left.map(|left| left.clamp(LIFETIME_MIN, LIFETIME_MAX)));
     let refresh_at = life.map(|life| now + life - REFRESH_LEAD.min(life / 2));
@@ -112,9 +113,11 @@ impl KeyCache {
         let Some(credentials) = credentials else { return write(None) };
         let time = sign::format_time(now);
         let day = &time[..8];
-        let cached = self.0.load_full().filter(|entry| Arc::ptr_eq(&entry.0, credentials) && entry.1.scope().starts_with(day));
+        let cached =
+            self.0.load_full().filter(|entry| Arc::ptr_eq(&entry.0, credentials) && entry.1.scope().starts_with(day));
         let entry = cached.unwrap_or_else(|| {
-            let entry = Arc::new((Arc::clone(credentials), SigningKey::new(&credentials.secret_access_key, day, region)));
+            let entry =
+                Arc::new((Arc::clone(credentials), SigningKey::new(&credentials.secret_access_key, day, region)));
             self.0.store(Some(Arc::clone(&entry)));
             entry
         });

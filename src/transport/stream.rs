@@ -77,7 +77,12 @@ impl Stream {
     }
 
     /// Receives into `buffer[range]`. The peer has promised at least `expected` bytes, which may be none.
-    pub(super) async fn receive(&self, mut buffer: Buffer, range: Range<usize>, expected: usize) -> (Buffer, io::Result<usize>) {
+    pub(super) async fn receive(
+        &self,
+        mut buffer: Buffer,
+        range: Range<usize>,
+        expected: usize,
+    ) -> (Buffer, io::Result<usize>) {
         let Some(session) = &self.tls else { return self.receive_plain(buffer, range, expected).await };
         loop {
             if let Some(result) = session.borrow_mut().open(&mut buffer[range.clone()]).transpose() {

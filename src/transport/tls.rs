@@ -31,7 +31,10 @@ pub(crate) fn tls_config(roots: &Roots) -> Result<TlsConfig> {
         Roots::Bundle(path) => {
             let origin = format!("the CA bundle {}", path.display());
             let read = CertificateDer::pem_file_iter(path).and_then(Iterator::collect);
-            (read.map_err(|cause| Error::caused(ErrorKind::InvalidInput, format!("cannot read {origin}"), cause))?, origin)
+            (
+                read.map_err(|cause| Error::caused(ErrorKind::InvalidInput, format!("cannot read {origin}"), cause))?,
+                origin,
+            )
         }
     };
     let mut store = RootCertStore::empty();
@@ -55,9 +58,11 @@ pub(super) struct Session {
 
 impl Session {
     pub(super) fn new(config: &TlsConfig, host: &str) -> Result<Session> {
-        let failed = |cause: crate::BoxError| Error::caused(ErrorKind::Tls, format!("cannot start TLS to {host}"), cause);
+        let failed =
+            |cause: crate::BoxError| Error::caused(ErrorKind::Tls, format!("cannot start TLS to {host}"), cause);
         let name = ServerName::try_from(host.to_owned()).map_err(|cause| failed(cause.into()))?;
-        let mut connection = ClientConnection::new(Arc::clone(&config.0), name).map_err(|cause| failed(cause.into()))?;
+        let mut connection =
+            ClientConnection::new(Arc::clone(&config.0), name).map_err(|cause| failed(cause.into()))?;
         connection.set_buffer_limit(None);
         Ok(Session { connection, records: None })
     }

@@ -17,7 +17,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tempfile::TempPath;
 
-pub(crate) async fn to_file(call: Arc<Call>, source: Source, selection: Selection, path: PathBuf) -> Result<ObjectInfo> {
+pub(crate) async fn to_file(
+    call: Arc<Call>,
+    source: Source,
+    selection: Selection,
+    path: PathBuf,
+) -> Result<ObjectInfo> {
     let _slot = call.file_slot().await;
     let mut download = Download::open(&call, source, selection).await?;
     let (target, active) = (path.clone(), call.active());
@@ -47,7 +52,12 @@ impl Sink for Appender<'_> {
     async fn accept(&self, part: Buffer, _room: Room) -> Result<()> {
         let offset = self.offset.replace(self.offset.get() + part.len() as u64);
         let writing = self.file.write_all_at(part.into_bytes(), offset);
-        self.ahead.call.trace.timed(|time| &mut time.disk, writing).await.map_err(|cause| cannot_write(self.path, cause))
+        self.ahead
+            .call
+            .trace
+            .timed(|time| &mut time.disk, writing)
+            .await
+            .map_err(|cause| cannot_write(self.path, cause))
     }
 }
 
@@ -71,7 +81,8 @@ impl Staged {
         let mut builder = tempfile::Builder::new();
         builder.prefix(".objring-").rand_bytes(12).permissions(Permissions::from_mode(0o666));
         // The library's own error would name the temporary file.
-        let (file, temporary) = builder.tempfile_in(folder).map_err(|error| io::Error::from(error.kind()))?.into_parts();
+        let (file, temporary) =
+            builder.tempfile_in(folder).map_err(|error| io::Error::from(error.kind()))?.into_parts();
         if let Some(metadata) = existing {
             file.set_permissions(Permissions::from_mode(metadata.permissions().mode() & 0o777))?;
         }

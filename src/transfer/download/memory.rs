@@ -13,7 +13,12 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 /// Fills the front of `buffer`, which is a loan: its owner gets it back when the last slice is dropped.
-pub(crate) async fn to_buffer(call: Arc<Call>, source: Source, selection: Selection, buffer: Buffer) -> Result<ObjectInfo> {
+pub(crate) async fn to_buffer(
+    call: Arc<Call>,
+    source: Source,
+    selection: Selection,
+    buffer: Buffer,
+) -> Result<ObjectInfo> {
     let mut download = Download::open(&call, source, selection).await?;
     download.fill(buffer).await?;
     Ok(download.info)
@@ -42,7 +47,10 @@ impl Download {
     async fn fill(&mut self, buffer: Buffer) -> Result<u64> {
         let capacity = buffer.len();
         if let Some(len) = self.len().filter(|&len| len > capacity as u64) {
-            return Err(Error::new(ErrorKind::BufferTooSmall, format!("{len} bytes do not fit a buffer of {capacity}")));
+            return Err(Error::new(
+                ErrorKind::BufferTooSmall,
+                format!("{len} bytes do not fit a buffer of {capacity}"),
+            ));
         }
         self.run(&Slices { rest: RefCell::new(buffer), capacity }).await
     }
@@ -76,7 +84,10 @@ impl Sink for Slices {
 
     async fn accept(&self, part: Buffer, probe: bool) -> Result<()> {
         if probe && !part.is_empty() {
-            return Err(Error::new(ErrorKind::BufferTooSmall, format!("the object is over the buffer's {} bytes", self.capacity)));
+            return Err(Error::new(
+                ErrorKind::BufferTooSmall,
+                format!("the object is over the buffer's {} bytes", self.capacity),
+            ));
         }
         Ok(())
     }

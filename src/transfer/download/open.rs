@@ -70,7 +70,8 @@ impl Download {
                 unranged: extent.range_ignored,
                 delivered: false,
             };
-            let mut download = Download { cursor, expected: if whole { info.checksum() } else { None }, info, unframed };
+            let mut download =
+                Download { cursor, expected: if whole { info.checksum() } else { None }, info, unframed };
             if whole && asked.is_some() && download.expected.is_none() && extent.end < end {
                 download.expected = Box::pin(download.head_beside()).await?.checksum();
             }
@@ -82,7 +83,8 @@ impl Download {
         let info = control::head(call, &source).await?;
         let version = Arc::new(Version { source, identity: Identity::of(&info) });
         let attempts = Attempts::new(call, None);
-        let cursor = Cursor { attempts, version, position: 0, end: Some(0), body: None, unranged: false, delivered: false };
+        let cursor =
+            Cursor { attempts, version, position: 0, end: Some(0), body: None, unranged: false, delivered: false };
         Ok(Download { cursor, info, expected: None, unframed: false })
     }
 
@@ -109,7 +111,10 @@ impl Download {
         } else if self.unframed
             && let Some(size) = Box::pin(self.head_beside()).await?.size.filter(|&size| size != len)
         {
-            return Err(Error::new(ErrorKind::Disconnected, format!("the connection closed after {len} of {size} bytes")));
+            return Err(Error::new(
+                ErrorKind::Disconnected,
+                format!("the connection closed after {len} of {size} bytes"),
+            ));
         }
         self.info.size = self.info.size.or(self.cursor.end.filter(|_| len > 0 || self.cursor.delivered));
         self.cursor.attempts.call.trace.update(|report| {

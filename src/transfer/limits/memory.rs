@@ -78,7 +78,12 @@ impl Memory {
     }
 
     /// Waits for room. It gives up once callers have sat on the memory that it needs for all of `patience`.
-    pub(crate) async fn reserve(self: &Arc<Memory>, len: u64, holder: Option<&Holder>, patience: Duration) -> Result<Reservation> {
+    pub(crate) async fn reserve(
+        self: &Arc<Memory>,
+        len: u64,
+        holder: Option<&Holder>,
+        patience: Duration,
+    ) -> Result<Reservation> {
         self.check(len)?;
         let (bytes, (grant, mut granted)) = (self.cost(len), oneshot::channel());
         let mut releases = self.update(|state| {

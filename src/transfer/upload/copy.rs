@@ -18,7 +18,12 @@ const COPY_PART_BYTES: u64 = 512 << 20;
 const COPY_PARTS_AT_ONCE: usize = 16;
 
 /// Copies `source` to the call's location. With `split_above`, anything larger goes in parts of that size.
-pub(crate) async fn copy(call: Arc<Call>, source: Source, mut headers: Headers, split_above: Option<u64>) -> Result<Stored> {
+pub(crate) async fn copy(
+    call: Arc<Call>,
+    source: Source,
+    mut headers: Headers,
+    split_above: Option<u64>,
+) -> Result<Stored> {
     let info = control::head(&call, &source).await.map_err(|error| error.during("COPY from", &source.location))?;
     let identity = Identity::of(&info);
     let size = info.size().ok_or_else(|| Error::protocol("the server did not give the source's size"))?;
@@ -45,7 +50,10 @@ async fn copy_whole(call: &Arc<Call>, source: &Source, identity: &Identity, head
     let request = copy::whole(source, identity, &call.location, headers);
     let mut attempts = Attempts::new(call, None);
     let copied = attempts.commit(&request, |head, body| {
-        Ok(Stored { etag: Some(copy::parse_etag("CopyObjectResult", body)?), ..Stored::from_fields(&head.fields, None)? })
+        Ok(Stored {
+            etag: Some(copy::parse_etag("CopyObjectResult", body)?),
+            ..Stored::from_fields(&head.fields, None)?
+        })
     });
     copied.await.map_err(|error| match error.kind() {
         ErrorKind::PreconditionFailed if !request.headers.has_write_condition() => get::explain_later_refusal(error),

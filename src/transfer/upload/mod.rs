@@ -47,7 +47,9 @@ async fn put_in_parts(call: &Arc<Call>, headers: Headers, first: Piece, pieces: 
             None => pieces.next(call).await?,
         };
         if number > PARTS_MAX {
-            return Err(Error::limit("the upload is over the limit of 10,000 parts: give its expected size, or larger parts"));
+            return Err(Error::limit(
+                "the upload is over the limit of 10,000 parts: give its expected size, or larger parts",
+            ));
         }
         let (lane, upload, rest) = (call.lane().await, Arc::clone(upload), (!piece.last).then_some(pieces));
         let task = call.spawn(move |call| async move {

@@ -121,7 +121,8 @@ pub(crate) async fn put_part(
     let len = payload.len();
     let (request, checksum) = upload.part(number, payload);
     let mut attempts = Attempts::new(call, lane);
-    let part = attempts.exchange(&request, |head, _| multipart::parse_part(&head.fields, number, len, checksum)).await?;
+    let part =
+        attempts.exchange(&request, |head, _| multipart::parse_part(&head.fields, number, len, checksum)).await?;
     count_sent(call, len);
     Ok(part)
 }

@@ -48,7 +48,11 @@ impl Pieces for MemoryPieces {
 }
 
 /// Uploads what a writer sends. The writer bounds the queue, since each piece holds one of its turns.
-pub(crate) async fn from_stream(call: Arc<Call>, headers: Headers, pieces: mpsc::UnboundedReceiver<Piece>) -> Result<Stored> {
+pub(crate) async fn from_stream(
+    call: Arc<Call>,
+    headers: Headers,
+    pieces: mpsc::UnboundedReceiver<Piece>,
+) -> Result<Stored> {
     upload(&call, headers, pieces).await
 }
 
@@ -103,7 +107,8 @@ impl FilePieces {
     /// Keeps a mixture of two versions of the file from becoming an object.
     async fn check_unchanged(&self) -> Result<()> {
         let (file, len, modified) = (self.file.clone(), self.len, self.modified);
-        let same = unblock(move || Ok(stamp(file.as_std())? == (len, modified) && file.as_std().read_at(&mut [0], len)? == 0));
+        let same =
+            unblock(move || Ok(stamp(file.as_std())? == (len, modified) && file.as_std().read_at(&mut [0], len)? == 0));
         if same.await?.map_err(|cause| cannot_read(&self.path, cause))? { Ok(()) } else { Err(self.changed()) }
     }
 
