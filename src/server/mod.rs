@@ -29,7 +29,7 @@ mod store;
 mod tests;
 
 use crate::s3::credentials::Credentials;
-use objring_runtime::{Driver, RingThread, TcpListener};
+use objring_runtime::{Driver, DriverInfo, RingThread, TcpListener};
 use service::Service;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
@@ -43,7 +43,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub struct Server {
     address: SocketAddr,
     service: Arc<Service>,
-    _rings: Vec<RingThread>,
+    rings: Vec<RingThread>,
 }
 
 /// The settings of a [`Server`].
@@ -84,6 +84,11 @@ impl Server {
             address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
         }
         format!("http://{address}")
+    }
+
+    /// The driver in use, and the reason if it is a fallback.
+    pub fn driver(&self) -> &DriverInfo {
+        self.rings[0].handle().driver()
     }
 
     /// The number of multipart uploads that are neither completed nor aborted.
@@ -142,7 +147,7 @@ impl ServerBuilder {
         let rings = rings.collect::<io::Result<Vec<_>>>()?;
         let service = Arc::new(Service::new(self.credentials, self.storage_limit));
         listener::start(socket, &rings, Arc::clone(&service), self.patience);
-        Ok(Server { address, service, _rings: rings })
+        Ok(Server { address, service, rings })
     }
 }
 
