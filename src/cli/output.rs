@@ -1,0 +1,45 @@
+//! Lines for the standard streams. None of these panics on a closed pipe, or lets a control character through.
+
+use crate::failure::{Failure, Outcome};
+use std::fmt::{Display, Write as _};
+use std::io::{self, Write};
+
+/// Prints a result on standard output.
+pub fn line(text: impl Display) -> Outcome {
+    print(escape(&text.to_string(), |c| c.escape_default()))
+}
+
+/// Prints one line of `--json` on standard output.
+pub fn json(value: &serde_json::Value) -> Outcome {
+    // JSON itself lets DEL and the C1 controls pass, and terminals obey those too.
+    print(escape(&value.to_string(), |c| format!("\\u{:04x}", u32::from(c))))
+}
+
+/// Prints an error or a remark on standard error.
+pub fn note(text: impl Display) {
+    let line = format!("objring: {}\n", escape(&text.to_string(), |c| c.escape_default()));
+    let _ = io::stderr().write_all(line.as_bytes());
+}
+
+/// A reader that has seen enough, as `head` does, needs no message.
+pub fn cannot_write(error: io::Error) -> Failure {
+    match error.kind() {
+        io::ErrorKind::BrokenPipe => Failure::Silent,
+        _ => Failure::failed(format!("cannot write to standard output: {error}")),
+    }
+}
+
+fn print(line: String) -> Outcome {
+    io::stdout().write_all((line + "\n").as_bytes()).map_err(cannot_write)
+}
+
+fn escape<E: Display>(text: &str, escaped: impl Fn(char) -> E) -> String {
+    let mut safe = String::with_capacity(text.len() + 1);
+    for c in text.chars() {
+        match c.is_control() {
+            true => write!(safe, "{}", escaped(c)).expect("a string takes any text"),
+            false => safe.push(c),
+        }
+    }
+    safe
+}

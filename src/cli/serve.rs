@@ -1,0 +1,58 @@
+//! `serve`: the built-in server.
+
+use crate::failure::{Failure, Outcome};
+use crate::options::{Globals, mention_fallback, set};
+use crate::signals::Signals;
+use crate::{output, units};
+use clap::Args;
+use objring::Credentials;
+use objring::server::{Server, ServerBuilder};
+use serde_json::json;
+use std::net::SocketAddr;
+
+#[derive(Args)]
+pub struct Serve {
+    /// The address and port; port 0 picks a free one. The first line of output is the URL
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9000")]
+    listen: SocketAddr,
+    /// The most memory for objects; a write past it is refused [default: 2G]
+    #[arg(long, value_name = "SIZE", value_parser = units::size)]
+    storage_limit: Option<u64>,
+}
+
+impl Serve {
+    pub fn run(self, globals: &Globals) -> Outcome {
+        let credentials = if globals.no_sign_request { None } else { Some(credentials_from_environment()?) };
+        let mut builder = Server::builder().listen(self.listen).driver(globals.driver());
+        builder = set(builder, credentials, ServerBuilder::credentials);
+        builder = set(builder, self.storage_limit, ServerBuilder::storage_limit);
+        builder = set(builder, globals.threads.map(usize::from), ServerBuilder::threads);
+
+        tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
+            // Whoever has read the URL may send a signal at once.
+            let mut signals = Signals::catch()?;
+            let server = builder.start()?;
+            mention_fallback(server.driver());
+            let url = server.endpoint_url();
+            match globals.json {
+                true => output::json(&json!({ "url": url, "driver": server.driver().driver().to_string() }))?,
+                false => output::line(url)?,
+            }
+            signals.next().await;
+            Ok(())
+        })
+    }
+}
+
+fn credentials_from_environment() -> Outcome<Credentials> {
+    let variable = |name: &str| {
+        let value = std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
+        value.ok_or_else(|| {
+            Failure::usage(format!(
+                "{name} is not set: the server checks signatures against AWS_ACCESS_KEY_ID and \
+                 AWS_SECRET_ACCESS_KEY, or lets anyone in with --no-sign-request"
+            ))
+        })
+    };
+    Ok(Credentials::new(variable("AWS_ACCESS_KEY_ID")?, variable("AWS_SECRET_ACCESS_KEY")?))
+}
