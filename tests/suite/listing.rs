@@ -1,0 +1,45 @@
+//! Many keys.
+
+use crate::site::Site;
+use crate::support::assert_at_rest;
+use futures_util::{StreamExt, TryStreamExt};
+use objring::{ErrorKind, ListEntry};
+
+pub async fn over_a_thousand_keys_are_listed_read_and_deleted(site: Site) {
+    let client = &site.client;
+    let names: Vec<String> = (0..1100).map(|index| format!("{index:04}")).collect();
+    let written: Vec<_> = client.put_many(names.iter().map(|name| (site.at(name), name.clone()))).try_collect().await.unwrap();
+    assert_eq!(written.len(), 1100);
+
+    assert_eq!(site.keys(client.list(site.at(""))).await, names);
+    assert_eq!(site.keys(client.list(site.at("")).start_after(site.at("0049").key())).await, names[50..]);
+    assert_eq!(site.keys(client.list(site.at("10"))).await, names[1000..]);
+
+    let wanted = names.iter().map(|name| site.at(name)).chain([site.at("absent")]);
+    let (read, failed): (Vec<_>, Vec<_>) = client.get_many(wanted).collect::<Vec<_>>().await.into_iter().partition(Result::is_ok);
+    assert_eq!((read.len(), failed.len()), (1100, 1));
+    assert_eq!(failed[0].as_ref().unwrap_err().kind(), ErrorKind::NotFound);
+    for object in read.into_iter().flatten() {
+        assert_eq!(&site.at(std::str::from_utf8(object.bytes()).unwrap()), object.info().location());
+    }
+
+    let doomed = names[1..].iter().map(|name| site.at(name)).chain([site.at("absent")]);
+    assert_eq!(client.delete_many(doomed).try_collect::<Vec<_>>().await.unwrap().len(), 1100);
+    assert_eq!(site.keys(client.list(site.at(""))).await, ["0000"]);
+    assert_at_rest(client).await;
+}
+
+pub async fn a_delimiter_rolls_up_folders(site: Site) {
+    for key in ["a", "b c/1", "b c/2", "d", "e+f/g/h"] {
+        site.client.put(site.at(key), "four").await.unwrap();
+    }
+    for page_size in [1000, 1] {
+        let list = site.client.list(site.at("")).delimiter("/").page_size(page_size);
+        let entries: Vec<ListEntry> = list.stream().try_collect().await.unwrap();
+        let seen: Vec<_> = entries.iter().map(|entry| (site.relative(entry), entry.is_prefix(), entry.size())).collect();
+        let expected = [("a", false, 4), ("b c/", true, 0), ("d", false, 4), ("e+f/", true, 0)];
+        assert_eq!(seen, expected.map(|(key, is_prefix, size)| (key.to_owned(), is_prefix, size)));
+        assert_eq!(entries[0].etag(), site.client.head(site.at("a")).await.unwrap().etag());
+        assert!(entries[0].last_modified().is_some());
+    }
+}

@@ -1,0 +1,71 @@
+//! One suite for every server, on both drivers. `scripts/with-servers` starts the real ones.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod differences;
+mod integrity;
+mod listing;
+mod objects;
+mod site;
+mod transfers;
+
+macro_rules! on_server {
+    ($module:ident, $kind:ident, $(#[$ignore:meta])? [$($test:ident in $file:ident),* $(,)?]) => {
+        on_server!(@cases $module, $kind, [$(#[$ignore])?], $($test in $file),*);
+    };
+    (@cases $module:ident, $kind:ident, $ignore:tt, $($test:ident in $file:ident),*) => {
+        mod $module {
+            $(on_server!(@case $kind, $ignore, $test, $file);)*
+        }
+    };
+    (@case $kind:ident, [$(#[$ignore:meta])?], $test:ident, $file:ident) => {
+        async fn $test(driver: objring::Driver) {
+            crate::$file::$test(crate::site::Site::new(crate::site::Kind::$kind, driver)).await;
+        }
+        crate::support::on_both_drivers!($(#[$ignore])? $test);
+    };
+}
+
+macro_rules! on_every_server {
+    ($tests:tt) => {
+        on_server!(built_in, BuiltIn, $tests);
+        on_server!(minio, Minio, #[ignore = "needs MinIO"] $tests);
+        on_server!(minio_tls, MinioTls, #[ignore = "needs MinIO"] $tests);
+        on_server!(seaweedfs, SeaweedFs, #[ignore = "needs SeaweedFS"] $tests);
+        on_server!(garage, Garage, #[ignore = "needs Garage"] $tests);
+    };
+}
+
+on_every_server!([
+    an_object_comes_back_with_its_attributes in objects,
+    awkward_keys_stay_distinct_and_unchanged in objects,
+    an_empty_object_works_everywhere in objects,
+    ranges_select_exactly_their_bytes in objects,
+    conditions_on_reads_hold in objects,
+    refusals_carry_the_code in objects,
+    presigned_urls_work_for_another_client in objects,
+    a_bucket_is_made_and_used in objects,
+    signed_payloads_are_accepted in objects,
+    a_large_object_moves_in_parts in transfers,
+    readers_and_writers_stream in transfers,
+    files_go_up_and_come_down in transfers,
+    parts_can_be_sent_by_hand in transfers,
+    a_dropped_upload_is_aborted in transfers,
+    copies_keep_bytes_and_metadata in transfers,
+    over_a_thousand_keys_are_listed_read_and_deleted in listing,
+    a_delimiter_rolls_up_folders in listing,
+    checksums_are_verified_where_the_server_has_them in differences,
+    conditional_writes_hold_where_the_server_has_them in differences,
+    dot_and_empty_segments_reach_the_server_as_typed in differences,
+    a_wrong_region_is_corrected in differences,
+]);
+
+on_server!(minio_only, Minio, #[ignore = "needs MinIO"] [
+    versions_are_read_copied_and_deleted in differences,
+    small_and_large_downloads_are_verified_and_a_flipped_byte_fails in integrity,
+]);
+
+on_server!(minio_tls_only, MinioTls, #[ignore = "needs MinIO"] [
+    a_customer_key_encrypts_every_part in differences,
+]);
