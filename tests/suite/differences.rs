@@ -49,6 +49,16 @@ pub async fn dot_and_empty_segments_reach_the_server_as_typed(site: Site) {
     }
 }
 
+pub async fn two_spaces_in_metadata_are_signed_as_one(site: Site) {
+    let written = site.client.put(site.at("spaced"), "").metadata("note", "two  spaces").await;
+    if site.kind == Kind::Garage {
+        // It signs the value as it stands, and so refuses the AWS CLI too.
+        return assert_eq!(written.unwrap_err().kind(), ErrorKind::AccessDenied);
+    }
+    written.unwrap();
+    assert_eq!(site.client.head(site.at("spaced")).await.unwrap().metadata()["note"], "two  spaces");
+}
+
 pub async fn a_wrong_region_is_corrected(site: Site) {
     site.client.put(site.at("here"), "found").await.unwrap();
     let lost = || site.builder().region("eu-north-1").build().unwrap();

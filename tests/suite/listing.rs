@@ -8,7 +8,8 @@ use objring::{ErrorKind, ListEntry};
 pub async fn over_a_thousand_keys_are_listed_read_and_deleted(site: Site) {
     let client = &site.client;
     let names: Vec<String> = (0..1100).map(|index| format!("{index:04}")).collect();
-    let written: Vec<_> = client.put_many(names.iter().map(|name| (site.at(name), name.clone()))).try_collect().await.unwrap();
+    let written: Vec<_> =
+        client.put_many(names.iter().map(|name| (site.at(name), name.clone()))).try_collect().await.unwrap();
     assert_eq!(written.len(), 1100);
 
     assert_eq!(site.keys(client.list(site.at(""))).await, names);
@@ -16,7 +17,8 @@ pub async fn over_a_thousand_keys_are_listed_read_and_deleted(site: Site) {
     assert_eq!(site.keys(client.list(site.at("10"))).await, names[1000..]);
 
     let wanted = names.iter().map(|name| site.at(name)).chain([site.at("absent")]);
-    let (read, failed): (Vec<_>, Vec<_>) = client.get_many(wanted).collect::<Vec<_>>().await.into_iter().partition(Result::is_ok);
+    let (read, failed): (Vec<_>, Vec<_>) =
+        client.get_many(wanted).collect::<Vec<_>>().await.into_iter().partition(Result::is_ok);
     assert_eq!((read.len(), failed.len()), (1100, 1));
     assert_eq!(failed[0].as_ref().unwrap_err().kind(), ErrorKind::NotFound);
     for object in read.into_iter().flatten() {
@@ -36,7 +38,8 @@ pub async fn a_delimiter_rolls_up_folders(site: Site) {
     for page_size in [1000, 1] {
         let list = site.client.list(site.at("")).delimiter("/").page_size(page_size);
         let entries: Vec<ListEntry> = list.stream().try_collect().await.unwrap();
-        let seen: Vec<_> = entries.iter().map(|entry| (site.relative(entry), entry.is_prefix(), entry.size())).collect();
+        let seen: Vec<_> =
+            entries.iter().map(|entry| (site.relative(entry), entry.is_prefix(), entry.size())).collect();
         let expected = [("a", false, 4), ("b c/", true, 0), ("d", false, 4), ("e+f/", true, 0)];
         assert_eq!(seen, expected.map(|(key, is_prefix, size)| (key.to_owned(), is_prefix, size)));
         assert_eq!(entries[0].etag(), site.client.head(site.at("a")).await.unwrap().etag());

@@ -30,10 +30,30 @@ macro_rules! on_server {
 macro_rules! on_every_server {
     ($tests:tt) => {
         on_server!(built_in, BuiltIn, $tests);
-        on_server!(minio, Minio, #[ignore = "needs MinIO"] $tests);
-        on_server!(minio_tls, MinioTls, #[ignore = "needs MinIO"] $tests);
-        on_server!(seaweedfs, SeaweedFs, #[ignore = "needs SeaweedFS"] $tests);
-        on_server!(garage, Garage, #[ignore = "needs Garage"] $tests);
+        on_server!(
+            minio,
+            Minio,
+            #[ignore = "needs MinIO"]
+            $tests
+        );
+        on_server!(
+            minio_tls,
+            MinioTls,
+            #[ignore = "needs MinIO"]
+            $tests
+        );
+        on_server!(
+            seaweedfs,
+            SeaweedFs,
+            #[ignore = "needs SeaweedFS"]
+            $tests
+        );
+        on_server!(
+            garage,
+            Garage,
+            #[ignore = "needs Garage"]
+            $tests
+        );
     };
 }
 
@@ -58,6 +78,7 @@ on_every_server!([
     checksums_are_verified_where_the_server_has_them in differences,
     conditional_writes_hold_where_the_server_has_them in differences,
     dot_and_empty_segments_reach_the_server_as_typed in differences,
+    two_spaces_in_metadata_are_signed_as_one in differences,
     a_wrong_region_is_corrected in differences,
 ]);
 

@@ -79,7 +79,15 @@ impl Site {
     /// A GET that curl signs by itself.
     pub fn signed_curl(&self, path: &str) -> Vec<u8> {
         let (user, url) = (format!("{}:{}", support::KEY_ID, support::SECRET), format!("{}/{path}", self.endpoint));
-        self.curl(&["--aws-sigv4", "aws:amz:us-east-1:s3", "-u", &user, "-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD", &url])
+        self.curl(&[
+            "--aws-sigv4",
+            "aws:amz:us-east-1:s3",
+            "-u",
+            &user,
+            "-H",
+            "x-amz-content-sha256: UNSIGNED-PAYLOAD",
+            &url,
+        ])
     }
 }
 

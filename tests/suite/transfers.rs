@@ -8,7 +8,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 pub async fn a_large_object_moves_in_parts(site: Site) {
     let (client, at, bytes) = (&site.client, site.at("large"), object(1, 20 * MIB + 3));
-    let pieces: Payload = [0..5, 5..9 * MIB, 9 * MIB..bytes.len()].into_iter().map(|range| bytes.slice(range)).collect();
+    let pieces: Payload =
+        [0..5, 5..9 * MIB, 9 * MIB..bytes.len()].into_iter().map(|range| bytes.slice(range)).collect();
     let written = client.put(&at, pieces).content_type("application/x-weights").metadata("rank", "3").await.unwrap();
     assert_eq!(written.report().attempts(), 5, "create, three parts and complete");
 
@@ -64,7 +65,8 @@ pub async fn files_go_up_and_come_down(site: Site) {
 pub async fn parts_can_be_sent_by_hand(site: Site) {
     let (at, bytes) = (site.at("by-hand"), object(5, 5 * MIB + 10));
     let upload = site.client.upload(&at).multipart().await.unwrap();
-    let (second, first) = tokio::join!(upload.put_part(2, bytes.slice(5 * MIB..)), upload.put_part(1, bytes.slice(..5 * MIB)));
+    let (second, first) =
+        tokio::join!(upload.put_part(2, bytes.slice(5 * MIB..)), upload.put_part(1, bytes.slice(..5 * MIB)));
     assert_eq!(site.client.head(&at).await.unwrap_err().kind(), ErrorKind::NotFound);
     upload.complete([second.unwrap(), first.unwrap()]).await.unwrap();
     assert_same(site.client.get(&at).await.unwrap().bytes(), &bytes);

@@ -64,7 +64,8 @@ impl Scripted {
             for socket in listener.incoming().flatten().take_while(|_| !shared.stopped.load(SeqCst)) {
                 let _ = socket.set_nodelay(true);
                 let peer = Peer { reader: BufReader::new(wrap(socket.try_clone().unwrap())), socket, unread_body: 0 };
-                let (shared, script, connection) = (Arc::clone(&shared), Arc::clone(&script), shared.accepted.fetch_add(1, SeqCst));
+                let (shared, script, connection) =
+                    (Arc::clone(&shared), Arc::clone(&script), shared.accepted.fetch_add(1, SeqCst));
                 shared.open.fetch_add(1, SeqCst);
                 thread::spawn(move || {
                     let _ = serve(peer, connection, &shared, &*script);

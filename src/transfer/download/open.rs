@@ -46,6 +46,11 @@ impl Download {
                     asked = None;
                     continue;
                 }
+                // MinIO and Garage say so with a 206 whose Content-Range has the size 0 and a wrapped-around end.
+                Ok((head, _)) if asked.is_some_and(starts_at_zero_if_empty) && claims_to_be_empty(&head) => {
+                    asked = None;
+                    continue;
+                }
                 answer => answer?,
             };
             source.check_condition(&head)?;
@@ -136,6 +141,10 @@ fn first_part(range: ByteRange, part_size: u64) -> ByteRange {
 
 fn starts_at_zero_if_empty(range: ByteRange) -> bool {
     matches!(range, ByteRange::Bounded { start: 0, .. } | ByteRange::Suffix(_))
+}
+
+fn claims_to_be_empty(head: &Head) -> bool {
+    head.fields.get("content-range").is_some_and(|range| range.ends_with("/0"))
 }
 
 /// The offsets to deliver, given what the first reply holds.
