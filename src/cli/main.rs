@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod bench;
 mod debug;
 mod failure;
 mod options;
@@ -30,6 +31,8 @@ struct Arguments {
 enum Command {
     /// Run the built-in in-memory S3 server, which has a bucket named `test`
     Serve(serve::Serve),
+    /// Measure many transfers, against a prefix of yours or the built-in server
+    Bench(bench::Bench),
 }
 
 fn main() -> ExitCode {
@@ -47,6 +50,7 @@ fn run(Arguments { command, globals }: Arguments) -> Outcome {
     }
     match command {
         Command::Serve(serve) => serve.run(&globals),
+        Command::Bench(bench) => bench.run(&globals),
     }
 }
 

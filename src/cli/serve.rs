@@ -7,6 +7,7 @@ use crate::{output, units};
 use clap::Args;
 use objring::Credentials;
 use objring::server::{Server, ServerBuilder};
+use rustix::process::{Signal, set_parent_process_death_signal};
 use serde_json::json;
 use std::net::SocketAddr;
 
@@ -18,10 +19,16 @@ pub struct Serve {
     /// The most memory for objects; a write past it is refused [default: 2G]
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
     storage_limit: Option<u64>,
+    /// For `bench`, whose server must not outlive it even if it is killed
+    #[arg(long, hide = true)]
+    exit_with_parent: bool,
 }
 
 impl Serve {
     pub fn run(self, globals: &Globals) -> Outcome {
+        if self.exit_with_parent {
+            set_parent_process_death_signal(Some(Signal::KILL)).map_err(std::io::Error::from)?;
+        }
         let credentials = if globals.no_sign_request { None } else { Some(credentials_from_environment()?) };
         let mut builder = Server::builder().listen(self.listen).driver(globals.driver());
         builder = set(builder, credentials, ServerBuilder::credentials);

@@ -54,6 +54,8 @@ pub struct Snapshot {
     pub connections: usize,
     /// The idle ones among them.
     pub connections_idle: usize,
+    /// The most that were open at once.
+    pub connections_peak: usize,
     /// Sockets ever opened.
     pub connections_opened: u64,
     /// Object bytes received, counted as each part ends.
@@ -102,6 +104,7 @@ impl Engine {
             window_limit: self.window.full_size(),
             connections,
             connections_idle,
+            connections_peak: self.pool.peak(),
             connections_opened,
             bytes_received: counters.bytes_received.load(Relaxed),
             bytes_sent: counters.bytes_sent.load(Relaxed),

@@ -19,6 +19,7 @@ pub(crate) struct Pool {
     idle: Mutex<BTreeMap<u64, VecDeque<Idle>>>,
     open: Arc<AtomicUsize>,
     opened: AtomicU64,
+    peak: AtomicUsize,
     limit: usize,
 }
 
@@ -32,7 +33,13 @@ pub(super) struct Slot(Arc<AtomicUsize>);
 
 impl Pool {
     pub(crate) fn new(limit: usize) -> Pool {
-        Pool { idle: Mutex::default(), open: Arc::default(), opened: AtomicU64::new(0), limit }
+        Pool {
+            idle: Mutex::default(),
+            open: Arc::default(),
+            opened: AtomicU64::new(0),
+            peak: AtomicUsize::new(0),
+            limit,
+        }
     }
 
     /// The most recently used connection on `route` that is still sound and has waited at most `idle_max`.
@@ -67,6 +74,7 @@ impl Pool {
             }
         }
         self.opened.fetch_add(1, Ordering::Relaxed);
+        self.peak.fetch_max(self.open.load(Ordering::Relaxed), Ordering::Relaxed);
         Slot(Arc::clone(&self.open))
     }
 
@@ -84,6 +92,11 @@ impl Pool {
     pub(crate) fn counts(&self) -> (usize, usize, u64) {
         let idle = self.lock().values().map(VecDeque::len).sum();
         (self.open.load(Ordering::Relaxed), idle, self.opened.load(Ordering::Relaxed))
+    }
+
+    /// The most sockets that were open at once.
+    pub(crate) fn peak(&self) -> usize {
+        self.peak.load(Ordering::Relaxed)
     }
 
     fn close_where(&self, doomed: impl Fn(&Idle) -> bool) {
