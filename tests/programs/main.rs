@@ -1,0 +1,11 @@
+//! The benchmark and the example, run as a user runs them.
+
+#[path = "../support/program.rs"]
+mod program;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod bench;
+mod example;
+
+use support::{KEY_ID, SECRET};

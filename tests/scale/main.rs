@@ -1,0 +1,11 @@
+//! Very many sockets, transfers and bytes. Run these one at a time, in a release build, under `scripts/with-servers`.
+
+#[path = "../support/program.rs"]
+mod program;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod crowds;
+mod memory;
+
+use support::{KEY_ID, SECRET};
