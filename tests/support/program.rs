@@ -1,4 +1,5 @@
 //! The `objring` program, run with nothing from the environment but its keys.
+#![allow(dead_code)]
 
 use super::{KEY_ID, SECRET};
 use objring::Driver;
