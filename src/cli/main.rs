@@ -3,12 +3,22 @@
 #![forbid(unsafe_code)]
 
 mod bench;
+mod cp;
 mod debug;
 mod failure;
+mod ls;
+mod mb;
 mod options;
 mod output;
+mod prefix;
+mod presign;
+mod printer;
+mod progress;
+mod rm;
 mod serve;
+mod session;
 mod signals;
+mod stat;
 mod units;
 
 use clap::{Parser, Subcommand};
@@ -29,6 +39,18 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Copy between s3://bucket/key, a path, and - for a standard stream
+    Cp(cp::Cp),
+    /// List the objects and folders under a prefix
+    Ls(ls::Ls),
+    /// Show an object's size, ETag and metadata
+    Stat(stat::Stat),
+    /// Delete an object, or all under a folder
+    Rm(rm::Rm),
+    /// Make a bucket
+    Mb(mb::Mb),
+    /// Print a URL with which anyone can download an object for a while
+    Presign(presign::Presign),
     /// Run the built-in in-memory S3 server, which has a bucket named `test`
     Serve(serve::Serve),
     /// Measure many transfers, against a prefix of yours or the built-in server
@@ -45,10 +67,14 @@ fn main() -> ExitCode {
 
 fn run(Arguments { command, globals }: Arguments) -> Outcome {
     raise_descriptor_limit();
-    if globals.debug {
-        debug::log_calls();
-    }
+    debug::start_log(globals.debug);
     match command {
+        Command::Cp(cp) => session::run(&globals, async |session| cp.run(session).await),
+        Command::Ls(ls) => session::run(&globals, async |session| ls.run(session).await),
+        Command::Stat(stat) => session::run(&globals, async |session| stat.run(session).await),
+        Command::Rm(rm) => session::run(&globals, async |session| rm.run(session).await),
+        Command::Mb(mb) => session::run(&globals, async |session| mb.run(session).await),
+        Command::Presign(presign) => session::run(&globals, async |session| presign.run(session).await),
         Command::Serve(serve) => serve.run(&globals),
         Command::Bench(bench) => bench.run(&globals),
     }

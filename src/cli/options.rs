@@ -65,7 +65,6 @@ enum DriverChoice {
 
 impl Globals {
     /// The environment's settings, with these options over them.
-    #[allow(dead_code)]
     pub fn client_builder(&self) -> ClientBuilder {
         let mut builder = ClientBuilder::from_env().driver(self.driver());
         builder = set(builder, self.endpoint_url.as_deref(), ClientBuilder::endpoint);
@@ -91,7 +90,6 @@ impl Globals {
 }
 
 /// Builds the client, and says so if it had to fall back to epoll.
-#[allow(dead_code)]
 pub fn start_client(builder: ClientBuilder) -> Outcome<Client> {
     let client = builder.build()?;
     mention_fallback(client.driver());

@@ -6,19 +6,31 @@ use std::io::{self, Write};
 
 /// Prints a result on standard output.
 pub fn line(text: impl Display) -> Outcome {
-    print(escape(&text.to_string(), |c| c.escape_default()))
+    print(&text_line(text))
 }
 
 /// Prints one line of `--json` on standard output.
 pub fn json(value: &serde_json::Value) -> Outcome {
-    // JSON itself lets DEL and the C1 controls pass, and terminals obey those too.
-    print(escape(&value.to_string(), |c| format!("\\u{:04x}", u32::from(c))))
+    print(&json_line(value))
 }
 
 /// Prints an error or a remark on standard error.
 pub fn note(text: impl Display) {
-    let line = format!("objring: {}\n", escape(&text.to_string(), |c| c.escape_default()));
-    let _ = io::stderr().write_all(line.as_bytes());
+    let _ = io::stderr().write_all(text_line(format_args!("objring: {text}")).as_bytes());
+}
+
+pub fn text_line(text: impl Display) -> String {
+    escape(&text.to_string(), char::escape_default) + "\n"
+}
+
+pub fn json_line(value: &serde_json::Value) -> String {
+    // JSON itself lets DEL and the C1 controls pass, and terminals obey those too.
+    escape(&value.to_string(), |c| format!("\\u{:04x}", u32::from(c))) + "\n"
+}
+
+/// Writes lines that [`text_line`] or [`json_line`] made.
+pub fn print(lines: &str) -> Outcome {
+    io::stdout().write_all(lines.as_bytes()).map_err(cannot_write)
 }
 
 /// A reader that has seen enough, as `head` does, needs no message.
@@ -27,10 +39,6 @@ pub fn cannot_write(error: io::Error) -> Failure {
         io::ErrorKind::BrokenPipe => Failure::Silent,
         _ => Failure::failed(format!("cannot write to standard output: {error}")),
     }
-}
-
-fn print(line: String) -> Outcome {
-    io::stdout().write_all((line + "\n").as_bytes()).map_err(cannot_write)
 }
 
 fn escape<E: Display>(text: &str, escaped: impl Fn(char) -> E) -> String {

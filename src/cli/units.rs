@@ -1,6 +1,6 @@
-//! Sizes and durations in arguments.
+//! Sizes, durations and times.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 /// Reads `4096`, `4K`, `4KiB` or `1m`. Every unit is binary.
 pub fn size(text: &str) -> Result<u64, String> {
@@ -11,4 +11,9 @@ pub fn size(text: &str) -> Result<u64, String> {
 /// Reads `500ms` or `2s`.
 pub fn duration(text: &str) -> Result<Duration, String> {
     humantime::parse_duration(text).map_err(|_| "a duration reads like 500ms or 2s".to_owned())
+}
+
+/// Displays as `2024-05-01T12:00:00Z`. `None` is for a time beyond the year 9999.
+pub fn timestamp(time: SystemTime) -> Option<jiff::Timestamp> {
+    time.try_into().ok()
 }

@@ -1,0 +1,103 @@
+//! The local folder of a recursive download: where each key lands in it, and which keys must not.
+//!
+//! A key is never tidied into a path, so two keys can meet only as a file and a folder of one name, or through a
+//! symbolic link. Both are found without remembering the keys that have gone by.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+pub struct Folder {
+    /// With no link in it.
+    root: PathBuf,
+    /// The files so far whose names the current key starts with. Keys come in order, so no others can matter again.
+    files: Vec<String>,
+    /// For each place that a link led to, the starts of keys that led there.
+    links: HashMap<PathBuf, BTreeSet<String>>,
+}
+
+pub struct Landing {
+    pub file: PathBuf,
+    /// Other keys that lead to the same file. If one of them exists, the file is its own.
+    pub rivals: Vec<String>,
+}
+
+impl Folder {
+    pub fn create(path: &Path) -> io::Result<Folder> {
+        fs::create_dir_all(path)?;
+        Ok(Folder { root: fs::canonicalize(path)?, files: Vec::new(), links: HashMap::new() })
+    }
+
+    /// Makes the folders above a file. Here and below, a key is given without the source's prefix.
+    pub fn place_file(&mut self, key: &str) -> io::Result<Landing> {
+        let file = self.resolve(key)?;
+        if file.is_dir() {
+            return Err(io::Error::other("a folder has its name"));
+        }
+        self.files.push(key.to_owned());
+        Ok(Landing { rivals: self.rivals(key, &file), file })
+    }
+
+    /// Makes the folder that a marker such as `logs/` stands for.
+    pub fn place_marker(&mut self, key: &str) -> io::Result<()> {
+        key.strip_suffix('/').map_or(Ok(()), |folder| fs::create_dir_all(self.resolve(folder)?))
+    }
+
+    fn resolve(&mut self, key: &str) -> io::Result<PathBuf> {
+        key.split('/').try_for_each(check_name)?;
+        self.files.retain(|file| key.starts_with(file));
+        if let Some(file) = self.files.iter().find(|file| key[file.len()..].starts_with('/')) {
+            return Err(io::Error::other(format!("it needs '{file}' as a folder, and that is another key's file")));
+        }
+        let (mut path, mut end) = (self.root.clone(), 0);
+        for name in key.split('/') {
+            path.push(name);
+            end += name.len();
+            match fs::symlink_metadata(&path) {
+                Ok(found) if found.is_symlink() => path = self.follow(&path, &key[..end])?,
+                Ok(_) => {}
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                // Another process may be making it too.
+                Err(_) if end < key.len() => fs::create_dir_all(&path)?,
+                Err(_) => {}
+            }
+            end += 1;
+        }
+        Ok(path)
+    }
+
+    fn follow(&mut self, link: &Path, name: &str) -> io::Result<PathBuf> {
+        let target = fs::canonicalize(link)
+            .map_err(|error| io::Error::other(format!("the link '{name}' cannot be followed: {error}")))?;
+        if !target.starts_with(&self.root) {
+            return Err(io::Error::other(format!("the link '{name}' leads outside the destination")));
+        }
+        self.links.entry(target.clone()).or_default().insert(name.to_owned());
+        Ok(target)
+    }
+
+    /// The key that names a file without a link comes first, and after it the earliest.
+    fn rivals(&self, key: &str, file: &Path) -> Vec<String> {
+        let direct = file.strip_prefix(&self.root).ok().and_then(Path::to_str);
+        if direct == Some(key) {
+            return Vec::new();
+        }
+        let linked = file.ancestors().filter_map(|target| {
+            let rest = str::from_utf8(&file.as_os_str().as_encoded_bytes()[target.as_os_str().len()..]).ok()?;
+            Some(self.links.get(target)?.iter().map(move |start| format!("{start}{rest}")))
+        });
+        direct.map(str::to_owned).into_iter().chain(linked.flatten().filter(|other| other.as_str() < key)).collect()
+    }
+}
+
+/// Checks one part of a key, between its slashes.
+pub fn check_name(name: &str) -> io::Result<()> {
+    let why = match name {
+        ".." => "'..' could lead outside the destination",
+        "." => "'.' cannot be a file's name",
+        "" => "a slash at its start or end, or two in a row, cannot be in a file's path",
+        _ if name.contains('\0') => "a NUL cannot be in a file's name",
+        _ => return Ok(()),
+    };
+    Err(io::Error::other(why))
+}
