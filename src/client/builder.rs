@@ -68,7 +68,7 @@ impl ClientBuilder {
     }
 
     setters! {
-        /// The profile of the AWS config files. Its credentials come before those in variables.
+        /// The profile of the AWS config files. It implies [`from_env`](Self::from_env), less the keys in variables.
         profile: impl Into<String>;
         /// The server's URL, such as `http://127.0.0.1:9000`. The default is AWS.
         endpoint: impl Into<String>;
@@ -156,8 +156,8 @@ impl ClientBuilder {
 
     /// Reads the config files and certificates, and starts the ring threads. It makes no request.
     pub fn build(self) -> Result<Client> {
-        let environment = match self.read_environment || self.profile.is_some() {
-            true => environment::load(self.profile.as_deref())?,
+        let environment = match self.reads_environment() {
+            true => Environment::load(self.profile.as_deref())?,
             false => Environment::default(),
         };
         let settings = self.sender_settings(&environment)?;
@@ -181,6 +181,10 @@ impl ClientBuilder {
         Ok(Client { core: Arc::new(Core { sender, tuning, engine }) })
     }
 
+    fn reads_environment(&self) -> bool {
+        self.read_environment || self.profile.is_some()
+    }
+
     fn sender_settings(&self, environment: &Environment) -> Result<SenderSettings> {
         let mut region =
             check_region(self.region.as_ref().or(environment.region.as_ref()).map_or("us-east-1", |name| name))?;
@@ -191,21 +195,31 @@ impl ClientBuilder {
                 Endpoint::Aws { fips: environment.fips, dual_stack: environment.dual_stack }
             }
         };
-        let credentials = self.credentials.clone().or_else(|| environment.credentials.clone()).ok_or_else(|| {
-            Error::new(ErrorKind::Credentials, "no credentials: give keys or a provider, or make the client anonymous")
-        })?;
         let roots =
             self.ca_bundle.clone().or_else(|| environment.ca_bundle.clone()).map_or(Roots::System, Roots::Bundle);
+        let proxies = match &self.proxy {
+            Some((url, bypass)) => Proxies::all(url, bypass)?,
+            None => environment.proxies.clone(),
+        };
+        let credentials = match self.stated_credentials()? {
+            Some(credentials) => credentials,
+            #[cfg(feature = "aws-config")]
+            None if self.reads_environment() => {
+                let (profile, region, roots) = (self.profile.clone(), region.clone(), roots.clone());
+                let Environment { fips, dual_stack, .. } = *environment;
+                super::aws::Chain { profile, region, fips, dual_stack, roots, proxies: proxies.clone() }.into_source()
+            }
+            None => {
+                let remedy = "no credentials: give keys or a provider, or make the client anonymous";
+                return Err(Error::new(ErrorKind::Credentials, remedy));
+            }
+        };
         let plain = matches!(&endpoint, Endpoint::Custom { origin, .. } if !origin.tls);
         let duration = |name: &str, given: Option<Duration>, default_seconds: u64| {
             within(name, given.unwrap_or(Duration::from_secs(default_seconds)), DURATIONS)
         };
         let network = Network {
-            proxies: match &self.proxy {
-                Some((url, bypass)) => Proxies::all(url, bypass)?,
-                None if self.read_environment => Proxies::from_env(),
-                None => Proxies::none(),
-            },
+            proxies,
             resolver: self
                 .resolver
                 .clone()
@@ -218,6 +232,14 @@ impl ClientBuilder {
         let stall_timeout = duration("the stall timeout", self.stall_timeout, 20)?;
         let addressing = self.addressing.or(environment.addressing).unwrap_or_default();
         Ok(SenderSettings { endpoint, addressing, region, credentials, network, stall_timeout })
+    }
+
+    /// The credentials given in code, or else in variables.
+    fn stated_credentials(&self) -> Result<Option<CredentialSource>> {
+        if self.credentials.is_none() && self.read_environment && self.profile.is_none() {
+            return Ok(environment::keys()?.map(CredentialSource::Fixed));
+        }
+        Ok(self.credentials.clone())
     }
 
     fn engine(&self) -> Result<Arc<Engine>> {

@@ -1,11 +1,11 @@
 //! The settings that come from outside the program.
 
 use crate::s3::address::Addressing;
-use crate::transport::CredentialSource;
-use crate::{Credentials, Error, Result};
+use crate::transport::Proxies;
+use crate::{Credentials, Error, ErrorKind, Result};
 use std::path::PathBuf;
 
-/// What the variables and config files say. Settings made in code come first.
+/// What the variables and, behind them, the config files say. Settings made in code come first.
 #[derive(Default)]
 pub(super) struct Environment {
     pub(super) endpoint: Option<String>,
@@ -15,37 +15,80 @@ pub(super) struct Environment {
     pub(super) max_attempts: Option<u32>,
     pub(super) fips: bool,
     pub(super) dual_stack: bool,
-    pub(super) credentials: Option<CredentialSource>,
+    pub(super) proxies: Proxies,
 }
 
-#[cfg(feature = "aws-config")]
-pub(super) use super::aws::load;
-
-/// Without the `aws-config` feature, only variables are read.
-#[cfg(not(feature = "aws-config"))]
-pub(super) fn load(profile: Option<&str>) -> Result<Environment> {
-    if profile.is_some() {
-        return Err(Error::invalid("a profile needs objring's aws-config feature"));
+impl Environment {
+    #[cfg(feature = "aws-config")]
+    pub(super) fn load(profile: Option<&str>) -> Result<Environment> {
+        let profile = super::aws::Profile::load(profile)?;
+        Environment::read(|key| profile.setting(key))
     }
-    from_variables()
+
+    #[cfg(not(feature = "aws-config"))]
+    pub(super) fn load(profile: Option<&str>) -> Result<Environment> {
+        match profile {
+            Some(_) => Err(Error::invalid("a profile needs objring's aws-config feature")),
+            None => Environment::read(|_| Ok(None)),
+        }
+    }
+
+    fn read(profile: impl Fn(&str) -> Result<Option<String>>) -> Result<Environment> {
+        // A key's variable is its name in upper case, after `AWS_`.
+        let name = |key: &str| format!("AWS_{}", key.to_ascii_uppercase());
+        let either = |given: Option<String>, key: &str| given.map_or_else(|| profile(key), |value| Ok(Some(value)));
+        let setting = |key: &str| either(variable(&name(key)), key);
+        let wrong = |key: &str, text: &str, wanted: &str| {
+            Error::invalid(format!("{} or the profile's {key} is '{text:.40}', not {wanted}", name(key)))
+        };
+        let switch = |key: &str| match setting(key)? {
+            Some(text) => text.to_ascii_lowercase().parse().map_err(|_| wrong(key, &text, "true or false")),
+            None => Ok(false),
+        };
+        let attempts = |text: String| text.parse().map_err(|_| wrong("max_attempts", &text, "a number"));
+        Ok(Environment {
+            endpoint: match switch("ignore_configured_endpoint_urls")? {
+                true => None,
+                false => either(first_of(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"]), "endpoint_url")?,
+            },
+            region: either(first_of(&["AWS_REGION", "AWS_DEFAULT_REGION"]), "region")?,
+            ca_bundle: setting("ca_bundle")?.map(PathBuf::from),
+            addressing: profile("addressing_style")?.as_deref().map(addressing).transpose()?,
+            max_attempts: setting("max_attempts")?.map(attempts).transpose()?,
+            fips: switch("use_fips_endpoint")?,
+            dual_stack: switch("use_dualstack_endpoint")?,
+            proxies: proxies(),
+        })
+    }
 }
 
-pub(super) fn from_variables() -> Result<Environment> {
-    let keys = variable("AWS_ACCESS_KEY_ID").zip(variable("AWS_SECRET_ACCESS_KEY"));
-    let token = variable("AWS_SESSION_TOKEN").unwrap_or_default();
-    Ok(Environment {
-        endpoint: variable("AWS_ENDPOINT_URL_S3")
-            .or_else(|| variable("AWS_ENDPOINT_URL"))
-            .filter(|_| !is_true(variable("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS"))),
-        region: variable("AWS_REGION").or_else(|| variable("AWS_DEFAULT_REGION")),
-        ca_bundle: variable("AWS_CA_BUNDLE").map(PathBuf::from),
-        addressing: None,
-        max_attempts: variable("AWS_MAX_ATTEMPTS").map(|text| parse_max_attempts(&text)).transpose()?,
-        fips: is_true(variable("AWS_USE_FIPS_ENDPOINT")),
-        dual_stack: is_true(variable("AWS_USE_DUALSTACK_ENDPOINT")),
-        credentials: keys
-            .map(|(id, secret)| CredentialSource::Fixed(Credentials::new(id, secret).session_token(token))),
-    })
+/// The keys in the variables. Half a pair is an error, since going on would sign as somebody else.
+pub(super) fn keys() -> Result<Option<Credentials>> {
+    match (variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY")) {
+        (Some(id), Some(secret)) => {
+            Ok(Some(Credentials::new(id, secret).session_token(variable("AWS_SESSION_TOKEN").unwrap_or_default())))
+        }
+        (None, None) => Ok(None),
+        _ => Err(Error::new(ErrorKind::Credentials, "only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY is set")),
+    }
+}
+
+fn proxies() -> Proxies {
+    // Under CGI, whoever sends the request can set HTTP_PROXY with a header.
+    let http =
+        variable("http_proxy").or_else(|| variable("HTTP_PROXY").filter(|_| variable("REQUEST_METHOD").is_none()));
+    let all = first_of(&["all_proxy", "ALL_PROXY"]);
+    let https = first_of(&["https_proxy", "HTTPS_PROXY"]).or(all.clone());
+    Proxies::new(http.or(all), https, first_of(&["no_proxy", "NO_PROXY"]).unwrap_or_default())
+}
+
+fn addressing(style: &str) -> Result<Addressing> {
+    match style.to_ascii_lowercase().as_str() {
+        "auto" => Ok(Addressing::Auto),
+        "path" => Ok(Addressing::Path),
+        "virtual" => Ok(Addressing::VirtualHost),
+        _ => Err(Error::invalid(format!("the profile's addressing_style is '{style:.40}', not auto, path or virtual"))),
+    }
 }
 
 /// An empty variable counts as unset.
@@ -53,10 +96,6 @@ pub(super) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
-pub(super) fn is_true(value: Option<impl AsRef<str>>) -> bool {
-    value.is_some_and(|value| value.as_ref().eq_ignore_ascii_case("true"))
-}
-
-pub(super) fn parse_max_attempts(text: &str) -> Result<u32> {
-    text.parse().map_err(|_| Error::invalid(format!("AWS_MAX_ATTEMPTS or max_attempts is '{text}', not a number")))
+fn first_of(names: &[&str]) -> Option<String> {
+    names.iter().find_map(|name| variable(name))
 }

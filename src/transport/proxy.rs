@@ -4,13 +4,18 @@ use super::connection::Connection;
 use crate::http::{Method, RequestWriter};
 use crate::s3::address::Origin;
 use crate::{Error, ErrorKind, Result};
+use ::http::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
-use std::sync::Arc;
 use std::time::Duration;
 
 /// The rules for choosing a proxy, as curl reads them.
-#[derive(Clone)]
-pub(crate) struct Proxies(Arc<Matcher>);
+#[derive(Clone, Default)]
+pub(crate) struct Proxies {
+    http: Option<String>,
+    https: Option<String>,
+    /// In the form of NO_PROXY.
+    bypass: String,
+}
 
 pub(super) struct Proxy {
     pub(super) origin: Origin,
@@ -18,35 +23,45 @@ pub(super) struct Proxy {
 }
 
 impl Proxies {
-    pub(crate) fn none() -> Proxies {
-        Proxies(Arc::new(Matcher::builder().build()))
+    /// A URL that cannot be used is reported by the first request that needs it.
+    pub(crate) fn new(http: Option<String>, https: Option<String>, bypass: String) -> Proxies {
+        let with_scheme = |url: String| if url.contains("://") { url } else { format!("http://{url}") };
+        Proxies { http: http.map(with_scheme), https: https.map(with_scheme), bypass }
     }
 
-    pub(crate) fn from_env() -> Proxies {
-        Proxies(Arc::new(Matcher::from_env()))
-    }
-
-    /// Sends everything through `url`, except the hosts in `bypass`, a list in the form of NO_PROXY.
+    /// Sends everything through `url`, except the hosts in `bypass`.
     pub(crate) fn all(url: &str, bypass: &str) -> Result<Proxies> {
-        let matcher = |bypass: &str| Matcher::builder().all(url.trim().to_owned()).no(bypass.to_owned()).build();
-        // The matcher ignores a URL that it cannot read. The URL stays out of the message: it may hold a password.
-        match matcher("").intercept(&::http::Uri::from_static("http://any.invalid")) {
-            Some(_) => Ok(Proxies(Arc::new(matcher(bypass)))),
-            None => Err(Error::invalid("the proxy's URL is malformed")),
-        }
+        let url = url.trim();
+        Proxy::parse(url, ErrorKind::InvalidInput)?;
+        Ok(Proxies::new(Some(url.to_owned()), Some(url.to_owned()), bypass.to_owned()))
+    }
+
+    pub(crate) fn url_for(&self, target: &Uri) -> Option<&str> {
+        let url = if target.scheme_str() == Some("https") { &self.https } else { &self.http }.as_deref()?;
+        // The matcher applies `*` to names only, and would go direct past a proxy's URL that it cannot read.
+        let rules = Matcher::builder().all("proxy.invalid").no(&self.bypass).build();
+        let bypassed = self.bypass.split(',').any(|host| host.trim() == "*") || rules.intercept(target).is_none();
+        (!bypassed).then_some(url)
     }
 
     pub(super) fn choose(&self, target: &Origin) -> Result<Option<Proxy>> {
-        let uri = format!("{}://{target}", target.scheme()).parse();
-        let Some(chosen) = uri.ok().and_then(|uri| self.0.intercept(&uri)) else { return Ok(None) };
-        let origin = Origin::of(chosen.uri()).filter(|_| chosen.uri().scheme_str() == Some("http"));
-        let origin = origin.ok_or_else(|| Error::new(ErrorKind::Proxy, "only http:// proxies are supported"))?;
-        let authorization = chosen.basic_auth().and_then(|value| value.to_str().ok()).map(str::to_owned);
-        Ok(Some(Proxy { origin, authorization }))
+        let uri = format!("{}://{target}", target.scheme()).parse().ok();
+        uri.and_then(|uri| self.url_for(&uri)).map(|url| Proxy::parse(url, ErrorKind::Proxy)).transpose()
     }
 }
 
 impl Proxy {
+    /// The URL stays out of the message: it may hold a password.
+    fn parse(url: &str, failure: ErrorKind) -> Result<Proxy> {
+        let parsed = Matcher::builder().all(url).build().intercept(&Uri::from_static("http://any.invalid"));
+        let proxy = parsed.filter(|parsed| parsed.uri().scheme_str() == Some("http")).and_then(|parsed| {
+            let authorization = parsed.basic_auth().and_then(|value| value.to_str().ok()).map(str::to_owned);
+            Some(Proxy { origin: Origin::of(parsed.uri())?, authorization })
+        });
+        proxy
+            .ok_or_else(|| Error::new(failure, "the proxy's URL must have the form http://[user:password@]host[:port]"))
+    }
+
     pub(super) async fn open_tunnel(
         &self,
         connection: &mut Connection,
@@ -57,7 +72,14 @@ impl Proxy {
         let mut request = RequestWriter::new(Method::Connect, &[&target]);
         request.header("host", &[&target]);
         self.authorization.iter().for_each(|value| request.header("proxy-authorization", &[value]));
-        let status = connection.exchange(Method::Connect, [request.finish(0)].into(), limit).await?.status;
+        let answer = connection.exchange(Method::Connect, [request.finish(0)].into(), limit).await;
+        let status = answer
+            .map_err(|cause| {
+                let what = format!("the proxy {} opened no tunnel to {target}", self.origin);
+                let (transient, error) = (cause.is_transient(), Error::caused(cause.kind(), what, cause));
+                if transient { error.transient() } else { error }
+            })?
+            .status;
         if status < 300 && connection.input.unread().is_empty() {
             return Ok(());
         }

@@ -1,6 +1,6 @@
 //! TLS through rustls, which no other file names. Records move through the ring like any other bytes.
 
-use crate::{Error, ErrorKind, Result};
+use crate::{BoxError, Error, ErrorKind, Result};
 use bytes::Bytes;
 use objring_runtime::Buffer;
 use rustls::crypto::aws_lc_rs;
@@ -9,7 +9,7 @@ use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{CipherSuite, ClientConfig, ClientConnection, RootCertStore};
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// How much plaintext is encrypted for one send.
@@ -25,22 +25,43 @@ pub(crate) enum Roots {
 #[derive(Clone)]
 pub(crate) struct TlsConfig(Arc<ClientConfig>);
 
-pub(crate) fn tls_config(roots: &Roots) -> Result<TlsConfig> {
-    let (certificates, origin) = match roots {
-        Roots::System => (rustls_native_certs::load_native_certs().certs, "the system's store".to_owned()),
-        Roots::Bundle(path) => {
-            let origin = format!("the CA bundle {}", path.display());
-            let read = CertificateDer::pem_file_iter(path).and_then(Iterator::collect);
-            (
-                read.map_err(|cause| Error::caused(ErrorKind::InvalidInput, format!("cannot read {origin}"), cause))?,
-                origin,
-            )
+impl Roots {
+    /// The certificates that can serve as roots. There is at least one.
+    fn load(&self) -> Result<Vec<CertificateDer<'static>>> {
+        let (mut certificates, origin) = match self {
+            Roots::System => (rustls_native_certs::load_native_certs().certs, "the system's store".to_owned()),
+            Roots::Bundle(path) => {
+                let origin = format!("the CA bundle {}", path.display());
+                let unreadable = |cause| Error::caused(ErrorKind::InvalidInput, format!("cannot read {origin}"), cause);
+                (read_bundle(path).map_err(unreadable)?, origin)
+            }
+        };
+        certificates.retain(|certificate| RootCertStore::empty().add(certificate.clone()).is_ok());
+        if certificates.is_empty() {
+            return Err(Error::invalid(format!("{origin} holds no PEM certificate")));
         }
-    };
-    let mut store = RootCertStore::empty();
-    if store.add_parsable_certificates(certificates).0 == 0 {
-        return Err(Error::invalid(format!("{origin} holds no PEM certificate")));
+        Ok(certificates)
     }
+
+    /// For the AWS library, which panics at a certificate that it cannot use.
+    #[cfg(feature = "aws-config")]
+    pub(crate) fn to_pem(&self) -> Result<String> {
+        use base64::prelude::{BASE64_STANDARD, Engine};
+        let encoded = self.load()?.into_iter().map(|certificate| BASE64_STANDARD.encode(certificate));
+        Ok(encoded.map(|text| format!("-----BEGIN CERTIFICATE-----\n{text}\n-----END CERTIFICATE-----\n")).collect())
+    }
+}
+
+fn read_bundle(path: &Path) -> Result<Vec<CertificateDer<'static>>, BoxError> {
+    let bytes = std::fs::read(path)?;
+    // A byte-order mark would hide the first certificate.
+    let pem = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    Ok(CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>()?)
+}
+
+pub(crate) fn tls_config(roots: &Roots) -> Result<TlsConfig> {
+    let mut store = RootCertStore::empty();
+    store.add_parsable_certificates(roots.load()?);
     let mut provider = aws_lc_rs::default_provider();
     // The cheapest of the TLS 1.3 ciphers goes first.
     provider.cipher_suites.sort_by_key(|suite| suite.suite() != CipherSuite::TLS13_AES_128_GCM_SHA256);
@@ -58,8 +79,7 @@ pub(super) struct Session {
 
 impl Session {
     pub(super) fn new(config: &TlsConfig, host: &str) -> Result<Session> {
-        let failed =
-            |cause: crate::BoxError| Error::caused(ErrorKind::Tls, format!("cannot start TLS to {host}"), cause);
+        let failed = |cause: BoxError| Error::caused(ErrorKind::Tls, format!("cannot start TLS to {host}"), cause);
         let name = ServerName::try_from(host.to_owned()).map_err(|cause| failed(cause.into()))?;
         let mut connection =
             ClientConnection::new(Arc::clone(&config.0), name).map_err(|cause| failed(cause.into()))?;
