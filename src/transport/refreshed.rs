@@ -7,7 +7,7 @@ use arc_swap::ArcSwapOption;
 use futures_util::future::{FutureExt, Shared};
 use objring_runtime::{Task, unblock};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 /// How long a failed load is believed, so that a queue of calls does not become a queue of loads.
@@ -68,8 +68,18 @@ impl<T: Send + Sync + 'static> Refreshed<T> {
                 return value;
             }
             if let Some(flight) = self.start_load(seen.as_ref()) {
-                return flight.await?;
+                // A load that never ran, for want of a thread, must not be joined for ever.
+                let forget = |_: &_| drop(self.0.flight().take_if(|current| current.ptr_eq(&flight)));
+                return flight.clone().await.inspect_err(forget)?;
             }
+        }
+    }
+
+    /// Starts a load if one is due, for a caller that does not need the value now.
+    pub(super) fn keep_fresh(&self, now: Instant) {
+        let current = self.0.current.load();
+        if current.as_ref().is_some_and(|entry| entry.refresh_at.is_some_and(|time| time <= now)) {
+            drop(self.start_load(current.as_ref()));
         }
     }
 
@@ -83,7 +93,7 @@ impl<T: Send + Sync + 'static> Refreshed<T> {
 
     /// Joins the load under way or starts one. Gives `None` if `seen` has been replaced in the meantime.
     fn start_load(&self, seen: Option<&Arc<Entry<T>>>) -> Option<Flight<T>> {
-        let mut flight = self.0.flight.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut flight = self.0.flight();
         if flight.is_none() && self.0.current.load().as_ref().map(Arc::as_ptr) == seen.map(Arc::as_ptr) {
             let state = Arc::clone(&self.0);
             *flight = Some(unblock(move || state.load_now()).shared());
@@ -93,6 +103,10 @@ impl<T: Send + Sync + 'static> Refreshed<T> {
 }
 
 impl<T> State<T> {
+    fn flight(&self) -> MutexGuard<'_, Option<Flight<T>>> {
+        self.flight.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn load_now(&self) -> Result<Arc<T>> {
         let loaded = catch_unwind(AssertUnwindSafe(&self.load));
         let loaded = loaded.unwrap_or_else(|_| Err(Error::new(self.kind, "the hook given to the client panicked")));
@@ -115,7 +129,7 @@ impl<T> State<T> {
             }
         };
         let value = entry.value.clone();
-        let mut flight = self.flight.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut flight = self.flight();
         self.current.store(Some(Arc::new(entry)));
         *flight = None;
         value

@@ -18,7 +18,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 const ADDRESSES_MAX: usize = 64;
-const ADDRESSES_PER_ATTEMPT: usize = 4;
+/// Addresses that refuse at once cost nothing, so only the silent ones are counted.
+const SILENT_ADDRESSES_PER_ATTEMPT: usize = 4;
 
 pub(crate) type Resolver = Arc<dyn Fn(&str, u16) -> io::Result<Vec<SocketAddr>> + Send + Sync>;
 
@@ -65,6 +66,11 @@ impl Route {
         }
     }
 
+    /// Keeps the addresses current while old connections carry the load, so that their successors go to new ones.
+    pub(super) fn keep_fresh(&self, now: Instant) {
+        self.addresses.keep_fresh(now);
+    }
+
     pub(super) async fn connect(&self, slot: Slot, network: &Network, trace: &Trace) -> Result<Box<Connection>> {
         let limit = network.connect_timeout;
         let late = |step: &str| {
@@ -103,10 +109,11 @@ impl Route {
         let preferred = if sound == 0 { order.len() } else { sound };
         order[..preferred].rotate_left(turn % preferred);
 
-        let mut failure = None;
-        for candidate in order.into_iter().take(ADDRESSES_PER_ATTEMPT) {
+        let (mut failure, mut silent) = (None, 0);
+        for candidate in order {
             let result = timeout(limit, TcpStream::connect(candidate.address)).await;
             candidate.failed.store(!matches!(result, Ok(Ok(_))), Ordering::Relaxed);
+            silent += usize::from(result.is_err());
             let whom = match &self.proxy {
                 Some(proxy) => format!("the proxy {}", proxy.origin),
                 None => self.origin.to_string(),
@@ -116,6 +123,9 @@ impl Route {
                 Ok(Err(cause)) => Error::caused(ErrorKind::Connect, format!("cannot connect to {whom}"), cause),
                 Err(_) => Error::new(ErrorKind::TimedOut, format!("connecting to {whom} took over {limit:?}")),
             });
+            if silent == SILENT_ADDRESSES_PER_ATTEMPT {
+                break;
+            }
         }
         Err(failure.expect("a lookup gives at least one address").transient())
     }

@@ -63,6 +63,8 @@ struct Answer {
     head: Head,
     reply: Reply,
     credentials: Option<Arc<Credentials>>,
+    signed_at: Timestamp,
+    sent_at: Instant,
 }
 
 impl Sender {
@@ -79,10 +81,9 @@ impl Sender {
     /// Makes one attempt, on a new connection if `fresh`. Only a 2xx reply is returned.
     pub(crate) async fn send(&self, request: &Request, fresh: bool, trace: &Trace) -> Result<(Head, Reply), Failure> {
         let target = self.buckets.target(request.location.bucket(), &self.network).map_err(Failure::unsent)?;
-        let signed_at = self.clock.now();
         match self.exchange(request, &target, fresh, trace).await? {
             Answer { head, reply, .. } if head.status < 300 => Ok((head, reply)),
-            refused => Err(Box::pin(self.diagnose(request, &target, refused, signed_at, trace)).await),
+            refused => Err(Box::pin(self.diagnose(request, &target, refused, trace)).await),
         }
     }
 
@@ -116,11 +117,13 @@ impl Sender {
             }
         };
 
-        let head = target.key.sign(credentials.as_ref(), &target.region, self.clock.now(), |signer| {
+        let signed_at = self.clock.now();
+        let head = target.key.sign(credentials.as_ref(), &target.region, signed_at, |signer| {
             wire::head(request, &target.address, signer, route.recipient())
         });
         let silence = if request.slow { self.stall_timeout.max(SLOW_CALL_SILENCE) } else { self.stall_timeout };
         let sent_at = Instant::now();
+        route.keep_fresh(sent_at);
         let chunks = std::iter::once(head).chain(request.body.chunks().cloned()).collect();
         let outcome = connection.exchange(request.method, chunks, silence).await;
 
@@ -135,7 +138,9 @@ impl Sender {
             (report.peer, report.request_id) = (Some(peer), request_id.map(str::to_owned));
         });
         match outcome {
-            Ok(head) => Ok(Answer { reply: Reply::new(connection, &head, silence), head, credentials }),
+            Ok(head) => {
+                Ok(Answer { reply: Reply::new(connection, &head, silence), head, credentials, signed_at, sent_at })
+            }
             Err(error) if reused && error.is_transient() && connection.input.unread().is_empty() => {
                 if error.kind() == ErrorKind::TimedOut {
                     self.pool.close_route(route.id, sent_at);
@@ -146,28 +151,28 @@ impl Sender {
         }
     }
 
-    async fn diagnose(
-        &self,
-        request: &Request,
-        target: &Target,
-        answer: Answer,
-        signed_at: Timestamp,
-        trace: &Trace,
-    ) -> Failure {
-        let Answer { head, reply, credentials } = answer;
+    async fn diagnose(&self, request: &Request, target: &Target, answer: Answer, trace: &Trace) -> Failure {
+        let Answer { head, reply, credentials, signed_at, sent_at } = answer;
+        // The server dates its reply, which a long upload puts well after the signature.
+        let answered_at = signed_at.checked_add(sent_at.elapsed()).unwrap_or(signed_at);
         let refusal = self.read_refusal(&head, reply, trace).await;
         // A reply to HEAD has no body to say which of the three is wrong.
         let bare = request.method == Method::Head && refusal.code.is_none();
         let expired = refusal.is_expired_token();
         let corrected = (refusal.may_be_wrong_region() && self.correct_region(request, target, &refusal, trace).await)
-            || (credentials.is_some() && self.correct_clock(&head, &refusal, signed_at))
+            || (credentials.is_some() && self.correct_clock(&head, &refusal, answered_at))
             || credentials.is_some_and(|used| {
                 let suspect = bare && head.status == 400 && used.session_token.is_some();
-                (expired || suspect) && self.credentials.reject(&used)
+                (expired && self.credentials.reject(&used)) || (suspect && self.credentials.suspect(&used))
             });
         let maybe_applied = head.status >= 500 && !matches!(head.status, 501 | 503);
         let remedy = if corrected { Remedy::Resend } else { Remedy::Wait(requested_delay(&head)) };
-        Failure { error: refusal.into_error(), remedy, maybe_applied }
+        let elsewhere = refusal.region.clone().filter(|_| matches!(head.status, 301 | 302 | 307));
+        let error = match (refusal.into_error(), elsewhere) {
+            (error, Some(region)) => error.meaning(ErrorKind::Service, &format!("the bucket is in {region:.64}")),
+            (error, None) => error,
+        };
+        Failure { error, remedy, maybe_applied }
     }
 
     /// The status stands even if the body that explains it is cut, malformed or too long.
@@ -183,7 +188,9 @@ impl Sender {
                 None | Some("AuthorizationHeaderMalformed" | "IllegalLocationConstraintException")
             );
         if named.is_none() && unexplained && !target.confirmed.load(Ordering::Relaxed) {
-            named = self.ask_region(request, target, trace).await;
+            // A question that got no answer settles nothing, and is asked again next time.
+            let Ok(answer) = self.ask_region(request, target, trace).await else { return false };
+            named = answer;
             target.confirmed.store(named.as_ref().is_none_or(|region| *region == target.region), Ordering::Relaxed);
         }
         let region =
@@ -192,22 +199,22 @@ impl Sender {
     }
 
     /// S3 names the region in any answer to HeadBucket. Other servers do so only in an error document.
-    async fn ask_region(&self, request: &Request, target: &Target, trace: &Trace) -> Option<String> {
+    async fn ask_region(&self, request: &Request, target: &Target, trace: &Trace) -> Result<Option<String>, Failure> {
         let to_bucket = |method: Method| Request::to_bucket(method, &request.location, Headers::default());
         for probe in [to_bucket(Method::Head), to_bucket(Method::Get).query("location", "")] {
-            let Answer { head, reply, .. } = self.exchange(&probe, target, false, trace).await.ok()?;
+            let Answer { head, reply, .. } = self.exchange(&probe, target, false, trace).await?;
             if let Some(region) = self.read_refusal(&head, reply, trace).await.region {
-                return Some(region);
+                return Ok(Some(region));
             }
         }
-        None
+        Ok(None)
     }
 
-    fn correct_clock(&self, head: &Head, refusal: &Refusal, signed_at: Timestamp) -> bool {
+    fn correct_clock(&self, head: &Head, refusal: &Refusal, answered_at: Timestamp) -> bool {
         let date = head.fields.get("date").and_then(|date| httpdate::parse_http_date(date).ok());
         let stated = refusal.server_time.as_ref().and_then(|time| time.parse().ok());
         let Some(server_time) = stated.or_else(|| Timestamp::try_from(date?).ok()) else { return false };
-        let apart = server_time.as_second().abs_diff(signed_at.as_second());
+        let apart = server_time.as_second().abs_diff(answered_at.as_second());
         let skewed = refusal.code.as_deref() == Some("RequestTimeTooSkewed")
             || (matches!(head.status, 400 | 401 | 403) && apart > SKEW_SUSPECT_SECONDS);
         if skewed {

@@ -9,8 +9,8 @@ use crate::{BoxError, Error, ErrorKind, Result};
 use arc_swap::ArcSwapOption;
 use jiff::Timestamp;
 use objring_runtime::timeout;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
 const PROVIDER_TIMEOUT: Duration = Duration::from_secs(60);
@@ -21,6 +21,8 @@ const EXPIRY_MARGIN: Duration = Duration::from_secs(30);
 /// Keys that look expired when they arrive are still tried, as the clock here may be the one that is wrong.
 const LIFETIME_MIN: Duration = Duration::from_secs(1);
 const LIFETIME_MAX: Duration = Duration::from_secs(365 * 24 * 3600);
+/// How often keys are replaced on a mere suspicion.
+const SUSPICION_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(crate) type Provider = Arc<dyn Fn() -> Result<Credentials, BoxError> + Send + Sync>;
 
@@ -34,7 +36,7 @@ pub(crate) enum CredentialSource {
 pub(super) enum CredentialCache {
     Anonymous,
     Fixed(Arc<Credentials>),
-    Provided(Refreshed<Credentials>),
+    Provided { keys: Refreshed<Credentials>, suspected: Mutex<Option<(Instant, Arc<Credentials>)>> },
 }
 
 impl CredentialCache {
@@ -43,7 +45,8 @@ impl CredentialCache {
             CredentialSource::Anonymous => CredentialCache::Anonymous,
             CredentialSource::Fixed(credentials) => CredentialCache::Fixed(Arc::new(credentials.checked()?)),
             CredentialSource::Provider(provider) => {
-                CredentialCache::Provided(Refreshed::new(ErrorKind::Credentials, move || load(&provider)))
+                let keys = Refreshed::new(ErrorKind::Credentials, move || load(&provider));
+                CredentialCache::Provided { keys, suspected: Mutex::default() }
             }
         })
     }
@@ -52,7 +55,7 @@ impl CredentialCache {
         let provided = match self {
             CredentialCache::Anonymous => return Ok(None),
             CredentialCache::Fixed(credentials) => return Ok(Some(Arc::clone(credentials))),
-            CredentialCache::Provided(provided) => provided,
+            CredentialCache::Provided { keys, .. } => keys,
         };
         if let Some(credentials) = provided.peek() {
             return credentials.map(Some);
@@ -65,9 +68,18 @@ impl CredentialCache {
 
     /// Drops keys that the server called expired, and returns whether others can be had.
     pub(super) fn reject(&self, credentials: &Arc<Credentials>) -> bool {
-        let CredentialCache::Provided(provided) = self else { return false };
-        provided.invalidate(credentials);
+        let CredentialCache::Provided { keys, .. } = self else { return false };
+        keys.invalidate(credentials);
         true
+    }
+
+    /// As [`CredentialCache::reject`], after a refusal that may have any cause. If new keys did not help, they stay.
+    pub(super) fn suspect(&self, credentials: &Arc<Credentials>) -> bool {
+        let CredentialCache::Provided { suspected, .. } = self else { return false };
+        let mut suspected = suspected.lock().unwrap_or_else(PoisonError::into_inner);
+        suspected.take_if(|(time, _)| time.elapsed() > SUSPICION_INTERVAL);
+        let (_, suspect) = suspected.get_or_insert_with(|| (Instant::now(), Arc::clone(credentials)));
+        Arc::ptr_eq(suspect, credentials) && self.reject(credentials)
     }
 }
 
