@@ -3,6 +3,7 @@
 
 pub mod content;
 pub mod scripted;
+pub mod tls;
 
 use objring::{Client, ClientBuilder, Credentials, Driver};
 use std::time::{Duration, Instant};
