@@ -20,6 +20,8 @@ pub struct Identity {
     /// Only a strong ETag promises the same bytes.
     pub etag: Option<String>,
     pub size: Option<u64>,
+    /// Headers that stand in for whichever of the two is missing, with their values.
+    stand_ins: Vec<(&'static str, Option<String>)>,
 }
 
 /// Which bytes of the object a reply's body holds.
@@ -99,7 +101,18 @@ impl Extent {
 impl Identity {
     pub fn of(info: &ObjectInfo) -> Identity {
         let usable = |etag: &&str| !etag.starts_with("W/") && !etag.is_empty() && headers::is_printable(etag);
-        Identity { etag: info.etag().filter(usable).map(str::to_owned), size: info.size }
+        let etag = info.etag().filter(usable).map(str::to_owned);
+        let mut stand_ins = Vec::new();
+        let mut keep = |name: &'static str| stand_ins.push((name, info.header(name).map(str::to_owned)));
+        if etag.is_none() {
+            keep("etag");
+            keep("last-modified");
+        }
+        // A server that inflates an object as it sends it may take ranges from the stored bytes, under one ETag.
+        if info.size.is_none() {
+            keep("content-encoding");
+        }
+        Identity { etag, size: info.size, stand_ins }
     }
 
     /// Compares a later reply with the first, since a server may ignore If-Match.
@@ -107,7 +120,8 @@ impl Identity {
         let etag = head.fields.get("etag");
         let same_tag = self.etag.as_deref().is_none_or(|first| etag.is_some_and(|etag| same_etag(first, etag)));
         let same_size = self.size.zip(size).is_none_or(|(first, size)| first == size);
-        if same_tag && same_size { Ok(()) } else { Err(changed()) }
+        let same_otherwise = self.stand_ins.iter().all(|(name, first)| head.fields.get(name) == first.as_deref());
+        if same_tag && same_size && same_otherwise { Ok(()) } else { Err(changed()) }
     }
 }
 
