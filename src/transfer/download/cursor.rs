@@ -8,6 +8,7 @@ use crate::transfer::attempts::Attempts;
 use crate::transport::{Failure, Reply};
 use crate::{Error, ErrorKind, Result};
 use objring_runtime::{Buffer, timeout};
+use std::ops::Range;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -35,6 +36,8 @@ pub(super) struct Cursor {
     pub(super) unranged: bool,
     /// Bytes have left this cursor. Without an ETag, no other reply may then be joined to them.
     pub(super) delivered: bool,
+    /// The latest reply ends when its connection does, so a cut would pass for the end of the object.
+    pub(super) unframed: bool,
 }
 
 /// An open reply.
@@ -53,6 +56,12 @@ pub(super) enum Filled {
 }
 
 impl Cursor {
+    /// A cursor over `bytes`, which has no reply open yet.
+    pub(super) fn new(attempts: Attempts, version: Arc<Version>, bytes: Range<u64>) -> Cursor {
+        let (position, end) = (bytes.start, Some(bytes.end));
+        Cursor { attempts, version, position, end, body: None, unranged: false, delivered: false, unframed: false }
+    }
+
     /// Fills `buffer`, and falls back to one unranged stream if the server ignores ranges.
     pub(super) async fn fill(&mut self, mut buffer: Buffer) -> Result<Buffer> {
         loop {
@@ -141,7 +150,7 @@ impl Cursor {
         Ok(())
     }
 
-    /// Asks for the rest. Returns false if the server ignored the range.
+    /// Asks for the rest. Returns false if that cannot be had with a range.
     async fn reopen(&mut self) -> Result<bool> {
         let Version { source, identity } = &*self.version;
         if identity.etag.is_none() && self.delivered {
@@ -154,17 +163,24 @@ impl Cursor {
             (start, None) => Some(ByteRange::From(start)),
         };
         let request = source.pinned(identity).get(range);
-        let (head, reply) = self.attempts.send(&request).await.map_err(get::explain_later_refusal)?;
+        let (head, reply) = match self.attempts.send(&request).await {
+            // A body of no stated length may have been cut after its last byte.
+            Err(error) if error.kind() == ErrorKind::InvalidRange && matches!(range, Some(ByteRange::From(_))) => {
+                return Ok(false);
+            }
+            answer => answer.map_err(get::explain_later_refusal)?,
+        };
         identity.check(&head, None)?;
         let extent = Extent::of(&head, range)?;
         if extent.range_ignored {
             return Ok(false);
         }
         identity.check(&head, extent.size)?;
-        if extent.end.is_some_and(|end| end < self.position) {
-            return Err(Error::protocol("the object is shorter than what an earlier reply delivered"));
+        if extent.end.is_some_and(|end| end < self.end.unwrap_or(self.position)) {
+            return Err(Error::protocol("the object is shorter than an earlier reply showed"));
         }
         self.end = self.end.or(extent.end);
+        self.unframed = head.framing.ends_at_close() && self.end.is_none();
         self.body = Some(Body { reply, position: extent.start, end: extent.end });
         Ok(true)
     }

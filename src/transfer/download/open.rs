@@ -25,8 +25,6 @@ pub(super) struct Download {
     pub(super) info: ObjectInfo,
     /// What the wanted bytes must sum to, if they are the whole object.
     pub(super) expected: Option<Checksum>,
-    /// The body ends when the connection does, so a cut would pass for its end.
-    pub(super) unframed: bool,
 }
 
 impl Download {
@@ -74,10 +72,13 @@ impl Download {
                 body: Some(Body { reply, position: extent.start, end: extent.end }),
                 unranged: extent.range_ignored,
                 delivered: false,
+                unframed,
             };
+            // The checksum on a reply that holds only the first part may be that of the part.
+            let partial = extent.end < end;
             let mut download =
-                Download { cursor, expected: if whole { info.checksum() } else { None }, info, unframed };
-            if whole && asked.is_some() && download.expected.is_none() && extent.end < end {
+                Download { cursor, expected: if whole && !partial { info.checksum() } else { None }, info };
+            if whole && partial {
                 download.expected = Box::pin(download.head_beside()).await?.checksum();
             }
             return Ok(download);
@@ -87,10 +88,7 @@ impl Download {
     async fn empty(call: &Arc<Call>, source: Source) -> Result<Download> {
         let info = control::head(call, &source).await?;
         let version = Arc::new(Version { source, identity: Identity::of(&info) });
-        let attempts = Attempts::new(call, None);
-        let cursor =
-            Cursor { attempts, version, position: 0, end: Some(0), body: None, unranged: false, delivered: false };
-        Ok(Download { cursor, info, expected: None, unframed: false })
+        Ok(Download { cursor: Cursor::new(Attempts::new(call, None), version, 0..0), info, expected: None })
     }
 
     /// The bytes still to come, if the server has said.
@@ -113,7 +111,7 @@ impl Download {
     pub(super) async fn conclude(&mut self, len: u64, sum: Option<Checksum>) -> Result<()> {
         if let Some(expected) = self.expected {
             expected.verify(sum.unwrap_or_else(|| Checksum::of(expected.algorithm(), [])))?;
-        } else if self.unframed
+        } else if self.cursor.unframed
             && let Some(size) = Box::pin(self.head_beside()).await?.size.filter(|&size| size != len)
         {
             return Err(Error::new(

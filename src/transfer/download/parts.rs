@@ -138,15 +138,7 @@ impl Download {
 async fn launch_part(call: &Arc<Call>, plan: &Arc<Plan>, bytes: Range<u64>, buffer: Buffer) -> Part {
     let (lane, plan) = (call.lane().await, Arc::clone(plan));
     Part::Launched(call.spawn(move |call| async move {
-        let mut cursor = Cursor {
-            attempts: Attempts::new(&call, Some(lane)),
-            version: Arc::clone(&plan.version),
-            position: bytes.start,
-            end: Some(bytes.end),
-            body: None,
-            unranged: false,
-            delivered: false,
-        };
+        let mut cursor = Cursor::new(Attempts::new(&call, Some(lane)), Arc::clone(&plan.version), bytes);
         match cursor.try_fill(buffer).await {
             Ok(Filled::Bytes(buffer)) => {
                 let checksum = sum(plan.algorithm, &buffer);
