@@ -185,8 +185,10 @@ impl Get {
     pub(super) async fn allocate(self, holder: Option<Holder>) -> Result<Object> {
         let selection = self.selection;
         let (spec, source) = source(self.draft, self.version)?;
-        let ((bytes, info, _held), report) =
-            spec.run(move |call| download::to_new_buffer(call, source, selection, holder)).await?;
+        let in_stream = holder.is_some();
+        let work = move |call| download::to_new_buffer(call, source, selection, holder);
+        // A stream bounds its own calls, and they wait for memory for as long as nobody reads it.
+        let ((bytes, info, _held), report) = if in_stream { spec.start(work)?.await? } else { spec.run(work).await? };
         Ok(Object { bytes, info, report })
     }
 }

@@ -1,4 +1,4 @@
-//! The life of one call: admitted on the caller's side, run as a task on a ring, and reported when it is collected.
+//! The life of one call: admitted, run as a task on a ring, and reported when it is collected.
 //!
 //! Dropping a call at any point drops its task, and with it its parts, lanes, memory and connections.
 
@@ -9,8 +9,7 @@ use crate::s3::Location;
 use crate::s3::put::Integrity;
 use crate::transport::{Report, Sender, Trace};
 use crate::{Error, ErrorKind, Result};
-use futures_util::future::{Either, select};
-use objring_runtime::{Task, TaskError, sleep_until, timeout_at};
+use objring_runtime::{Task, TaskError, timeout_at};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -88,18 +87,12 @@ impl CallSpec {
         let started = Instant::now();
         let running = match Arc::clone(&self.core.engine.admission).try_acquire_owned() {
             Ok(permit) => self.launch(started, Some(permit), work),
-            Err(_) => {
-                let permit = self.wait_for_admission(started).await?;
-                let admitted = started.elapsed();
-                let running = self.launch(started, Some(permit), work);
-                running.call.trace.update(|report| report.timings.admission += admitted);
-                running
-            }
+            Err(_) => self.queue(started, work).await?,
         };
         running.await
     }
 
-    /// Starts a stream. It takes no admission, as it lasts for as long as the caller likes.
+    /// Starts a stream, or a call within one. It takes no admission, as it lasts for as long as the caller likes.
     pub(crate) fn start<T, F>(self, work: impl FnOnce(Arc<Call>) -> F + Send + 'static) -> Result<Running<T>>
     where
         T: Send + 'static,
@@ -118,17 +111,38 @@ impl CallSpec {
         Some((started.checked_add(limit)?, limit))
     }
 
+    /// Launches the call when its turn comes.
+    ///
+    /// A ring does the waiting: a turn given to a future that its owner has stopped polling would be lost to all.
+    async fn queue<T, F>(
+        self,
+        started: Instant,
+        work: impl FnOnce(Arc<Call>) -> F + Send + 'static,
+    ) -> Result<Running<T>>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + 'static,
+    {
+        let (engine, operation, location) = (Arc::clone(&self.core.engine), self.operation, self.location.clone());
+        let queued = engine.nearest_ring().spawn(async move || {
+            let permit = self.wait_for_admission(started).await?;
+            let waited = started.elapsed();
+            let running = self.launch(started, Some(permit), work);
+            running.call.trace.update(|report| report.timings.admission += waited);
+            Ok(running)
+        });
+        queued.await.unwrap_or_else(|error| Err(Error::from(error))).map_err(|error| error.during(operation, &location))
+    }
+
     async fn wait_for_admission(&self, started: Instant) -> Result<OwnedSemaphorePermit> {
         let engine = &self.core.engine;
         let _waiting = Counted::new(&engine.counters.calls_waiting);
-        let permit = pin!(async { Arc::clone(&engine.admission).acquire_owned().await.expect("it is never closed") });
-        let Some((deadline, limit)) = self.deadline(started) else { return Ok(permit.await) };
-        // The caller's executor may have no timers, so a ring keeps the time.
-        let error = match select(permit, engine.nearest_ring().spawn(move || sleep_until(deadline))).await {
-            Either::Left((permit, _)) => return Ok(permit),
-            Either::Right((alarm, _)) => alarm.map_or_else(Error::from, |()| overdue(limit)),
+        let acquiring = Arc::clone(&engine.admission).acquire_owned();
+        let permit = match self.deadline(started) {
+            Some((deadline, limit)) => Box::pin(timeout_at(deadline, acquiring)).await.map_err(|_| overdue(limit))?,
+            None => acquiring.await,
         };
-        Err(error.during(self.operation, &self.location))
+        Ok(permit.expect("it is never closed"))
     }
 
     fn launch<T, F>(

@@ -27,7 +27,7 @@ pub(crate) struct Engine {
     pub(crate) rings: Vec<RingThread>,
     next_ring: AtomicUsize,
     pub(crate) process: Process,
-    /// Callers wait here, on their own side of the inbox.
+    /// Calls wait here before they take any socket, file or buffer.
     pub(crate) admission: Arc<Semaphore>,
     pub(crate) open_files: Semaphore,
     pub(crate) window: Arc<Window>,
