@@ -78,7 +78,8 @@ impl Client {
     /// Waits until no call is running and all cleaning up is done.
     ///
     /// A dropped upload is aborted, and a dropped download's temporary file removed, in the background. Await this
-    /// before the process exits, so that they get to finish.
+    /// before the process exits, so that they get to finish. An unfinished reader, writer or multipart upload counts
+    /// as a running call, so drop those first.
     pub async fn idle(&self) {
         if self.core.check_process().is_ok() {
             self.core.engine.activity.idle().await;

@@ -67,11 +67,11 @@ impl Engine {
         Ok(engine)
     }
 
-    /// The ring for a new call: the caller's own if it is on one of ours.
+    /// The ring for a new call: the caller's own if it is on a live one of ours.
     pub(crate) fn nearest_ring(&self) -> &Handle {
         let current = Handle::current();
         let own = current.and_then(|current| self.rings.iter().map(RingThread::handle).find(|ring| **ring == current));
-        own.unwrap_or_else(|| self.next_ring())
+        own.filter(|ring| !ring.is_stopped()).unwrap_or_else(|| self.next_ring())
     }
 
     /// The next live ring in turn. If none is left, whatever is spawned on the result fails at once.

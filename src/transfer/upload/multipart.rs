@@ -7,6 +7,7 @@ use crate::s3::multipart::{self, Upload, UploadedPart};
 use crate::s3::payload::Payload;
 use crate::s3::put::{Integrity, Stored};
 use crate::transfer::attempts::Attempts;
+use crate::transfer::engine::Active;
 use crate::transfer::limits::Lane;
 use crate::transfer::{Call, CallSpec, Core, control};
 use crate::{Error, ErrorKind, Result};
@@ -25,7 +26,8 @@ const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(30);
 pub(crate) struct OpenUpload {
     core: Arc<Core>,
     upload: Arc<Upload>,
-    settled: bool,
+    /// Until it is completed or its abort has begun, the client is not idle.
+    unsettled: Option<Active>,
 }
 
 impl OpenUpload {
@@ -46,7 +48,7 @@ impl OpenUpload {
             };
             let open = id.map(|id| {
                 let upload = Arc::new(Upload { location: call.location.clone(), id, headers, integrity });
-                OpenUpload { core: Arc::clone(&call.core), upload, settled: false }
+                OpenUpload { core: Arc::clone(&call.core), upload, unsettled: Some(call.active()) }
             });
             let _ = deliver.send(open);
         });
@@ -66,7 +68,7 @@ impl OpenUpload {
         };
         match outcome {
             Ok(ref stored) => {
-                self.settled = true;
+                self.unsettled = None;
                 note_verified(call, stored);
             }
             Err(_) => drop(self.abort().await),
@@ -76,7 +78,7 @@ impl OpenUpload {
 
     /// Starts the abort as a call of its own, which goes on even if the returned future is dropped.
     pub(crate) fn abort(&mut self) -> impl Future<Output = Result<()>> + use<> {
-        self.settled = true;
+        let _until_started = self.unsettled.take();
         let (upload, (report, reported)) = (Arc::clone(&self.upload), oneshot::channel());
         let spec = CallSpec {
             core: Arc::clone(&self.core),
@@ -105,7 +107,7 @@ impl OpenUpload {
 
 impl Drop for OpenUpload {
     fn drop(&mut self) {
-        if !self.settled {
+        if self.unsettled.is_some() {
             drop(self.abort());
         }
     }
