@@ -30,7 +30,7 @@ impl Client {
 ///
 /// A conditional write ends in one of three ways: written (`Ok`), refused
 /// ([`PreconditionFailed`](crate::ErrorKind::PreconditionFailed), or any other error), or unknown
-/// ([`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown)).
+/// ([`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown)). One that meets a race with another write starts over.
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Put {
     draft: Draft,
@@ -78,6 +78,9 @@ impl Upload {
     }
 
     /// Starts a writer, for data of unknown length.
+    ///
+    /// It does not keep the parts that it has sent, so a conditional write of several parts that meets a race ends
+    /// in [`Conflict`](crate::ErrorKind::Conflict), and starting over is up to you.
     pub fn writer(self) -> Result<Writer> {
         let (spec, headers) = self.draft.finish()?;
         Writer::start(spec, headers, self.expected_size)

@@ -5,7 +5,7 @@ use super::limits::Lane;
 use crate::http::Head;
 use crate::s3::{Request, xml};
 use crate::transport::{Failure, Remedy, Reply};
-use crate::{ErrorKind, Result};
+use crate::{Error, ErrorKind, Result};
 use objring_runtime::sleep;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -35,6 +35,8 @@ pub(super) struct Attempts {
     fresh_connection: bool,
     /// Some attempt that failed may have been carried out all the same.
     pub(super) maybe_applied: bool,
+    /// Sending the same request again cannot make good a lost race.
+    pub(super) race_is_final: bool,
 }
 
 impl Attempts {
@@ -51,6 +53,7 @@ impl Attempts {
             successes_seen: call.engine().counters.successes.load(Relaxed),
             fresh_connection: false,
             maybe_applied: false,
+            race_is_final: false,
         }
     }
 
@@ -121,7 +124,7 @@ impl Attempts {
                 self.corrections += 1;
                 (self.corrections <= CORRECTIONS_MAX).then_some(Duration::ZERO)
             }
-            Remedy::Wait(_) if !error.is_transient() => None,
+            Remedy::Wait(_) if !error.is_transient() || (self.race_is_final && lost_a_race(&error)) => None,
             Remedy::Wait(asked) if error.kind() == ErrorKind::Throttled => {
                 self.after_throttling().map(|own| own.max(asked))
             }
@@ -187,4 +190,9 @@ impl Attempts {
     pub(super) fn leave_lane(&mut self) {
         self.lane = None;
     }
+}
+
+/// Whether a conditional write met another one, and wrote nothing.
+pub(super) fn lost_a_race(error: &Error) -> bool {
+    error.code() == Some("ConditionalRequestConflict")
 }

@@ -1,6 +1,7 @@
 //! Copies within the server: one call up to its limit, and parts above that, all pinned to one version.
 
 use super::OpenUpload;
+use super::multipart::starting_over;
 use crate::http::ByteRange;
 use crate::s3::copy::{self, SINGLE_COPY_MAX_BYTES};
 use crate::s3::get::{self, Identity, Source};
@@ -40,7 +41,8 @@ pub(crate) async fn copy(
         copy_whole(&call, &source, &identity, headers).await?
     } else {
         headers.remove("x-amz-metadata-directive");
-        Box::pin(copy_in_parts(&call, &source, &identity, headers, size, part_size)).await?
+        let once = async || copy_in_parts(&call, &source, &identity, headers.clone(), size, part_size).await;
+        Box::pin(starting_over(&call, once)).await?
     };
     call.trace.update(|report| report.bytes = size);
     Ok(stored)

@@ -6,10 +6,11 @@ use crate::s3::headers::Headers;
 use crate::s3::multipart::{self, Upload, UploadedPart};
 use crate::s3::payload::Payload;
 use crate::s3::put::{Integrity, Stored};
-use crate::transfer::attempts::Attempts;
+use crate::transfer::attempts::{Attempts, lost_a_race};
 use crate::transfer::engine::Active;
 use crate::transfer::limits::Lane;
 use crate::transfer::{Call, CallSpec, Core, control};
+use crate::transport::Failure;
 use crate::{Error, ErrorKind, Result};
 use futures_util::future::{Either, select};
 use objring_runtime::{TaskError, timeout};
@@ -113,6 +114,20 @@ impl Drop for OpenUpload {
     }
 }
 
+/// Runs a whole multipart `upload`, and again if its completion loses a race, which spoils the parts for good.
+pub(super) async fn starting_over(call: &Arc<Call>, mut upload: impl AsyncFnMut() -> Result<Stored>) -> Result<Stored> {
+    let mut rounds = Attempts::new(call, None);
+    loop {
+        match upload().await {
+            Err(error) if lost_a_race(&error) && !call.in_doubt.load(Relaxed) => {
+                rounds.recover(Failure::unanswered(error)).await?;
+                call.trace.update(|report| report.bytes = 0);
+            }
+            outcome => return outcome.inspect(|_| rounds.progressed()),
+        }
+    }
+}
+
 pub(crate) async fn put_part(
     call: &Arc<Call>,
     upload: &Upload,
@@ -133,6 +148,7 @@ async fn complete(call: &Arc<Call>, upload: &Upload, mut parts: Vec<UploadedPart
     parts.sort_by_key(UploadedPart::number);
     let (request, sent) = upload.complete(&parts);
     let mut attempts = Attempts::new(call, None);
+    attempts.race_is_final = true;
     let outcome = attempts.commit(&request, |head, body| multipart::parse_completed(&head.fields, body, sent)).await;
     let vanished = outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound);
     if !vanished || !attempts.maybe_applied || request.headers.has_write_condition() {

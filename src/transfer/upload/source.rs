@@ -1,5 +1,6 @@
 //! Where an upload's parts come from: memory, a file, or a writer.
 
+use super::multipart::starting_over;
 use super::upload;
 use crate::s3::headers::Headers;
 use crate::s3::multipart::part_size;
@@ -31,7 +32,11 @@ pub(super) trait Pieces {
 
 pub(crate) async fn from_memory(call: Arc<Call>, headers: Headers, rest: Payload) -> Result<Stored> {
     let part_size = part_size(call.core.tuning.part_size, Some(rest.len()))?;
-    upload(&call, headers, MemoryPieces { rest, part_size }).await
+    if rest.len() <= part_size || !headers.has_write_condition() {
+        return upload(&call, headers, MemoryPieces { rest, part_size }).await;
+    }
+    let once = async || upload(&call, headers.clone(), MemoryPieces { rest: rest.clone(), part_size }).await;
+    Box::pin(starting_over(&call, once)).await
 }
 
 struct MemoryPieces {
@@ -70,9 +75,13 @@ pub(crate) async fn from_file(call: Arc<Call>, headers: Headers, path: PathBuf) 
     let part_size = part_size(call.core.tuning.part_size, Some(len))?;
     let turns = Arc::new(Semaphore::new(call.core.parts_ahead()));
     let pieces = FilePieces { file, path, len, modified, offset: 0, part_size, holder: Holder::default(), turns };
-    upload(&call, headers, pieces).await
+    if len <= part_size {
+        return upload(&call, headers, pieces).await;
+    }
+    Box::pin(starting_over(&call, async || upload(&call, headers.clone(), pieces.clone()).await)).await
 }
 
+#[derive(Clone)]
 struct FilePieces {
     file: File,
     path: PathBuf,
