@@ -1,7 +1,9 @@
 //! What the test binaries share. Each uses only a part of it.
 #![allow(dead_code, unused_imports, unused_macros)]
 
+pub mod bucket;
 pub mod content;
+pub mod destination;
 pub mod scripted;
 pub mod tls;
 

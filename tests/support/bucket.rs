@@ -1,0 +1,188 @@
+//! A well-behaved S3 bucket on the scripted server. A script sees each request first, and may bend the answer.
+
+mod response;
+mod store;
+
+pub use response::{Content, Response};
+pub use store::{Store, checksum};
+
+use super::scripted::{Peer, Request, Scripted};
+use objring::{ClientBuilder, Driver};
+use std::collections::HashMap;
+use std::io;
+use std::ops::Deref;
+use std::sync::{Arc, Condvar, Mutex};
+
+/// The object that tests use when one is enough, and its key.
+pub const OBJECT: &str = "s3://bucket/object";
+pub const KEY: &str = "object";
+/// The part size of downloads, and the least that an upload allows.
+pub const PART: usize = 64 << 10;
+pub const UPLOAD_PART: usize = 5 << 20;
+
+pub struct Bucket {
+    pub server: Scripted,
+    driver: Driver,
+    store: Arc<Store>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Call {
+    Get,
+    Head,
+    Put,
+    Copy,
+    Delete,
+    DeleteMany,
+    List,
+    Create,
+    Part,
+    CopyPart,
+    Complete,
+    Abort,
+}
+
+/// One request, and the means to answer it.
+pub struct Turn<'a> {
+    pub call: Call,
+    /// How many calls of this kind came before it.
+    pub nth: usize,
+    pub request: &'a Request,
+    pub peer: &'a mut Peer,
+    pub store: &'a Store,
+}
+
+impl Bucket {
+    pub fn start(driver: Driver) -> Bucket {
+        Bucket::scripted(driver, |turn| turn.serve())
+    }
+
+    pub fn scripted(driver: Driver, script: impl Fn(&mut Turn) -> io::Result<()> + Send + Sync + 'static) -> Bucket {
+        let (store, counts) = (Arc::new(Store::default()), Mutex::new(HashMap::new()));
+        let served = Arc::clone(&store);
+        let server = Scripted::start(move |request, peer| {
+            let call = Call::of(request);
+            let nth = *counts.lock().unwrap().entry(call).and_modify(|count| *count += 1).or_insert(0);
+            script(&mut Turn { call, nth, request, peer, store: &served })
+        });
+        Bucket { server, driver, store }
+    }
+
+    /// Stores version 1 of [`OBJECT`].
+    pub fn holding(self, len: usize) -> Bucket {
+        self.generate(KEY, 1, len as u64);
+        self
+    }
+
+    pub fn builder(&self) -> ClientBuilder {
+        super::builder(&self.server.url(), self.driver).part_size(PART as u64)
+    }
+
+    pub fn client(&self) -> objring::Client {
+        self.builder().build().unwrap()
+    }
+
+    pub fn requests(&self, call: Call) -> Vec<Request> {
+        self.server.requests().into_iter().filter(|request| Call::of(request) == call).collect()
+    }
+
+    pub fn count(&self, call: Call) -> usize {
+        self.requests(call).len()
+    }
+}
+
+impl Deref for Bucket {
+    type Target = Store;
+
+    fn deref(&self) -> &Store {
+        &self.store
+    }
+}
+
+impl Call {
+    fn of(request: &Request) -> Call {
+        let (in_upload, copies) = (request.query("uploadId").is_some(), request.header("x-amz-copy-source").is_some());
+        match (request.method.as_str(), in_upload, copies) {
+            ("GET", ..) if request.query("list-type").is_some() => Call::List,
+            ("GET", ..) => Call::Get,
+            ("HEAD", ..) => Call::Head,
+            ("PUT", false, false) => Call::Put,
+            ("PUT", false, true) => Call::Copy,
+            ("PUT", true, false) => Call::Part,
+            ("PUT", true, true) => Call::CopyPart,
+            ("POST", true, _) => Call::Complete,
+            ("POST", ..) if request.query("uploads").is_some() => Call::Create,
+            ("POST", ..) => Call::DeleteMany,
+            (_, true, _) => Call::Abort,
+            _ => Call::Delete,
+        }
+    }
+}
+
+impl Turn<'_> {
+    pub fn is(&self, call: Call, nth: usize) -> bool {
+        (self.call, self.nth) == (call, nth)
+    }
+
+    pub fn key(&self) -> String {
+        store::key_of(self.request.path())
+    }
+
+    /// Carries the request out, and returns the reply without sending it.
+    pub fn answer(&mut self) -> io::Result<Response> {
+        self.answer_ignoring(&[])
+    }
+
+    /// The same, as a server would that does not know these headers.
+    pub fn answer_ignoring(&mut self, headers: &[&str]) -> io::Result<Response> {
+        let mut request = self.request.clone();
+        request.headers.retain(|(name, _)| !headers.contains(&name.as_str()));
+        let mut response = self.store.answer(self.call, &request, self.peer.body()?);
+        response.head_only = self.call == Call::Head;
+        Ok(response)
+    }
+
+    pub fn serve(&mut self) -> io::Result<()> {
+        self.answer()?.send(self.peer)
+    }
+
+    /// Refuses without carrying the request out.
+    pub fn refuse(&mut self, status: u16, code: &str) -> io::Result<()> {
+        self.peer.body()?;
+        Response { head_only: self.call == Call::Head, ..Response::error(status, code) }.send(self.peer)
+    }
+
+    /// Carries the request out, and closes without a word.
+    pub fn lose_reply(&mut self) -> io::Result<()> {
+        self.answer()?;
+        self.peer.close()
+    }
+
+    /// Sends the head and half of the body, and closes.
+    pub fn cut_half_way(&mut self) -> io::Result<()> {
+        let response = self.answer()?;
+        response.send_only(self.peer, response.body.len() / 2)?;
+        self.peer.close()
+    }
+}
+
+/// Holds a script's threads until the test lets them go.
+#[derive(Clone, Default)]
+pub struct Gate(Arc<(Mutex<bool>, Condvar)>);
+
+impl Gate {
+    /// One for the test, and one to move into its script.
+    pub fn pair() -> (Gate, Gate) {
+        let gate = Gate::default();
+        (gate.clone(), gate)
+    }
+
+    pub fn wait(&self) {
+        drop(self.0.1.wait_while(self.0.0.lock().unwrap(), |open| !*open));
+    }
+
+    pub fn open(&self) {
+        *self.0.0.lock().unwrap() = true;
+        self.0.1.notify_all();
+    }
+}
