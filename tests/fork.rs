@@ -1,0 +1,119 @@
+//! A forked child's calls fail at once, and its parent carries on.
+//!
+//! A child holds copies of every descriptor, so this has a binary to itself and runs one test at a time.
+
+mod support;
+
+use futures_util::FutureExt;
+use objring::{Client, Driver, Error, ErrorKind};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use support::bucket::{Bucket, Call, Gate, OBJECT, PART};
+use support::content::{assert_same, object};
+use support::destination::guarded;
+use support::{assert_at_rest, eventually, on_both_drivers};
+use tokio::sync::Mutex;
+
+on_both_drivers!(
+    a_childs_calls_fail_at_once,
+    a_child_leaves_its_parents_transfers_alone,
+    a_child_can_make_a_client_of_its_own,
+);
+
+static ALONE: Mutex<()> = Mutex::const_new(());
+
+/// Gives `state` to `child` in a forked process, and returns the parent's copy once the child has succeeded.
+fn in_child<T>(state: T, child: impl FnOnce(T)) -> T {
+    // SAFETY: libc keeps the allocator usable in the child, which never returns from here.
+    let pid = unsafe { libc::fork() };
+    assert!(pid >= 0, "fork failed");
+    if pid == 0 {
+        // SAFETY: takes no pointer. The signal ends a child that hangs.
+        unsafe { libc::alarm(60) };
+        let status = i32::from(catch_unwind(AssertUnwindSafe(|| child(state))).is_err());
+        // SAFETY: ends the child without running the exit handlers of the test harness.
+        unsafe { libc::_exit(status) };
+    }
+    let child = rustix::process::Pid::from_raw(pid);
+    let waited = rustix::io::retry_on_intr(|| rustix::process::waitpid(child, rustix::process::WaitOptions::empty()));
+    assert_eq!(waited.unwrap().unwrap().1.exit_status(), Some(0), "the child failed");
+    state
+}
+
+#[track_caller]
+fn assert_forked<T>(call: impl IntoFuture<Output = Result<T, Error>>) {
+    let outcome = call.into_future().now_or_never().expect("the call waits");
+    assert_eq!(outcome.err().map(|error| error.kind()), Some(ErrorKind::Forked));
+}
+
+async fn a_childs_calls_fail_at_once(driver: Driver) {
+    let (_alone, bucket) = (ALONE.lock().await, Bucket::start(driver).holding(100));
+    let client = bucket.client();
+    client.get(OBJECT).await.unwrap();
+    let client = in_child(client, |client: Client| {
+        assert_forked(client.get(OBJECT));
+        assert_forked(client.get(OBJECT).reader());
+        assert_forked(client.get(OBJECT).ranges([0..1, 5..6]));
+        assert_forked(client.put(OBJECT, "child"));
+        assert_forked(async { client.upload(OBJECT).writer() });
+        assert_forked(async { client.list("s3://bucket").stream().next().await.unwrap() });
+        assert_forked(async { client.get_many([OBJECT]).next().await.unwrap() });
+        let (error, buffer) = client.get(OBJECT).fill(guarded(100)).now_or_never().unwrap().unwrap_err().into_parts();
+        assert!(error.kind() == ErrorKind::Forked && buffer.is_some());
+        assert!(client.idle().now_or_never().is_some());
+    });
+    assert_same(client.get(OBJECT).await.unwrap().bytes(), &object(1, 100));
+    assert_eq!((bucket.server.requests().len(), bucket.server.connections_accepted()), (2, 1));
+}
+
+async fn a_child_leaves_its_parents_transfers_alone(driver: Driver) {
+    let (_alone, (gate, held)) = (ALONE.lock().await, Gate::pair());
+    let bucket = Bucket::scripted(driver, move |turn| {
+        if turn.request.header("range").is_some() {
+            held.wait();
+        }
+        turn.serve()
+    });
+    let (bucket, expected) = (bucket.holding(2 * PART), object(1, 2 * PART));
+    let (client, folder) = (bucket.client(), tempfile::tempdir().unwrap());
+    let upload = client.upload("s3://bucket/parts").multipart().await.unwrap();
+    let mut writer = client.upload("s3://bucket/written").writer().unwrap();
+    writer.put(b"parent").await.unwrap();
+    let reader = client.get(OBJECT).reader().await.unwrap();
+    let mut fill = client.get(OBJECT).fill(guarded(2 * PART)).boxed();
+    let mut save = client.get(OBJECT).to_file(folder.path().join("saved")).boxed();
+    assert!((&mut fill).now_or_never().is_none() && (&mut save).now_or_never().is_none());
+    eventually("all wait for the server", || bucket.count(Call::Get) == 6 && client.snapshot().requests_active == 3)
+        .await;
+
+    let (upload, writer, mut reader, fill, save) = in_child((upload, writer, reader, fill, save), |held| {
+        let (upload, writer, mut reader, fill, save) = held;
+        assert_forked(upload.put_part(1, "child"));
+        assert_forked(writer.finish());
+        assert_forked(reader.chunk());
+        assert_forked(async { Ok(fill.await?) });
+        assert_forked(save);
+    });
+
+    gate.open();
+    let mut streamed = Vec::new();
+    tokio::io::copy(&mut reader, &mut streamed).await.unwrap();
+    assert_same(&streamed, &expected);
+    assert_same(fill.await.unwrap().bytes(), &expected);
+    assert_eq!(save.await.unwrap().report().retries(), 0);
+    assert_same(&std::fs::read(folder.path().join("saved")).unwrap(), &expected);
+    let part = upload.put_part(1, "parent").await.unwrap();
+    tokio::try_join!(upload.complete([part]), writer.finish()).unwrap();
+    assert_eq!([bucket.bytes("parts"), bucket.bytes("written")], ["parent", "parent"]);
+    assert_at_rest(&client).await;
+}
+
+async fn a_child_can_make_a_client_of_its_own(driver: Driver) {
+    let (_alone, bucket) = (ALONE.lock().await, Bucket::start(driver).holding(100));
+    let client = bucket.client();
+    client.get(OBJECT).await.unwrap();
+    in_child((), |()| {
+        let (own, ring) = (bucket.client(), objring::runtime::Ring::new(driver).unwrap());
+        ring.block_on(tokio::task::unconstrained(own.put(OBJECT, "child").into_future())).unwrap();
+    });
+    assert_eq!(client.get(OBJECT).await.unwrap().bytes(), "child");
+}
