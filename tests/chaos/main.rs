@@ -1,0 +1,127 @@
+//! Thousands of transfers under random faults, and tests that count what the whole process holds.
+//!
+//! `OBJRING_SEED` chooses the transfers and faults, and `OBJRING_ROUNDS` how many transfers there are. Threads race,
+//! so a seed repeats the mixture but not the order.
+
+#[path = "../support/mod.rs"]
+mod shared;
+
+mod support {
+    pub(crate) use crate::shared::*;
+    use std::sync::{Mutex, PoisonError};
+
+    /// Descriptors and memory are counted over the process, so tests take turns, their executors included.
+    pub fn run(test: impl Future<Output = ()>) {
+        static ALONE: Mutex<()> = Mutex::new(());
+        let _alone = ALONE.lock().unwrap_or_else(PoisonError::into_inner);
+        crate::shared::run(test);
+    }
+}
+
+mod footprint;
+mod transfers;
+mod weather;
+
+use fastrand::Rng;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use objring::{Client, Driver};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+use support::bucket::{Bucket, PART};
+use support::destination::entries;
+use support::{MIB, assert_at_rest, eventually, on_both_drivers};
+use transfers::{Ending, Scene};
+use weather::Weather;
+
+on_both_drivers!(transfers_under_random_faults_end_right_and_leak_nothing, dropped_futures_leak_nothing);
+
+const TRANSFERS_AT_ONCE: usize = 24;
+const CONNECTIONS: usize = 16;
+/// Long enough for the slowest honest transfer, on a busy machine.
+const HANG: Duration = Duration::from_secs(180);
+
+async fn transfers_under_random_faults_end_right_and_leak_nothing(driver: Driver) {
+    let endings = run(driver, Mixture { fault_percent: 12, drop_percent: 20 }).await;
+    assert!(share(&endings, Ending::Right) > 0.4 && share(&endings, Ending::Failed) > 0.0);
+}
+
+async fn dropped_futures_leak_nothing(driver: Driver) {
+    let endings = run(driver, Mixture { fault_percent: 0, drop_percent: 100 }).await;
+    assert!(share(&endings, Ending::Dropped) > 0.2);
+    assert_eq!(share(&endings, Ending::Failed), 0.0, "a dropped call harmed another");
+}
+
+#[derive(Clone, Copy)]
+struct Mixture {
+    fault_percent: u8,
+    drop_percent: u8,
+}
+
+async fn run(driver: Driver, mixture: Mixture) -> Vec<Ending> {
+    let (seed, rounds) = (setting("OBJRING_SEED").unwrap_or_else(|| fastrand::u64(..)), setting("OBJRING_ROUNDS"));
+    // The harness shows this if the test fails.
+    println!("OBJRING_SEED={seed}");
+    let (descriptors, folder) = (open_descriptors(), tempfile::tempdir().unwrap());
+    let weather = Arc::new(Weather::new(seed, mixture.fault_percent));
+    let script = Arc::clone(&weather);
+    let bucket = Bucket::scripted(driver, move |turn| script.answer(turn));
+    let scene = Arc::new(Scene::new(client(&bucket, mixture), bucket, folder.path(), mixture.fault_percent > 0));
+
+    let mut seeds = Rng::with_seed(seed);
+    let launch = |round: u64| {
+        let (scene, mut rng) = (Arc::clone(&scene), seeds.fork());
+        tokio::spawn(async move {
+            let dropped = rng.u8(..100) < mixture.drop_percent;
+            tokio::time::timeout(HANG, scene.play(round, rng, dropped)).await.expect("a transfer hangs")
+        })
+    };
+    let rounds = stream::iter(0..rounds.unwrap_or(4000)).map(launch).buffer_unordered(TRANSFERS_AT_ONCE);
+    let endings: Vec<Ending> = rounds.try_collect().await.expect("a transfer went wrong");
+    for ending in [Ending::Right, Ending::Failed, Ending::Dropped] {
+        println!("{ending:?}: {:.1} %", 100.0 * share(&endings, ending));
+    }
+
+    assert_nothing_is_left(&scene, &weather).await;
+    drop(scene);
+    eventually("every descriptor is closed", || open_descriptors() <= descriptors).await;
+    endings
+}
+
+fn client(bucket: &Bucket, mixture: Mixture) -> Client {
+    let builder = bucket.builder().threads(3).connections(CONNECTIONS).part_size(PART as u64 / 4);
+    let builder = builder.memory_limit(64 * MIB as u64);
+    // On a busy machine this also cuts honest replies short, which is one more fault.
+    let stall_timeout = if mixture.fault_percent > 0 { Duration::from_millis(300) } else { HANG };
+    builder.stall_timeout(stall_timeout).build().unwrap()
+}
+
+async fn assert_nothing_is_left(scene: &Scene, weather: &Weather) {
+    let Scene { client, bucket, .. } = scene;
+    assert_at_rest(client).await;
+    scene.check_saved_files();
+    // Only a reply to Create names its upload, so each one that the client gave up on may have left one open.
+    assert!(bucket.open_uploads() <= weather.unheard_creates(), "{} uploads are left open", bucket.open_uploads());
+    scene.check_abandoned_writes();
+
+    weather.clear();
+    eventually("the server closes what the client has", || bucket.server.connections_open() <= CONNECTIONS).await;
+    scene.check_pooled_connections(4 * CONNECTIONS).await;
+    // Each connection keeps a small buffer for heads.
+    let only_heads = || client.snapshot().buffer_bytes <= client.snapshot().connections * (8 << 10);
+    eventually("every buffer is freed", only_heads).await;
+    let tasks = || client.snapshot().rings.iter().map(|ring| ring.tasks).sum::<usize>();
+    eventually("only the housekeeping task is left", || tasks() <= 1).await;
+}
+
+fn share(endings: &[Ending], of: Ending) -> f64 {
+    endings.iter().filter(|ending| **ending == of).count() as f64 / endings.len() as f64
+}
+
+fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+}
+
+fn open_descriptors() -> usize {
+    entries(Path::new("/proc/self/fd"))
+}
