@@ -2,7 +2,7 @@
 
 use crate::child::{BUILD_ONLY, Sandbox};
 use crate::signature;
-use crate::stand_ins::{hello, tunnelling_proxy};
+use crate::stand_ins::{DeadPort, hello, tunnelling_proxy};
 use crate::support::on_both_drivers;
 use crate::support::scripted::{Peer, Request, Scripted};
 use crate::support::tls::{Authority, Manner, https_url};
@@ -164,6 +164,9 @@ async fn instance_metadata_is_asked_without_the_proxy_and_only_for_keys(driver: 
     run().set(BUILD_ONLY, "1").succeeds();
     assert_eq!(metadata.connections_accepted(), 0);
     run().succeeds();
+    let dead = DeadPort::refusing();
+    let unreachable = run().set("AWS_EC2_METADATA_SERVICE_ENDPOINT", format!("http://{}", dead.address));
+    unreachable.fails_with(&["no credentials", "instance metadata", "refused"]);
     sandbox.write(".aws/config", role_profile("credential_source = Ec2InstanceMetadata"));
     run().succeeds();
 

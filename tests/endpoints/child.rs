@@ -5,7 +5,6 @@ use crate::stand_ins::{OBJECT, everything_to, hello};
 use crate::support::scripted::{Request, Scripted};
 use objring::{ClientBuilder, Driver};
 use std::ffi::OsStr;
-use std::path::PathBuf;
 use std::process::Command;
 use tempfile::TempDir;
 
@@ -20,11 +19,21 @@ const OUTCOME: &str = "outcome: ";
 
 /// For a test that changes the whole process. The parent gets `false`, once the test has passed in a child.
 pub fn is_isolated() -> bool {
-    if std::env::var_os(IN_CHILD).is_none() {
-        assert!(output(this_test(&TempDir::new().unwrap())).contains("1 passed"));
-        return false;
+    let in_child = argument().is_some();
+    if !in_child {
+        pass_in_child("");
     }
-    true
+    in_child
+}
+
+pub fn pass_in_child(argument: &str) {
+    let home = TempDir::new().unwrap();
+    assert!(output(this_test(&home, argument)).contains("1 passed"));
+}
+
+/// What the parent gave this process, if it is a child.
+pub fn argument() -> Option<String> {
+    std::env::var(IN_CHILD).ok()
 }
 
 /// A place where a child makes a client from its environment, and reads one object.
@@ -42,7 +51,7 @@ pub struct Run<'a> {
 impl Sandbox {
     /// Comes first in a test: in the child it does the reading, and does not return.
     pub async fn enter(driver: Driver) -> Sandbox {
-        if std::env::var_os(IN_CHILD).is_some() {
+        if argument().is_some() {
             tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE).init();
             match read_object(driver).await {
                 Ok(()) => println!("\n{OUTCOME}ok"),
@@ -53,7 +62,8 @@ impl Sandbox {
         Sandbox { home: TempDir::new().unwrap(), s3: Scripted::start(hello) }
     }
 
-    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+    #[cfg(feature = "aws-config")]
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> std::path::PathBuf {
         let path = self.home.path().join(name);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(&path, contents).unwrap();
@@ -61,7 +71,7 @@ impl Sandbox {
     }
 
     pub fn run(&self) -> Run<'_> {
-        let run = Run { sandbox: self, command: this_test(&self.home) };
+        let run = Run { sandbox: self, command: this_test(&self.home, "") };
         let services = ["S3", "STS", "SSO", "SSO_OIDC"].map(|service| format!("AWS_ENDPOINT_URL_{service}"));
         let run = services.iter().fold(run, |run, name| run.set(name, self.s3.url()));
         run.set("AWS_EC2_METADATA_SERVICE_ENDPOINT", self.s3.url()).set(RESOLVE_TO, self.s3.address().to_string())
@@ -136,10 +146,10 @@ async fn read_object(driver: Driver) -> objring::Result<()> {
     Ok(())
 }
 
-fn this_test(home: &TempDir) -> Command {
+fn this_test(home: &TempDir, argument: &str) -> Command {
     let mut command = Command::new(std::env::current_exe().unwrap());
     command.args([std::thread::current().name().unwrap(), "--exact", "--nocapture"]).env_clear();
-    command.env(IN_CHILD, "1").env("HOME", home.path()).env("AWS_EC2_METADATA_DISABLED", "true");
+    command.env(IN_CHILD, argument).env("HOME", home.path()).env("AWS_EC2_METADATA_DISABLED", "true");
     command
 }
 

@@ -1,6 +1,6 @@
 //! What the host allows: sockets, descriptors and io_uring.
 
-use crate::child::is_isolated;
+use crate::child;
 use crate::stand_ins::{OBJECT, assert_error, assert_hello, hello};
 use crate::support::scripted::Scripted;
 use crate::support::{assert_at_rest, builder, credentials, eventually, on_both_drivers, run};
@@ -46,23 +46,19 @@ async fn sockets_stay_within_the_limit_over_threads_and_endpoints(driver: Driver
 
 async fn sockets_and_files_fit_a_low_descriptor_limit(driver: Driver) {
     const LIMIT: u64 = 64;
-    if !is_isolated() {
-        return;
-    }
-    // The server gets a descriptor table of its own, so that only the client's count.
-    let server = std::thread::spawn(|| {
-        // SAFETY: this thread and its children use only descriptors that they open after the call.
-        assert_eq!(unsafe { libc::unshare(libc::CLONE_FILES) }, 0);
-        Scripted::start(|request, peer| {
+    // The server stays in the parent, so that only the client's descriptors count.
+    let Some(endpoint) = child::argument() else {
+        let server = Scripted::start(|request, peer| {
             std::thread::sleep(Duration::from_millis(5));
             hello(request, peer)
-        })
-    });
-    let (server, folder) = (server.join().unwrap(), tempfile::tempdir().unwrap());
+        });
+        return child::pass_in_child(&server.url());
+    };
+    let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("source"), "hello").unwrap();
     setrlimit(Resource::Nofile, Rlimit { current: Some(LIMIT), ..getrlimit(Resource::Nofile) }).unwrap();
 
-    let client = builder(&server.url(), driver).connections(1000).max_attempts(1).build().unwrap();
+    let client = builder(&endpoint, driver).connections(1000).max_attempts(1).build().unwrap();
     let downloads = join_all((0..200).map(|index| client.get(OBJECT).to_file(folder.path().join(index.to_string()))));
     let uploads = join_all((0..200).map(|_| client.put_file(OBJECT, folder.path().join("source")).into_future()));
     let ((downloads, uploads), _) =

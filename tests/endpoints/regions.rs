@@ -36,7 +36,7 @@ fn at_home(
 }
 
 async fn a_named_region_is_used_and_remembered(driver: Driver) {
-    let answers: [(u16, &[(&str, &str)], &str); 4] =
+    let answers: [(u16, &[_], &str); 4] =
         [(301, &[NAMES_HOME], ""), (302, &[NAMES_HOME], ""), (307, &[NAMES_HOME], ""), (400, &[], WITH_REGION)];
     for (status, headers, body) in answers {
         let cloud = Cloud::start(at_home(move |_, peer| peer.reply(status, headers, body)));

@@ -100,7 +100,6 @@ fn gated() -> (Scripted, Arc<RwLock<()>>) {
     (server, gate)
 }
 
-#[expect(clippy::await_holding_lock, reason = "only the server's threads wait for it")]
 async fn a_full_pool_shows_as_admission(driver: Driver) {
     let (server, gate) = gated();
     let (client, closed) = (builder(&server.url(), driver).connections(1).build().unwrap(), gate.write());
@@ -114,7 +113,6 @@ async fn a_full_pool_shows_as_admission(driver: Driver) {
     assert_delayed(&reports.max_by_key(|report| report.timings().admission).unwrap(), "admission");
 }
 
-#[expect(clippy::await_holding_lock, reason = "only the server's threads wait for it")]
 async fn a_snapshot_shows_queues_latencies_and_throttling(driver: Driver) {
     const CALLS: usize = 1100;
     let (server, gate) = gated();

@@ -12,7 +12,7 @@ use std::error::Error;
 use tracing::level_filters::LevelFilter;
 use tracing::subscriber::{NoSubscriber, with_default};
 
-/// Runs library code with its logging off: it logs tokens, commands, and lines of the files that it cannot read.
+/// Runs library code with its logging off: it quotes lines of the files, and a line may hold a secret.
 fn unlogged<T>(work: impl FnOnce() -> T) -> T {
     // Setting any subscriber would stop `tracing` from forwarding the program's events to `log`.
     if LevelFilter::current() == LevelFilter::OFF { work() } else { with_default(NoSubscriber::default(), work) }
