@@ -1,0 +1,19 @@
+//! Runs the real `objring` binary against servers on loopback.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod arguments;
+mod confined;
+mod copy;
+mod debug;
+mod failures;
+mod harness;
+mod manage;
+mod memory;
+mod recursive;
+mod serve;
+mod signals;
+mod streams;
+mod terminal;
+mod unsafe_keys;

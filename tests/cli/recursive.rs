@@ -1,0 +1,99 @@
+//! `cp -r`.
+
+use crate::harness::{World, listing};
+use crate::support::on_both_drivers;
+use crate::support::scripted::Scripted;
+use objring::Driver;
+use rustix::fs::{CWD, FileType, Mode, mknodat};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::symlink;
+
+on_both_drivers!(
+    a_tree_goes_up_across_and_down,
+    a_prefix_means_its_folder,
+    markers_become_folders,
+    a_copy_into_its_own_source_is_refused,
+    a_copy_in_place_or_upwards_ends,
+    what_cannot_be_uploaded_is_named_and_the_rest_goes,
+    one_failed_download_does_not_stop_the_rest,
+);
+
+async fn a_tree_goes_up_across_and_down(driver: Driver) {
+    let world = World::new(driver);
+    let awkward = ["a b", "a%20b", "a+b", "deep/er/é", "x:y"].map(str::to_owned);
+    let names: Vec<String> = awkward.into_iter().chain((0..1100).map(|n| format!("many/{n}"))).collect();
+    names.iter().for_each(|name| world.write(format!("in/{name}"), name));
+    for line in ["cp -r in s3://test/one", "cp --recursive s3://test/one/ s3://test/two", "cp s3://test/two out -r"] {
+        assert_eq!(world.run(&format!("{line} --json")).await.succeeded().json().len(), names.len());
+    }
+    assert_eq!((world.keys().await.len(), world.files().len()), (2 * names.len(), 2 * names.len()));
+    for name in names {
+        assert_eq!(world.read(&format!("out/{name}")), name);
+    }
+}
+
+async fn a_prefix_means_its_folder(driver: Driver) {
+    let world = World::new(driver);
+    world.put_keys(["pre", "pre/a", "prefix/b"]).await;
+    assert_eq!(world.run("cp -r s3://test/pre out").await.succeeded().text(), "download: s3://test/pre/a to out/a\n");
+    assert_eq!(world.files(), ["out/a"]);
+    world.run("cp -r s3://test/none empty").await.failed(0, &["nothing under s3://test/none/"]);
+}
+
+async fn markers_become_folders(driver: Driver) {
+    let world = World::new(driver);
+    for key in ["pre/", "pre/empty/", "pre/full/", "pre/full/file"] {
+        world.put(key, "").await;
+    }
+    assert_eq!(world.run("cp -r s3://test/pre out --json").await.succeeded().json().len(), 1);
+    assert_eq!(world.files(), ["out/full/file"]);
+    assert!(world.path("out/empty").is_dir());
+    world.run("cp -r s3://test/pre s3://test").await.succeeded();
+    assert_eq!(world.keys().await[..4], ["empty/", "full/", "full/file", "pre/"]);
+}
+
+async fn a_copy_into_its_own_source_is_refused(driver: Driver) {
+    let world = World::new(driver);
+    world.put_keys(["a/1"]).await;
+    for line in ["cp -r s3://test/a s3://test/a/z", "cp -r s3://test s3://test/z"] {
+        world.run(line).await.failed(2, &["inside it"]);
+    }
+    world.run("cp -r s3://test/a s3://test/ab").await.succeeded();
+    assert_eq!(world.keys().await, ["a/1", "ab/1"]);
+}
+
+async fn a_copy_in_place_or_upwards_ends(driver: Driver) {
+    let world = World::new(driver);
+    world.put_keys(["a/a/x", "a/x"]).await;
+    world.run("cp -r s3://test/a s3://test/a --storage-class GLACIER").await.succeeded();
+    assert_eq!(world.client.head("s3://test/a/x").await.unwrap().storage_class(), Some("GLACIER"));
+    world.run("cp -r s3://test/a s3://test").await.failed(1, &["skipped s3://test/a/a/x"]);
+    assert_eq!((world.get("a/x").await, world.get("x").await), ("a/x".into(), "a/x".into()));
+}
+
+async fn what_cannot_be_uploaded_is_named_and_the_rest_goes(driver: Driver) {
+    let world = World::new(driver);
+    world.write("in/good", "data");
+    world.write("elsewhere/file", "data");
+    world.write(OsStr::from_bytes(b"in/latin\xe9"), "data");
+    for (target, link) in [(".", "in/loop"), ("self", "in/self"), ("none", "in/dangling"), ("../elsewhere", "in/link")]
+    {
+        symlink(target, world.path(link)).unwrap();
+    }
+    mknodat(CWD, world.path("in/pipe"), FileType::Fifo, Mode::RWXU, 0).unwrap();
+    let complaints = ["not UTF-8", "in/loop: it loops", "in/self", "in/dangling", "in/pipe: it is not a regular file"];
+    world.run("cp -r in s3://test").await.failed(1, &complaints);
+    assert_eq!(world.keys().await, ["good", "link/file"]);
+}
+
+async fn one_failed_download_does_not_stop_the_rest(driver: Driver) {
+    let server = Scripted::start(|request, peer| match request.path() {
+        _ if request.query("list-type").is_some() => peer.reply(200, &[], listing(100..300)),
+        "/test/100" => peer.refuse(403, "AccessDenied"),
+        _ => peer.reply(200, &[], "data"),
+    });
+    let world = World::against(driver, &server);
+    let ran = world.run("cp -r s3://test . --concurrency 2 --json").await.failed(1, &["s3://test/100"]);
+    assert_eq!((ran.json().len(), world.files().len()), (199, 199));
+}

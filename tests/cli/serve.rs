@@ -1,0 +1,56 @@
+//! `serve`.
+
+use crate::harness::{World, finish, run, send};
+use crate::support::content::object;
+use crate::support::{MIB, on_both_drivers};
+use objring::Driver;
+use rustix::process::Signal;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, Command};
+
+on_both_drivers!(
+    it_checks_signatures_and_ends_on_a_signal,
+    it_can_be_open_to_all_and_has_a_cap,
+    it_says_why_it_cannot_start,
+);
+
+/// Starts a server, and sends the world's later commands to it.
+pub async fn start(world: &mut World, mut command: Command) -> Child {
+    let (mut child, mut url) = (command.spawn().unwrap(), String::new());
+    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut url).await.unwrap();
+    assert!(url.starts_with("http://127.0.0.1:"), "{url}");
+    world.endpoint = url.trim_end().to_owned();
+    child
+}
+
+async fn it_checks_signatures_and_ends_on_a_signal(driver: Driver) {
+    let mut world = World::new(driver);
+    world.write("in", "data");
+    for signal in [Signal::INT, Signal::TERM] {
+        let command = world.command("serve --listen 127.0.0.1:0 --threads 2");
+        let server = start(&mut world, command).await;
+        world.run("cp in s3://test/key").await.succeeded();
+        assert_eq!(world.run("cp s3://test/key -").await.succeeded().text(), "data");
+        world.run("cp s3://test/key - --no-sign-request").await.failed(1, &["AccessDenied"]);
+        send(&server, signal);
+        finish(server).await.succeeded();
+    }
+}
+
+async fn it_can_be_open_to_all_and_has_a_cap(driver: Driver) {
+    let mut world = World::new(driver);
+    let command = world.command("serve --listen 127.0.0.1:0 --no-sign-request --storage-limit 1M");
+    let _server = start(&mut world, command).await;
+    world.write("small", "data");
+    world.write("large", object(1, 2 * MIB));
+    world.run("cp small s3://test --no-sign-request").await.succeeded();
+    world.run("cp large s3://test --no-sign-request").await.failed(1, &["InsufficientStorage"]);
+}
+
+async fn it_says_why_it_cannot_start(driver: Driver) {
+    let world = World::new(driver);
+    let mut command = world.command("serve --listen 127.0.0.1:0");
+    let ran = run(command.env_remove("AWS_SECRET_ACCESS_KEY")).await.failed(2, &["AWS_SECRET_ACCESS_KEY is not set"]);
+    assert!(ran.stderr.contains("--no-sign-request"));
+    world.run(&format!("serve --listen {}", world.server.address())).await.failed(1, &["in use"]);
+}
