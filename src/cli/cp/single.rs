@@ -6,6 +6,7 @@ use super::stream::Stream;
 use crate::failure::{Failure, Outcome};
 use crate::prefix;
 use objring::Location;
+use std::convert::Infallible;
 use std::fs::{self, File, Metadata};
 use std::io::{self, IsTerminal};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
@@ -21,24 +22,37 @@ pub async fn download(copier: Copier<'_>, from: &Location, mut to: PathBuf) -> O
         Ok(existing) if is_stdout(&existing) => return to_stdout(copier, from).await,
         // A rename would put a file in its place, or pass by whoever holds it open.
         Ok(existing) if !existing.is_file() || to.starts_with("/dev/fd") || to == Path::new("/dev/stderr") => {
-            Stream::open(&to, File::options().append(true)).await?.download(copier, from).await?
+            Stream::open(&to, File::options().write(true).append(existing.is_file()))
+                .await?
+                .download(copier, from)
+                .await?
         }
         _ => {
-            prepare_download(copier, from, &to).await?;
-            copier.download(from, &to, &to).await?
+            make_missing_folders(copier, from, &to).await?;
+            tokio::select! {
+                copied = copier.download(from, &to, &to) => copied?,
+                never = give_bar_its_total(copier, from) => match never {},
+            }
         }
     };
     copier.announce(copied).await
 }
 
-/// Makes missing folders, though not for an object that is missing too, and gives the bar its total.
-async fn prepare_download(copier: Copier<'_>, from: &Location, to: &Path) -> Outcome {
-    let missing = to.parent().filter(|folder| !folder.as_os_str().is_empty() && !folder.exists());
-    if missing.is_some() || copier.session.progress.is_shown() {
-        let info = copier.session.client.head(from).await?;
-        copier.session.progress.expect(info.size().unwrap_or(0));
+/// Asks beside the download, which must neither wait for the answer nor fail for the lack of one.
+async fn give_bar_its_total(copier: Copier<'_>, from: &Location) -> Infallible {
+    if copier.session.progress.is_shown()
+        && let Some(size) = copier.session.client.head(from).await.ok().and_then(|info| info.size())
+    {
+        copier.session.progress.expect(size);
     }
+    std::future::pending().await
+}
+
+async fn make_missing_folders(copier: Copier<'_>, from: &Location, to: &Path) -> Outcome {
+    let missing = to.parent().filter(|folder| !folder.as_os_str().is_empty() && !folder.exists());
     let Some(folder) = missing else { return Ok(()) };
+    // A mistyped key should leave no folders behind.
+    copier.session.client.head(from).await?;
     fs::create_dir_all(folder).map_err(|error| Failure::failed(format!("cannot make {}: {error}", folder.display())))
 }
 
