@@ -21,6 +21,14 @@ pub fn parse<T: DeserializeOwned>(root: &str, body: &[u8]) -> Result<T> {
     }
 }
 
+/// Fails if the body of a 200, which should have said nothing, is an error document.
+pub fn refuse_error(body: &[u8]) -> Result<()> {
+    match !body.is_empty() && root_name(body).as_deref() == Some("Error") {
+        true => Err(Refusal::from_document(200, body).into_error()),
+        false => Ok(()),
+    }
+}
+
 pub fn deserialize<T: DeserializeOwned>(body: &[u8]) -> Result<T, quick_xml::DeError> {
     // A slow call pads its reply with white space, even before the declaration.
     quick_xml::de::from_reader(body.trim_ascii_start())

@@ -84,7 +84,7 @@ impl Attempts {
         loop {
             let (head, reply) = self.send(request).await?;
             let body = reply.collect(xml::DOCUMENT_MAX_BYTES, &self.call.engine().pool, &self.call.trace).await;
-            match body.and_then(|body| parse(head, &body)) {
+            match body.and_then(|body| xml::refuse_error(&body).and_then(|()| parse(head, &body))) {
                 Ok(value) => {
                     self.succeeded();
                     self.leave_lane();
