@@ -19,6 +19,9 @@ use tokio::sync::{mpsc, oneshot};
 ///
 /// A checksum covers the whole object, so a mismatch comes as an error in place of the last part. An idle reader
 /// holds its read-ahead, but no connection and no turn. Dropping it cancels the download.
+///
+/// An object without a strong ETag cannot be resumed, so its reader keeps its connection. It loses it, and fails, if
+/// other calls get nowhere for a whole stall timeout for want of one.
 pub struct Reader {
     info: ObjectInfo,
     chunks: mpsc::UnboundedReceiver<Chunk>,

@@ -194,12 +194,19 @@ impl Cursor {
     /// Waits for something that may in turn be waiting for our lane, and so lets go of it after a while.
     pub(super) async fn idle_while<T>(&mut self, waiting: impl Future<Output = T>) -> T {
         let mut waiting = pin!(waiting);
-        // Without an ETag the reply cannot be had again.
+        // Without an ETag the reply cannot be had again, so it is given up only if the client is stuck behind it.
         let replaceable = self.version.identity.etag.is_some() || !self.delivered;
-        if self.body.is_some() && replaceable {
-            match timeout(HOLD_MAX, waiting.as_mut()).await {
-                Ok(output) => return output,
-                Err(_) => self.release(),
+        let hold = if replaceable { HOLD_MAX } else { self.attempts.call.core.tuning.stall_timeout };
+        while self.body.is_some() {
+            let engine = self.attempts.call.engine();
+            let successes = engine.counters.successes.load(Ordering::Relaxed);
+            if let Ok(output) = timeout(hold, waiting.as_mut()).await {
+                return output;
+            }
+            if replaceable
+                || (engine.window.has_waiters() && engine.counters.successes.load(Ordering::Relaxed) == successes)
+            {
+                self.release();
             }
         }
         waiting.await

@@ -85,6 +85,10 @@ impl Window {
         self.full_size
     }
 
+    pub(crate) fn has_waiters(&self) -> bool {
+        self.waiting.load(Ordering::Relaxed) > 0
+    }
+
     /// The present size, the requests under way, and those that wait.
     pub(crate) fn gauges(&self) -> (usize, usize, usize) {
         let state = self.lock();
