@@ -10,6 +10,7 @@ on_both_drivers!(
     a_late_first_part_and_a_slow_consumer_stay_within_the_limit,
     idle_writers_block_nothing_else,
     unread_readers_block_nothing_else,
+    an_unread_reader_that_cannot_resume_gives_way_only_if_it_must,
     unread_streams_of_results_block_nothing_else,
 );
 
@@ -100,6 +101,18 @@ async fn unread_readers_block_nothing_else(driver: Driver) {
     let first = readers.into_iter().next().unwrap();
     assert_same(&first.try_collect::<Vec<_>>().await.unwrap().concat(), &object(1, 4 * MIB));
     assert_at_rest(&client).await;
+}
+
+async fn an_unread_reader_that_cannot_resume_gives_way_only_if_it_must(driver: Driver) {
+    let bucket = Bucket::scripted(driver, |turn| turn.answer()?.without("etag").send(turn.peer)).holding(MIB);
+    let client = bucket.builder().concurrency(1).stall_timeout(STALL).build().unwrap();
+    let reader = client.get(OBJECT).reader().await.unwrap();
+    sleep(STALL + A_WHILE).await;
+    assert_same(&reader.try_collect::<Vec<_>>().await.unwrap().concat(), &object(1, MIB));
+
+    let reader = client.get(OBJECT).reader().await.unwrap();
+    assert_small_calls_proceed(&client).await;
+    failure(reader.try_collect::<Vec<_>>().await, ErrorKind::Protocol);
 }
 
 /// Together the streams have more calls waiting for memory than the client admits at once.

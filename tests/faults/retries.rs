@@ -14,6 +14,7 @@ on_both_drivers!(
     #[ignore = "heavy: run with --release"]
     ten_thousand_throttled_gets_all_finish,
     an_error_inside_a_200_is_an_error,
+    a_plain_write_can_fail_inside_a_200_too,
     a_bulk_delete_reports_each_key,
 );
 
@@ -158,6 +159,18 @@ async fn an_error_inside_a_200_is_an_error(driver: Driver) {
         }
         assert_eq!((bucket.keys().len(), bucket.open_uploads()), (if verdict.is_none() { 4 } else { 1 }, 0));
     }
+}
+
+async fn a_plain_write_can_fail_inside_a_200_too(driver: Driver) {
+    let bucket = Bucket::scripted(driver, |turn| match turn.call {
+        Call::Put if turn.nth > 0 => turn.serve(),
+        Call::Put => turn.refuse(200, "InternalError"),
+        _ => turn.refuse(200, "AccessDenied"),
+    });
+    let client = bucket.client();
+    client.put(OBJECT, "kept").await.unwrap();
+    failure(client.delete(OBJECT).await, ErrorKind::AccessDenied);
+    assert_eq!(bucket.bytes(KEY), "kept");
 }
 
 async fn a_bulk_delete_reports_each_key(driver: Driver) {
