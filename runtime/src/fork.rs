@@ -27,6 +27,11 @@ impl Process {
         Process { forks: FORKS.load(Ordering::Relaxed) }
     }
 
+    /// Whether this is a forked child, in which a lock may be held by a thread that no longer exists.
+    pub(crate) fn is_a_fork(self) -> bool {
+        self.forks > 0
+    }
+
     /// Whether the caller is a forked child of this process.
     pub fn has_forked(self) -> bool {
         FORKS.load(Ordering::Relaxed) != self.forks

@@ -10,6 +10,7 @@ mod executor;
 mod file;
 mod fork;
 mod inbox;
+pub mod rdma;
 mod socket;
 
 pub use blocking::unblock;

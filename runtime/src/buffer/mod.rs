@@ -1,13 +1,15 @@
 //! Memory that can be handed to the kernel: owned, at a fixed address, and divisible.
 
+pub(crate) mod mapping;
 pub mod pool;
 
 use crate::inbox::completion::{self, Receiver, Sender};
 use bytes::Bytes;
+use std::any::Any;
 use std::ops::{Deref, DerefMut};
 use std::pin::Pin;
 use std::ptr::NonNull;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll};
 use std::{fmt, io, slice};
 
@@ -18,7 +20,7 @@ pub struct Buffer {
     start: NonNull<u8>,
     len: usize,
     /// Keeps the memory alive. Buffers that share an owner never overlap.
-    owner: Arc<dyn Send + Sync>,
+    owner: Arc<dyn Any + Send + Sync>,
 }
 
 // SAFETY: a buffer is the only way to its bytes, like a `Box<[u8]>`, and its owner is Send and Sync.
@@ -98,7 +100,15 @@ impl Buffer {
     pub fn lend(self) -> (Buffer, Loan) {
         let (sender, receiver) = completion::channel();
         let (start, len) = (self.start, self.len);
-        (Buffer { start, len, owner: Arc::new(Lent(Some((self, sender)))) }, Loan(receiver))
+        (Buffer { start, len, owner: Arc::new(Lent(Mutex::new(Some((self, sender))))) }, Loan(receiver))
+    }
+
+    /// Leaks memory that a device may still touch. Whoever lent it is told that it will not come back.
+    pub(crate) fn forfeit(self) {
+        if let Some((lent, _sender)) = self.owner.downcast_ref().and_then(Lent::take) {
+            lent.forfeit();
+        }
+        std::mem::forget(self);
     }
 
     /// The address for the kernel. It makes no reference, since the kernel may be writing.
@@ -107,22 +117,28 @@ impl Buffer {
     }
 }
 
-/// Resolves to a lent buffer when nothing can touch it any more.
+/// Resolves to a lent buffer when nothing can touch it any more, or to `None` if a stuck device always may.
 pub struct Loan(Receiver<Buffer>);
 
 impl Future for Loan {
-    type Output = Buffer;
+    type Output = Option<Buffer>;
 
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Buffer> {
-        self.0.poll(cx).map(|buffer| buffer.expect("`Lent` sends before it drops its sender"))
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Buffer>> {
+        self.0.poll(cx)
     }
 }
 
-struct Lent(Option<(Buffer, Sender<Buffer>)>);
+struct Lent(Mutex<Option<(Buffer, Sender<Buffer>)>>);
+
+impl Lent {
+    fn take(&self) -> Option<(Buffer, Sender<Buffer>)> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+}
 
 impl Drop for Lent {
     fn drop(&mut self) {
-        if let Some((buffer, sender)) = self.0.take() {
+        if let Some((buffer, sender)) = self.take() {
             sender.send(buffer);
         }
     }

@@ -2,18 +2,17 @@
 //!
 //! The lock is only ever tried: a busy pool is bypassed, so no ring waits on it and a fork cannot wedge it.
 
-use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use super::mapping::Mapping;
 use std::alloc::{self, Layout};
 use std::collections::BTreeMap;
 use std::io;
-use std::ptr::{self, NonNull};
-use std::sync::Mutex;
+use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 const PAGE_BYTES: usize = 4096;
 /// Smaller blocks come from the allocator, since a process may hold only about 65,000 mappings.
 const MAPPED_FROM_BYTES: usize = 128 << 10;
-const HUGE_PAGE_BYTES: usize = 2 << 20;
 const POOLED_MAX_BYTES: usize = 16 << 20;
 const IDLE_MAX_BYTES: usize = 32 << 20;
 
@@ -54,7 +53,7 @@ pub(super) fn take(len: usize, zeroed: bool) -> io::Result<Block> {
     });
     if zeroed && let Some(allocation) = &reused {
         // SAFETY: the allocation has `size >= len` bytes, and left the pool just now.
-        unsafe { allocation.start.write_bytes(0, len) };
+        unsafe { allocation.start().write_bytes(0, len) };
     }
     let allocation = reused.map_or_else(|| Allocation::zeroed(size), Ok)?;
     IN_USE_BYTES.fetch_add(size, Ordering::Relaxed);
@@ -66,27 +65,27 @@ pub(super) struct Block(Option<Allocation>);
 
 impl Block {
     pub(super) fn start(&self) -> NonNull<u8> {
-        self.0.as_ref().expect("emptied only by drop").start
+        self.0.as_ref().expect("emptied only by drop").start()
     }
 }
 
 impl Drop for Block {
     fn drop(&mut self) {
         let Some(allocation) = self.0.take() else { return };
-        IN_USE_BYTES.fetch_sub(allocation.size, Ordering::Relaxed);
-        if allocation.size <= POOLED_MAX_BYTES
+        IN_USE_BYTES.fetch_sub(allocation.size(), Ordering::Relaxed);
+        if allocation.size() <= POOLED_MAX_BYTES
             && let Ok(mut idle) = IDLE.try_lock()
-            && idle.bytes + allocation.size <= IDLE_MAX_BYTES
+            && idle.bytes + allocation.size() <= IDLE_MAX_BYTES
         {
-            idle.bytes += allocation.size;
-            idle.by_size.entry(allocation.size).or_default().push(allocation);
+            idle.bytes += allocation.size();
+            idle.by_size.entry(allocation.size()).or_default().push(allocation);
         }
     }
 }
 
-struct Allocation {
-    start: NonNull<u8>,
-    size: usize,
+enum Allocation {
+    Small { start: NonNull<u8>, size: usize },
+    Mapped(Arc<Mapping>),
 }
 
 // SAFETY: plain memory with one owner, tied to no thread.
@@ -96,31 +95,34 @@ unsafe impl Sync for Allocation {}
 
 impl Allocation {
     fn zeroed(size: usize) -> io::Result<Allocation> {
-        let start = if size < MAPPED_FROM_BYTES {
-            // SAFETY: `footprint` never gives zero.
-            unsafe { alloc::alloc_zeroed(small_layout(size)) }
-        } else {
-            let access = ProtFlags::READ | ProtFlags::WRITE;
-            // SAFETY: the kernel picks the address, so nothing existing is replaced.
-            let start = unsafe { mm::mmap_anonymous(ptr::null_mut(), size, access, MapFlags::PRIVATE) }?;
-            if size >= HUGE_PAGE_BYTES {
-                // SAFETY: advice on our own mapping, which changes no contents. It saves most page faults.
-                let _ = unsafe { mm::madvise(start, size, Advice::LinuxHugepage) };
-            }
-            start.cast()
-        };
-        Ok(Allocation { start: NonNull::new(start).ok_or(io::ErrorKind::OutOfMemory)?, size })
+        if size >= MAPPED_FROM_BYTES {
+            return Mapping::new(size).map(Allocation::Mapped);
+        }
+        // SAFETY: `footprint` never gives zero.
+        let start = NonNull::new(unsafe { alloc::alloc_zeroed(small_layout(size)) });
+        Ok(Allocation::Small { start: start.ok_or(io::ErrorKind::OutOfMemory)?, size })
+    }
+
+    fn start(&self) -> NonNull<u8> {
+        match self {
+            Allocation::Small { start, .. } => *start,
+            Allocation::Mapped(mapping) => mapping.start(),
+        }
+    }
+
+    fn size(&self) -> usize {
+        match self {
+            Allocation::Small { size, .. } => *size,
+            Allocation::Mapped(mapping) => mapping.size(),
+        }
     }
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        if self.size < MAPPED_FROM_BYTES {
+        if let Allocation::Small { start, size } = *self {
             // SAFETY: allocated in `zeroed` with this layout.
-            unsafe { alloc::dealloc(self.start.as_ptr(), small_layout(self.size)) };
-        } else {
-            // SAFETY: mapped in `zeroed` with this size, and no buffer refers to it any more.
-            let _ = unsafe { mm::munmap(self.start.as_ptr().cast(), self.size) };
+            unsafe { alloc::dealloc(start.as_ptr(), small_layout(size)) };
         }
     }
 }

@@ -123,6 +123,7 @@ impl Reactor {
     fn submit(&mut self, operation: Operation) -> Key {
         let (key, operation) = self.table.insert(operation);
         match &mut self.backend {
+            _ if operation.is_for_a_nic() => {}
             // SAFETY: the operation is in the table, which releases it only on this key's completion.
             Backend::Uring(uring) => unsafe { uring.submit(key, operation) },
             Backend::Epoll(epoll) => epoll.submit(key, operation),

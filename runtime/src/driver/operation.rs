@@ -3,6 +3,8 @@
 //! The table moves operations about, so whatever a driver takes a pointer to is on the heap.
 
 use crate::Buffer;
+use crate::rdma::Revoker;
+use crate::rdma::sys::ibv_wc;
 use bytes::Bytes;
 use socket2::{SockAddr, Socket};
 use std::fs::File;
@@ -51,6 +53,14 @@ pub(crate) enum Operation {
         data: Bytes,
         offset: u64,
     },
+    /// A grant of memory to a NIC. It leaves the table only through its revocation.
+    Lease {
+        _revoker: Revoker,
+    },
+    /// A work request, whose `wr_id` is its key. Its lease holds the memory, so it can be forgotten at any time.
+    Work {
+        completion: Option<ibv_wc>,
+    },
 }
 
 /// The most bytes asked of one operation: lengths and results are 32 bits wide.
@@ -66,7 +76,13 @@ impl Operation {
             | Operation::Receive { socket, .. } => socket.as_raw_fd(),
             Operation::Poll { descriptor, .. } => descriptor.as_fd().as_raw_fd(),
             Operation::Read { file, .. } | Operation::Write { file, .. } => file.as_raw_fd(),
+            Operation::Lease { .. } | Operation::Work { .. } => unreachable!("a NIC's operations reach no driver"),
         }
+    }
+
+    /// Whether a NIC carries this out, and not the driver.
+    pub(super) fn is_for_a_nic(&self) -> bool {
+        matches!(self, Operation::Lease { .. } | Operation::Work { .. })
     }
 
     /// Takes ownership of what a result brings, so that it is closed even if nobody is waiting.

@@ -1,7 +1,8 @@
 //! The future of one operation.
 
-use super::{Key, Operation};
+use super::{Key, Operation, Reaped};
 use crate::executor::Local;
+use crate::rdma::sys::ibv_wc;
 use std::io;
 use std::pin::Pin;
 use std::rc::{Rc, Weak};
@@ -20,6 +21,18 @@ impl Pending {
         let ring = Local::current();
         let key = ring.reactor.borrow_mut().submit(operation);
         Pending { ring: Rc::downgrade(&ring), key: Some(key) }
+    }
+
+    /// The key, as a work request's `wr_id`.
+    pub(crate) fn id(&self) -> u64 {
+        self.key.expect("it has not finished").0
+    }
+
+    /// Resolves the work request on this thread's ring that `finished` names.
+    pub(crate) fn complete_work(finished: &ibv_wc) {
+        let mut reaped = Reaped::default();
+        Local::current().reactor.borrow_mut().table.complete_work(finished, &mut reaped);
+        reaped.wakers.into_iter().for_each(std::task::Waker::wake);
     }
 }
 

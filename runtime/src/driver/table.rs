@@ -5,6 +5,7 @@
 //! - Finished: ours again, until the future collects it or is dropped.
 
 use super::{Operation, Reaped};
+use crate::rdma::sys::ibv_wc;
 use slab::Slab;
 use std::task::{Context, Poll, Waker};
 
@@ -84,12 +85,24 @@ impl Table {
 
     /// Returns the operation if it has finished, and otherwise orphans it and leaves its waker in `stale`.
     pub(super) fn abandon(&mut self, key: Key, stale: &mut Option<Waker>) -> Option<Operation> {
-        match std::mem::replace(&mut self.slot(key)?.state, State::Orphaned) {
-            State::Finished(_) => return Some(self.slots.remove(key.index()).operation),
+        let slot = self.slot(key)?;
+        // Dropping a lease revokes it, and a work request owns nothing.
+        let mut releasable = slot.operation.is_for_a_nic();
+        match std::mem::replace(&mut slot.state, State::Orphaned) {
+            State::Finished(_) => releasable = true,
             State::Lent(waker) => *stale = waker,
             State::Orphaned => {}
         }
-        None
+        releasable.then(|| self.slots.remove(key.index()).operation)
+    }
+
+    /// Records a work completion. One for a request that was given up on finds a newer generation, or nothing.
+    pub(super) fn complete_work(&mut self, finished: &ibv_wc, reaped: &mut Reaped) {
+        let key = Key(finished.wr_id);
+        if let Some(Slot { operation: Operation::Work { completion: completion @ None }, .. }) = self.slot(key) {
+            *completion = Some(*finished);
+            self.complete(key, 0, reaped);
+        }
     }
 
     fn slot(&mut self, key: Key) -> Option<&mut Slot> {

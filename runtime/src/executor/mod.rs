@@ -14,6 +14,7 @@ pub use timer::{Sleep, TimedOut, sleep, sleep_until, timeout, timeout_at};
 use crate::blocking::Helpers;
 use crate::driver::{Driver, Reactor, Reaped};
 use crate::inbox::EventFd;
+use crate::rdma::RingQueues;
 use handle::Mail;
 use schedule::Scheduler;
 use std::cell::RefCell;
@@ -43,6 +44,7 @@ pub(crate) struct Local {
     pub(crate) reactor: RefCell<Reactor>,
     pub(crate) helpers: Helpers,
     pub(crate) handle: Handle,
+    pub(crate) rdma: RingQueues,
     scheduler: Scheduler,
     timers: RefCell<Timers>,
     /// Tasks that have yielded, to be woken after the next look at the kernel.
@@ -58,6 +60,7 @@ impl Ring {
             reactor: RefCell::new(reactor),
             helpers: Helpers::default(),
             handle: Handle::new(doorbell, info),
+            rdma: RingQueues::default(),
             scheduler: Scheduler::default(),
             timers: RefCell::default(),
             yielded: RefCell::default(),
@@ -118,7 +121,7 @@ impl Local {
     }
 
     /// A child forked from a ring thread is not on a ring, and may build its own.
-    fn try_current() -> Option<Rc<Local>> {
+    pub(crate) fn try_current() -> Option<Rc<Local>> {
         let current = CURRENT.try_with(|current| current.borrow().clone()).ok().flatten();
         current.filter(|local| !local.handle.process().has_forked())
     }

@@ -17,7 +17,7 @@ async fn a_dropped_receive_keeps_its_buffer_until_the_cancel_completes() {
     let (receiving, loan) = lent_receive(&server);
     assert_eq!(operations().await, 1);
     drop(receiving);
-    let buffer = begin(loan).await;
+    let buffer = begin(loan).await.unwrap();
     client.send_all(["later".into()]).await.unwrap();
     assert_eq!(receive(&server, 8).await.unwrap(), b"later");
     assert_eq!(buffer[..], [0; 8]);
@@ -32,7 +32,7 @@ async fn a_finished_receive_is_released_when_dropped() {
         yield_now().await;
     }
     drop(receiving);
-    assert_eq!(&loan.await[..], b"12345678");
+    assert_eq!(&loan.await.unwrap()[..], b"12345678");
 }
 
 on_both_drivers!(async a_receive_that_loses_its_bytes_to_another_is_still_cancelled);
@@ -61,7 +61,7 @@ async fn a_blocked_send_is_cancelled() {
     let (client, _server) = pair().await;
     let (buffer, loan) = Buffer::new(64 << 20).lend();
     assert!(timeout(5 * MOMENT, client.send_all([buffer.into_bytes()])).await.is_err());
-    assert_eq!(loan.await.len(), 64 << 20);
+    assert_eq!(loan.await.unwrap().len(), 64 << 20);
 }
 
 on_both_drivers!(async an_accept_that_wins_against_its_cancel_closes_the_connection);
@@ -125,7 +125,7 @@ fn a_forgotten_receive_keeps_its_buffer_until_the_ring_stops(driver: Driver) {
     });
     let loans = Vec::from_iter(loans.into_iter().map(begin));
     drop(ring);
-    let contents = Vec::from_iter(loans.into_iter().map(|loan| wait(loan).to_vec()));
+    let contents = Vec::from_iter(loans.into_iter().map(|loan| wait(loan).unwrap().to_vec()));
     assert_eq!(contents, [[0; 8], *b"12345678"]);
 }
 

@@ -1,0 +1,108 @@
+//! A large block, mapped on its own. It can be found by address, and carries its registrations with devices.
+
+use crate::executor::Local;
+use crate::{Process, unblock};
+use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::io;
+use std::ptr::{self, NonNull};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+const HUGE_PAGE_BYTES: usize = 2 << 20;
+
+type Directory = BTreeMap<usize, Weak<Mapping>>;
+type Attachments = Vec<(usize, Arc<dyn Any + Send + Sync>)>;
+
+/// Every live mapping, by its start. A mapping that is missing here is only registered more often.
+static DIRECTORY: Mutex<Directory> = Mutex::new(BTreeMap::new());
+
+pub(crate) struct Mapping {
+    /// At most one for each device.
+    attachments: Mutex<Attachments>,
+    /// Taken only by drop.
+    pages: Option<Pages>,
+}
+
+struct Pages {
+    start: NonNull<u8>,
+    size: usize,
+}
+
+// SAFETY: plain memory, tied to no thread.
+unsafe impl Send for Pages {}
+// SAFETY: a shared reference reveals only the address.
+unsafe impl Sync for Pages {}
+
+impl Mapping {
+    pub(super) fn new(size: usize) -> io::Result<Arc<Mapping>> {
+        // SAFETY: the kernel picks the address, so nothing existing is replaced.
+        let start = unsafe {
+            mm::mmap_anonymous(ptr::null_mut(), size, ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE)
+        }?;
+        if size >= HUGE_PAGE_BYTES {
+            // SAFETY: advice on our own mapping, which changes no contents. It saves most page faults.
+            let _ = unsafe { mm::madvise(start, size, Advice::LinuxHugepage) };
+        }
+        let pages = Pages { start: NonNull::new(start.cast()).ok_or(io::ErrorKind::OutOfMemory)?, size };
+        let mapping = Arc::new(Mapping { attachments: Mutex::default(), pages: Some(pages) });
+        if let Some(mut directory) = directory() {
+            directory.insert(start.addr(), Arc::downgrade(&mapping));
+        }
+        Ok(mapping)
+    }
+
+    /// The mapping that holds all of these bytes, if one does.
+    pub(crate) fn around(address: usize, len: usize) -> Option<Arc<Mapping>> {
+        let nearest = directory()?.range(..=address).next_back()?.1.upgrade()?;
+        (address + len <= nearest.start().addr().get() + nearest.size()).then_some(nearest)
+    }
+
+    /// What is attached under `key`. The first caller makes it from the start and size, while others wait.
+    pub(crate) fn attachment<T: Send + Sync + 'static>(
+        &self,
+        key: usize,
+        make: impl FnOnce(usize, usize) -> Option<T>,
+    ) -> Option<Arc<T>> {
+        let mut attachments = self.attachments.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, found)) = attachments.iter().find(|(found, _)| *found == key) {
+            return Arc::clone(found).downcast().ok();
+        }
+        let made = Arc::new(make(self.start().as_ptr().expose_provenance(), self.size())?);
+        attachments.push((key, made.clone()));
+        Some(made)
+    }
+
+    pub(super) fn start(&self) -> NonNull<u8> {
+        self.pages.as_ref().expect("taken only by drop").start
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.pages.as_ref().expect("taken only by drop").size
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        if let Some(mut directory) = directory() {
+            directory.remove(&self.start().addr().get());
+        }
+        // In this order: a registration ends before its pages go.
+        let remains =
+            (std::mem::take(self.attachments.get_mut().unwrap_or_else(PoisonError::into_inner)), self.pages.take());
+        if !remains.0.is_empty() && Local::try_current().is_some() {
+            unblock(move || drop(remains)).detach();
+        }
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        // SAFETY: mapped with this size, and no buffer refers to it any more.
+        let _ = unsafe { mm::munmap(self.start.as_ptr().cast(), self.size) };
+    }
+}
+
+fn directory() -> Option<MutexGuard<'static, Directory>> {
+    if Process::current().is_a_fork() { DIRECTORY.try_lock().ok() } else { DIRECTORY.lock().ok() }
+}

@@ -1,0 +1,101 @@
+//! An open device and its protection domain. They stay open, so that every client shares the pool's registrations.
+
+use super::alarm::Alarms;
+use super::library::{Verbs, c_text};
+use super::sys::*;
+use super::{checked, created, lock, set_nonblocking};
+use crate::Process;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::ptr::NonNull;
+use std::sync::Mutex;
+
+pub(super) struct Context {
+    pub(super) verbs: &'static Verbs,
+    pub(super) name: String,
+    pub(super) raw: NonNull<ibv_context>,
+    pub(super) domain: NonNull<ibv_pd>,
+    pub(super) alarms: Alarms,
+    /// A forked child shares the kernel's objects with its parent, and must not destroy them.
+    pub(super) process: Process,
+}
+
+// SAFETY: libibverbs is thread-safe, and these objects are never destroyed.
+unsafe impl Send for Context {}
+// SAFETY: as above.
+unsafe impl Sync for Context {}
+
+/// A device that the system has.
+pub(super) struct Listed {
+    pub(super) name: String,
+    raw: *mut ibv_device,
+}
+
+pub(super) fn list() -> io::Result<Vec<Listed>> {
+    let (verbs, mut count) = (Verbs::get()?, 0);
+    // SAFETY: `count` is valid for the write. The list is never freed, which keeps its devices valid.
+    let devices = unsafe { (verbs.ibv_get_device_list)(&raw mut count) };
+    // A kernel without RDMA gives no list at all.
+    let count = if devices.is_null() { 0 } else { count as usize };
+    // SAFETY: the list has `count` devices, each with a name.
+    let listed = |index: usize| unsafe {
+        let raw = *devices.add(index);
+        Listed { name: c_text((verbs.ibv_get_device_name)(raw)), raw }
+    };
+    Ok((0..count).map(listed).collect())
+}
+
+impl Context {
+    pub(super) fn open(device: &Listed) -> io::Result<&'static Context> {
+        static OPEN: Mutex<Vec<&'static Context>> = Mutex::new(Vec::new());
+        let mut open = lock(&OPEN);
+        if let Some(context) = open.iter().find(|context| context.name == device.name && !context.process.has_forked())
+        {
+            return Ok(context);
+        }
+        let verbs = Verbs::get()?;
+        // SAFETY: the device comes from a list that is never freed.
+        let raw = created(unsafe { (verbs.ibv_open_device)(device.raw) }, "ibv_open_device")?;
+        // SAFETY: the context is open.
+        let domain = created(unsafe { (verbs.ibv_alloc_pd)(raw.as_ptr()) }, "ibv_alloc_pd")?;
+        let (name, alarms, process) = (device.name.clone(), Alarms::default(), Process::current());
+        let context = Context { verbs, name, raw, domain, alarms, process };
+        set_nonblocking(context.header().async_fd)?;
+        Ok(open.push_mut(Box::leak(Box::new(context))))
+    }
+
+    pub(super) fn header(&self) -> &ibv_context {
+        // SAFETY: the context is never closed, and these fields do not change after it is opened.
+        unsafe { self.raw.as_ref() }
+    }
+
+    pub(super) fn port(&self, port: u8) -> io::Result<ibv_port_attr> {
+        let mut attributes = ibv_port_attr::default();
+        // SAFETY: `attributes` is at least as large as the library's structure.
+        let status = unsafe { (self.verbs.ibv_query_port)(self.raw.as_ptr(), port, &raw mut attributes) };
+        checked(status, "ibv_query_port")?;
+        Ok(attributes)
+    }
+
+    pub(super) fn port_is_active(&self, port: u8) -> bool {
+        self.port(port).is_ok_and(|attributes| attributes.state == IBV_PORT_ACTIVE)
+    }
+
+    /// The GID at `index`, unless that entry is empty.
+    pub(super) fn gid(&self, port: u8, index: u8) -> Option<ibv_gid_entry> {
+        let (mut entry, size) = (ibv_gid_entry::default(), size_of::<ibv_gid_entry>());
+        // SAFETY: `entry` is valid for `size` bytes.
+        let status = unsafe {
+            (self.verbs._ibv_query_gid_ex)(self.raw.as_ptr(), port.into(), index.into(), &raw mut entry, 0, size)
+        };
+        (status == 0 && entry.gid.raw != [0; 16]).then_some(entry)
+    }
+}
+
+/// The descriptor on which the device's events arrive.
+impl AsFd for Context {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: the context is never closed.
+        unsafe { BorrowedFd::borrow_raw(self.header().async_fd) }
+    }
+}

@@ -1,0 +1,326 @@
+//! One transfer's memory in the hands of a NIC.
+//!
+//! The table of operations owns the memory from [`Lease::new`] until revocation has finished. Any future here can
+//! be dropped at any moment, and so can the lease.
+
+use super::alarm::{Alarm, Watched};
+use super::connection_manager::Manager;
+use super::events::{Polling, Queues, RingQueues};
+use super::holdings::{Holdings, Memory, Revoker};
+use super::library::c_text;
+use super::queue_pair::{Peer, QueuePair};
+use super::region::Window;
+use super::sys::*;
+use super::{Device, lock};
+use crate::driver::{Operation, Pending};
+use crate::executor::Local;
+use crate::{Interest, Task, ready, spawn, unblock};
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::io;
+use std::net::SocketAddr;
+use std::pin::{Pin, pin};
+use std::rc::Rc;
+use std::sync::{Arc, Mutex};
+use std::task::Poll;
+
+/// Memory that a NIC may touch. It belongs to the ring on which it was made.
+pub struct Lease {
+    device: Device,
+    holdings: Arc<Mutex<Holdings>>,
+    alarm: Arc<Alarm>,
+    polling: RefCell<Option<Rc<Polling>>>,
+    /// The entry in the table. Taken when revocation starts.
+    entry: Option<Pending>,
+}
+
+/// Memory as a peer names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Remote {
+    /// Its first byte.
+    pub address: u64,
+    /// Its length.
+    pub len: u64,
+    /// The remote key.
+    pub key: u32,
+}
+
+/// A peer's write that carried an immediate value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Arrival {
+    /// The value, which travels in network byte order.
+    pub immediate: u32,
+    /// The length of that one write, which may have been the last of several.
+    pub len: u32,
+}
+
+impl Lease {
+    /// Takes `memory`, which must not be empty. Nothing can touch it yet.
+    pub fn new(device: &Device, memory: Memory) -> Lease {
+        let holdings = Arc::new(Mutex::new(Holdings::new(Arc::clone(&device.0), memory)));
+        let entry = Pending::start(Operation::Lease { _revoker: Revoker(Arc::clone(&holdings)) });
+        let alarm = Arc::new(Alarm::new(device.0.context, Some(device.port())));
+        Lease { device: device.clone(), holdings, alarm, polling: RefCell::default(), entry: Some(entry) }
+    }
+
+    /// Registers the memory for [`Lease::write`] and [`Lease::read`]. The key that this returns grants nothing.
+    pub async fn register(&self) -> io::Result<Remote> {
+        self.step(|holdings, _, _| {
+            Ok(Remote { key: holdings.register()?.keys().1, address: holdings.address, len: holdings.len as u64 })
+        })
+        .await
+    }
+
+    /// Opens the memory, in its one direction, to whoever is told the result.
+    pub async fn expose(&self) -> io::Result<Remote> {
+        self.step(|holdings, _, _| holdings.expose()).await
+    }
+
+    /// Opens the memory, in its one direction, to the connected peer alone, with no registration of its own.
+    ///
+    /// A device without memory windows does as [`Lease::expose`] does.
+    pub async fn expose_to_peer(&self) -> io::Result<Remote> {
+        let prepared = self.step(|holdings, _, _| {
+            holdings.register()?;
+            holdings.window = holdings.window.take().or_else(|| Window::allocate(holdings.port.context));
+            Ok(holdings.window.as_ref().map(|window| Remote {
+                address: holdings.address,
+                len: holdings.len as u64,
+                key: window.next_key(),
+            }))
+        });
+        let Some(remote) = prepared.await? else { return self.expose().await };
+        let bind = self.post(|holdings, request| {
+            let (window, region) =
+                holdings.window.as_ref().zip(holdings.registered()).ok_or(io::ErrorKind::NotFound)?;
+            let (mr, mw_access_flags) = (region.raw(), holdings.remote_access);
+            let bind_info = ibv_mw_bind_info { mr, addr: remote.address, length: remote.len, mw_access_flags };
+            let request = ibv_send_wr {
+                opcode: IBV_WR_BIND_MW,
+                mw: window.raw.as_ptr(),
+                mw_rkey: remote.key,
+                bind_info,
+                ..request
+            };
+            // SAFETY: the window covers only the lease's memory, and is released before it.
+            unsafe { holdings.queue_pair()?.post_send(request) }
+        });
+        bind.await.map(|_| remote)
+    }
+
+    /// Makes a reliable queue pair that waits to be connected, and returns its number.
+    pub async fn open_queue_pair(&self) -> io::Result<u32> {
+        self.step(|holdings, queues, alarm| {
+            make_queue_pair(holdings, queues, alarm)?;
+            holdings.queue_pair()?.initialise(&holdings.port, holdings.remote_access)?;
+            Ok(holdings.queue_pair()?.number())
+        })
+        .await
+    }
+
+    /// Connects the queue pair. `first_packet` is the sequence number that the peer was told to expect.
+    pub async fn connect(&self, peer: Peer, first_packet: u32) -> io::Result<()> {
+        self.step(move |holdings, _, _| holdings.queue_pair()?.connect(&holdings.port, peer, first_packet)).await
+    }
+
+    /// The number of the port's DC target, through which a server reaches exposed memory.
+    pub async fn dc_target(&self) -> io::Result<u32> {
+        self.step(|holdings, _, alarm| {
+            let target = holdings.dc_target.insert(holdings.port.dc_target()?);
+            alarm.watch(target.watched());
+            Ok(target.number())
+        })
+        .await
+    }
+
+    /// Listens for one RDMA-CM connection, until the lease ends. It is accepted while [`Lease::failure`] is polled.
+    pub async fn listen(&self) -> io::Result<SocketAddr> {
+        self.step(|holdings, queues, alarm| {
+            make_queue_pair(holdings, queues, alarm)?;
+            let (manager, address) = Manager::listen(&holdings.port)?;
+            holdings.manager = Some(manager);
+            Ok(address)
+        })
+        .await
+    }
+
+    /// Connects to a peer's RDMA-CM listener.
+    pub async fn dial(&self, peer: SocketAddr) -> io::Result<()> {
+        self.step(move |holdings, queues, alarm| {
+            make_queue_pair(holdings, queues, alarm)?;
+            holdings.manager = Some(Manager::dial(&holdings.port, peer)?);
+            Ok(())
+        })
+        .await?;
+        while !self.unless_alarmed(self.manage_connection()).await? {}
+        Ok(())
+    }
+
+    /// Waits for a device or connection event that dooms this lease. Race it with whatever tells of success.
+    pub async fn failure(&self) -> io::Error {
+        loop {
+            if let Err(error) = self.unless_alarmed(self.manage_connection()).await {
+                return error;
+            }
+        }
+    }
+
+    /// Posts a receive at once, and gives the future of the peer's write with an immediate value.
+    pub fn expect_write(&self) -> impl Future<Output = io::Result<Arrival>> {
+        let receive = self.post(|holdings, request| holdings.queue_pair()?.post_empty_receive(request.wr_id));
+        async {
+            match receive.await? {
+                done if done.opcode == IBV_WC_RECV_RDMA_WITH_IMM => {
+                    Ok(Arrival { immediate: u32::from_be(done.imm_data), len: done.byte_len })
+                }
+                _ => Err(io::Error::other("the peer sent a message where a write was expected")),
+            }
+        }
+    }
+
+    /// Writes all of the memory to the start of `to`. The last write carries `immediate`.
+    pub async fn write(&self, to: Remote, immediate: Option<u32>) -> io::Result<()> {
+        self.transfer(to, IBV_WR_RDMA_WRITE, immediate).await
+    }
+
+    /// Fills all of the memory, which must be writable, from the start of `from`.
+    pub async fn read(&self, from: Remote) -> io::Result<()> {
+        self.transfer(from, IBV_WR_RDMA_READ, None).await
+    }
+
+    /// Revokes every access, and then returns the memory. After an error the memory is gone for good.
+    pub async fn end(mut self) -> io::Result<Memory> {
+        self.revoke().await.map_err(io::Error::other)?
+    }
+
+    async fn transfer(&self, remote: Remote, opcode: u32, immediate: Option<u32>) -> io::Result<()> {
+        let (own, step) = (self.register().await?, self.device.message_max_bytes());
+        if own.len > remote.len || (opcode == IBV_WR_RDMA_READ && !lock(&self.holdings).is_writable()) {
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidInput,
+                "the peer's memory is too short, or ours is read-only",
+            ));
+        }
+        for offset in (0..own.len).step_by(step as usize) {
+            let (length, last) = (step.min(own.len - offset) as u32, own.len - offset <= step);
+            let (opcode, imm_data) =
+                immediate.filter(|_| last).map_or((opcode, 0), |value| (IBV_WR_RDMA_WRITE_WITH_IMM, value.to_be()));
+            let work = self.post(|holdings, request| {
+                let lkey = holdings.registered().ok_or(io::ErrorKind::NotFound)?.keys().0;
+                let mut piece = ibv_sge { addr: own.address + offset, length, lkey };
+                let (remote_addr, rkey, sg_list) = (remote.address.wrapping_add(offset), remote.key, &raw mut piece);
+                let request = ibv_send_wr { opcode, imm_data, remote_addr, rkey, sg_list, num_sge: 1, ..request };
+                // SAFETY: the piece is within the lease's memory, which outlives the queue pair, and a read was
+                // checked above to have a writable destination.
+                unsafe { holdings.queue_pair()?.post_send(request) }
+            });
+            work.await?;
+        }
+        Ok(())
+    }
+
+    /// Runs a call that blocks on a helper thread.
+    async fn step<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&mut Holdings, Arc<Queues>, &Alarm) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let (joined, first) = (self.polling.borrow().clone(), self.polling.borrow().is_none());
+        let polling = match joined {
+            Some(polling) => polling,
+            None => RingQueues::join(self.device.0.context).await?,
+        };
+        let (holdings, queues, alarm) =
+            (Arc::clone(&self.holdings), Arc::clone(&polling.queues), Arc::clone(&self.alarm));
+        self.polling.replace(Some(polling));
+        let job = unblock(move || match &mut *lock(&holdings) {
+            holdings if holdings.is_revoked() => Err(io::Error::other("the lease has ended")),
+            holdings if first && !holdings.port.context.port_is_active(holdings.port.number) => Err(io::Error::new(
+                io::ErrorKind::NetworkDown,
+                format!("the port of {} is down", holdings.port.context.name),
+            )),
+            holdings => call(holdings, queues, &alarm),
+        });
+        job.await.map_err(io::Error::other)?
+    }
+
+    /// Posts a work request now, under a key from the table, and gives the future of its completion.
+    fn post(
+        &self,
+        post: impl FnOnce(&Holdings, ibv_send_wr) -> io::Result<()>,
+    ) -> impl Future<Output = io::Result<ibv_wc>> {
+        let work = Pending::start(Operation::Work { completion: None });
+        let posted = post(
+            &lock(&self.holdings),
+            ibv_send_wr { wr_id: work.id(), send_flags: IBV_SEND_SIGNALED, ..Default::default() },
+        );
+        self.unless_alarmed(async {
+            posted?;
+            match work.await.0 {
+                Operation::Work { completion: Some(done) } if done.status == IBV_WC_SUCCESS => Ok(done),
+                Operation::Work { completion: Some(done) } => {
+                    // SAFETY: the library's name for a status is static.
+                    let status = unsafe { c_text((self.device.0.context.verbs.ibv_wc_status_str)(done.status)) };
+                    Err(io::Error::other(format!("the RDMA operation failed: {status}")))
+                }
+                _ => unreachable!("only its completion finishes a work request"),
+            }
+        })
+    }
+
+    /// Waits for connection events and acts on them, and returns whether the connection is up.
+    async fn manage_connection(&self) -> io::Result<bool> {
+        let channel =
+            self.step(|holdings, _, _| Ok(holdings.manager.as_ref().map(|manager| Arc::clone(&manager.channel))));
+        let Some(channel) = channel.await? else { return std::future::pending().await };
+        ready(channel, Interest::Readable).await?;
+        self.step(|holdings, _, _| {
+            let Holdings { manager: Some(manager), queue_pair: Some(queue_pair), port, remote_access, .. } = holdings
+            else {
+                return Err(io::ErrorKind::NotConnected.into());
+            };
+            manager.advance(port, queue_pair, *remote_access).map(|()| manager.connected)
+        })
+        .await
+    }
+
+    async fn unless_alarmed<T>(&self, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+        let mut work = pin!(work);
+        poll_fn(|cx| match Pin::new(&mut work).poll(cx) {
+            Poll::Pending => self.alarm.poll(cx.waker()).map(Err),
+            done => done,
+        })
+        .await
+    }
+
+    /// Revokes on a helper thread. The entry leaves the table when that is done, whether or not anyone waits.
+    fn revoke(&mut self) -> Task<io::Result<Memory>> {
+        let (holdings, kept) = (Arc::clone(&self.holdings), (self.entry.take(), self.polling.take()));
+        let (result, task) = Task::new(crate::Process::current());
+        spawn(async move {
+            let revoked = unblock(move || lock(&holdings).revoke()).await;
+            drop(kept);
+            result.send(revoked.unwrap_or_else(|error| Err(io::Error::other(error))));
+        })
+        .detach();
+        task
+    }
+}
+
+fn make_queue_pair(holdings: &mut Holdings, queues: Arc<Queues>, alarm: &Alarm) -> io::Result<()> {
+    if holdings.queue_pair.is_some() {
+        return Err(io::Error::new(io::ErrorKind::AlreadyExists, "a lease has only one queue pair"));
+    }
+    alarm.watch_queue(&queues);
+    let queue_pair = holdings.queue_pair.insert(QueuePair::create(holdings.port.context, queues)?);
+    alarm.watch(Watched::Own(queue_pair.raw.addr().get()));
+    Ok(())
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        // Off a ring, dropping the entry revokes on the spot.
+        if self.entry.is_some() && Local::try_current().is_some() {
+            drop(self.revoke());
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The function tables of libibverbs, librdmacm and libmlx5. Each is opened once and never closed.
+
+use super::sys::*;
+use libloading::Library;
+use std::ffi::{c_char, c_int, c_void};
+use std::io;
+use std::sync::OnceLock;
+
+macro_rules! function_table {
+    ($table:ident from $file:literal { $(fn $name:ident($($argument:ty),*) $(-> $result:ty)?;)* }) => {
+        pub(super) struct $table {
+            $(pub(super) $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
+            _library: Library,
+        }
+
+        impl $table {
+            /// The table, or the reason that there is none.
+            pub(super) fn get() -> io::Result<&'static $table> {
+                static TABLE: OnceLock<Result<$table, String>> = OnceLock::new();
+                // SAFETY: rdma-core's initialisers are sound to run, and each type is the one in its header.
+                let open = || unsafe {
+                    let library = Library::new($file)?;
+                    Ok($table { $($name: *library.get(stringify!($name))?,)* _library: library })
+                };
+                let table = TABLE.get_or_init(|| open().map_err(|error| explain($file, &error)));
+                table.as_ref().map_err(|reason| io::Error::new(io::ErrorKind::Unsupported, reason.clone()))
+            }
+        }
+    };
+}
+
+fn explain(file: &str, error: &libloading::Error) -> String {
+    let cause = std::error::Error::source(error).map_or_else(|| error.to_string(), ToString::to_string);
+    format!("cannot load {file}: {cause}")
+}
+
+function_table!(Verbs from "libibverbs.so.1" {
+    fn ibv_get_device_list(*mut c_int) -> *mut *mut ibv_device;
+    fn ibv_get_device_name(*mut ibv_device) -> *const c_char;
+    fn ibv_open_device(*mut ibv_device) -> *mut ibv_context;
+    fn ibv_query_port(*mut ibv_context, u8, *mut ibv_port_attr) -> c_int;
+    fn _ibv_query_gid_ex(*mut ibv_context, u32, u32, *mut ibv_gid_entry, u32, usize) -> c_int;
+    fn ibv_get_async_event(*mut ibv_context, *mut ibv_async_event) -> c_int;
+    fn ibv_ack_async_event(*mut ibv_async_event);
+    fn ibv_event_type_str(u32) -> *const c_char;
+    fn ibv_wc_status_str(u32) -> *const c_char;
+    fn ibv_alloc_pd(*mut ibv_context) -> *mut ibv_pd;
+    fn ibv_reg_mr(*mut ibv_pd, *mut c_void, usize, u32) -> *mut ibv_mr;
+    fn ibv_dereg_mr(*mut ibv_mr) -> c_int;
+    fn ibv_create_comp_channel(*mut ibv_context) -> *mut ibv_comp_channel;
+    fn ibv_destroy_comp_channel(*mut ibv_comp_channel) -> c_int;
+    fn ibv_create_cq(*mut ibv_context, c_int, *mut c_void, *mut ibv_comp_channel, c_int) -> *mut ibv_cq;
+    fn ibv_destroy_cq(*mut ibv_cq) -> c_int;
+    fn ibv_get_cq_event(*mut ibv_comp_channel, *mut *mut ibv_cq, *mut *mut c_void) -> c_int;
+    fn ibv_ack_cq_events(*mut ibv_cq, u32);
+    fn ibv_create_srq(*mut ibv_pd, *mut ibv_srq_init_attr) -> *mut ibv_srq;
+    fn ibv_destroy_srq(*mut ibv_srq) -> c_int;
+    fn ibv_create_qp(*mut ibv_pd, *mut ibv_qp_init_attr) -> *mut ibv_qp;
+    fn ibv_modify_qp(*mut ibv_qp, *mut ibv_qp_attr, u32) -> c_int;
+    fn ibv_destroy_qp(*mut ibv_qp) -> c_int;
+});
+
+function_table!(RdmaCm from "librdmacm.so.1" {
+    fn rdma_create_event_channel() -> *mut rdma_event_channel;
+    fn rdma_destroy_event_channel(*mut rdma_event_channel);
+    fn rdma_get_cm_event(*mut rdma_event_channel, *mut *mut rdma_cm_event) -> c_int;
+    fn rdma_ack_cm_event(*mut rdma_cm_event) -> c_int;
+    fn rdma_event_str(u32) -> *const c_char;
+    fn rdma_create_id(*mut rdma_event_channel, *mut *mut rdma_cm_id, *mut c_void, u32) -> c_int;
+    fn rdma_destroy_id(*mut rdma_cm_id) -> c_int;
+    fn rdma_bind_addr(*mut rdma_cm_id, *const c_void) -> c_int;
+    fn rdma_get_src_port(*mut rdma_cm_id) -> u16;
+    fn rdma_listen(*mut rdma_cm_id, c_int) -> c_int;
+    fn rdma_accept(*mut rdma_cm_id, *mut rdma_conn_param) -> c_int;
+    fn rdma_resolve_addr(*mut rdma_cm_id, *const c_void, *const c_void, c_int) -> c_int;
+    fn rdma_resolve_route(*mut rdma_cm_id, c_int) -> c_int;
+    fn rdma_connect(*mut rdma_cm_id, *mut rdma_conn_param) -> c_int;
+    fn rdma_establish(*mut rdma_cm_id) -> c_int;
+    fn rdma_init_qp_attr(*mut rdma_cm_id, *mut ibv_qp_attr, *mut u32) -> c_int;
+});
+
+function_table!(Mlx5 from "libmlx5.so.1" {
+    fn mlx5dv_is_supported(*mut ibv_device) -> bool;
+    fn mlx5dv_create_qp(*mut ibv_context, *mut ibv_qp_init_attr_ex, *mut mlx5dv_qp_init_attr) -> *mut ibv_qp;
+});
+
+/// # Safety
+/// `text` must be a C string that the library keeps alive.
+pub(super) unsafe fn c_text(text: *const c_char) -> String {
+    // SAFETY: as the caller promises.
+    unsafe { std::ffi::CStr::from_ptr(text) }.to_string_lossy().into_owned()
+}
