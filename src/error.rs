@@ -64,6 +64,8 @@ pub enum ErrorKind {
     TimedOut,
     /// The reply broke the rules of HTTP or S3, or was not what was asked for.
     Protocol,
+    /// RDMA failed, or was demanded where it cannot be had.
+    Rdma,
     /// An argument or a setting is wrong.
     InvalidInput,
     /// A documented limit would be passed.

@@ -27,6 +27,7 @@ mod error;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod http;
+mod rdma;
 mod s3;
 #[cfg(feature = "server")]
 pub mod server;

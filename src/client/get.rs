@@ -135,8 +135,9 @@ impl Get {
             return Err(FillError { error: TaskError::Forked.into(), buffer: None });
         }
         match (outcome, loan.await) {
-            (Ok((info, report)), buffer) => Ok(Filled { buffer, info, report }),
-            (Err(error), buffer) => Err(FillError { error, buffer: Some(buffer) }),
+            (Ok((info, report)), Some(buffer)) => Ok(Filled { buffer, info, report }),
+            (Ok(_), None) => Err(FillError { error: download::forfeited(), buffer: None }),
+            (Err(error), buffer) => Err(FillError { error, buffer }),
         }
     }
 

@@ -125,7 +125,7 @@ impl FillError {
 
     /// The error, and the buffer, of which any part may have been written.
     ///
-    /// The buffer is missing only if something may still touch it, as when the process forked during the call.
+    /// The buffer is missing only if something may still touch it, as after a stuck NIC, or a fork during the call.
     pub fn into_parts(self) -> (Error, Option<Buffer>) {
         (self.error, self.buffer)
     }

@@ -80,8 +80,12 @@ impl Verdict {
         // versitygw replies 200 even with the status 206, so the two are not compared.
         match parsed {
             Some((200 | 204 | 206, Some(count))) if count == len => Verdict::Moved,
-            Some((200 | 204 | 206, Some(count))) => Verdict::Unconfirmed(format!("the server moved {count} of {len} bytes")),
-            Some((200 | 204 | 206, None)) => Verdict::Unconfirmed("the server did not say how many bytes it moved".to_owned()),
+            Some((200 | 204 | 206, Some(count))) => {
+                Verdict::Unconfirmed(format!("the server moved {count} of {len} bytes"))
+            }
+            Some((200 | 204 | 206, None)) => {
+                Verdict::Unconfirmed("the server did not say how many bytes it moved".to_owned())
+            }
             Some((501, _)) => Verdict::Declined,
             _ => Verdict::Unconfirmed(format!("the server's RDMA reply is '{value:.100}'")),
         }

@@ -112,7 +112,12 @@ impl DialToken {
     pub fn parse(text: &str) -> Option<DialToken> {
         let [ip, port, key, address, len] = split(text.strip_prefix("AMD:RC:3:").unwrap_or(text))?;
         let listener = SocketAddr::new(Ipv6Addr::from(sixteen_bytes(ip)?).to_canonical(), fixed_hex(port, 4)? as u16);
-        Some(DialToken { listener, key: fixed_hex(key, 8)? as u32, address: fixed_hex(address, 16)?, len: fixed_hex(len, 16)? })
+        Some(DialToken {
+            listener,
+            key: fixed_hex(key, 8)? as u32,
+            address: fixed_hex(address, 16)?,
+            len: fixed_hex(len, 16)?,
+        })
     }
 }
 

@@ -10,6 +10,8 @@ use std::borrow::Cow;
 pub struct Request {
     pub method: Method,
     pub location: Location,
+    /// An encoded path to send in place of the location's, which then only picks the host.
+    pub fixed_path: Option<&'static str>,
     pub query: Vec<(&'static str, String)>,
     pub headers: Headers,
     pub body: Payload,
@@ -23,6 +25,7 @@ impl Request {
         Request {
             method,
             location: location.clone(),
+            fixed_path: None,
             query: Vec::new(),
             headers,
             body: Payload::default(),

@@ -27,7 +27,7 @@ pub enum Recipient<'a> {
 }
 
 pub fn head(request: &Request, address: &Address, signer: Option<&Signer<'_>>, recipient: Recipient<'_>) -> Bytes {
-    let path = address.path(request.location.key());
+    let path = request.fixed_path.map_or_else(|| address.path(request.location.key()), str::to_owned);
     let query = encode::query(request.query.iter().map(|(name, value)| (*name, value.as_str())));
     let mark = if query.is_empty() { "" } else { "?" };
     let mut writer = match recipient {

@@ -63,8 +63,12 @@ impl Download {
         }
         let (lent, loan) = buffer.lend();
         Box::pin(self.fill(lent)).await?;
-        Ok(loan.await)
+        loan.await.ok_or_else(forfeited)
     }
+}
+
+pub(crate) fn forfeited() -> Error {
+    Error::new(ErrorKind::Rdma, "the NIC's access to the buffer could not be revoked")
 }
 
 struct Slices {

@@ -9,7 +9,7 @@ mod ranges;
 mod stream;
 
 pub(crate) use file::to_file;
-pub(crate) use memory::{to_buffer, to_new_buffer};
+pub(crate) use memory::{forfeited, to_buffer, to_new_buffer};
 pub(crate) use open::Selection;
 pub(crate) use ranges::to_ranges;
 pub(crate) use stream::{Chunk, to_stream};
