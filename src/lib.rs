@@ -36,7 +36,7 @@ mod transport;
 
 pub use client::{
     Client, ClientBuilder, CopyObject, CreateBucket, Delete, FillError, Filled, Get, Head, List, MultipartUpload,
-    Object, Presign, Put, Ranges, Reader, Results, Saved, Upload, Writer, Written,
+    Object, Presign, Put, Ranges, RdmaDialect, Reader, Results, Saved, TransportChoice, Upload, Writer, Written,
 };
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use objring_runtime::{Buffer, Driver};

@@ -4,7 +4,7 @@ use crate::failure::Outcome;
 use crate::{output, units};
 use clap::{Args, ValueEnum};
 use objring::runtime::DriverInfo;
-use objring::{Client, ClientBuilder, Driver};
+use objring::{Client, ClientBuilder, Driver, RdmaDialect, TransportChoice};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -54,6 +54,43 @@ pub struct Globals {
     /// The kernel interface; `auto` takes epoll where io_uring is refused, and says so
     #[arg(long, global = true, value_enum, ignore_case = true, default_value = "auto")]
     driver: DriverChoice,
+    /// How bytes travel; `auto` takes RDMA where it can, and reports why where it cannot
+    #[arg(long, global = true, value_enum, ignore_case = true, default_value = "auto")]
+    pub transport: TransportName,
+    /// The form of S3 over RDMA; `auto` tries dc and rc-v2
+    #[arg(long, global = true, value_enum, ignore_case = true, default_value = "auto")]
+    pub rdma_dialect: DialectName,
+    /// The RDMA device, such as mlx5_0 or mlx5_0:2 [default: HIPOBJ_NIC_HINT, or the first active one]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub rdma_device: Option<String>,
+    /// The GID to send from [default: by its type]
+    #[arg(long, global = true, value_name = "N")]
+    rdma_gid_index: Option<u8>,
+    /// The traffic class of RoCE packets [default: 0]
+    #[arg(long, global = true, value_name = "N")]
+    rdma_traffic_class: Option<u8>,
+    /// The service level [default: 0]
+    #[arg(long, global = true, value_name = "N")]
+    rdma_service_level: Option<u8>,
+    /// The DC key, in hexadecimal [default: 0xffeeddcc]
+    #[arg(long, global = true, value_name = "KEY", value_parser = units::hexadecimal)]
+    rdma_dc_key: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum TransportName {
+    Auto,
+    Tcp,
+    Rdma,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum DialectName {
+    Auto,
+    Dc,
+    RcV2,
+    RcV3,
+    V1,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -77,7 +114,28 @@ impl Globals {
         builder = set(builder, self.part_size, ClientBuilder::part_size);
         builder = set(builder, self.memory_limit, ClientBuilder::memory_limit);
         builder = set(builder, self.stall_timeout, ClientBuilder::stall_timeout);
+        builder = self.with_rdma(builder);
         if self.no_sign_request { builder.anonymous() } else { builder }
+    }
+
+    fn with_rdma(&self, mut builder: ClientBuilder) -> ClientBuilder {
+        builder = set(builder, self.rdma_device.as_deref(), ClientBuilder::rdma_device);
+        builder = set(builder, self.rdma_gid_index, ClientBuilder::rdma_gid_index);
+        builder = set(builder, self.rdma_traffic_class, ClientBuilder::rdma_traffic_class);
+        builder = set(builder, self.rdma_service_level, ClientBuilder::rdma_service_level);
+        builder = set(builder, self.rdma_dc_key, ClientBuilder::rdma_dc_key);
+        builder = builder.transport(match self.transport {
+            TransportName::Auto => TransportChoice::Auto,
+            TransportName::Tcp => TransportChoice::Tcp,
+            TransportName::Rdma => TransportChoice::Rdma,
+        });
+        builder.rdma_dialect(match self.rdma_dialect {
+            DialectName::Auto => RdmaDialect::Auto,
+            DialectName::Dc => RdmaDialect::Dc,
+            DialectName::RcV2 => RdmaDialect::RcV2,
+            DialectName::RcV3 => RdmaDialect::RcV3,
+            DialectName::V1 => RdmaDialect::V1,
+        })
     }
 
     pub fn driver(&self) -> Driver {

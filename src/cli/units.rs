@@ -17,3 +17,8 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 pub fn timestamp(time: SystemTime) -> Option<jiff::Timestamp> {
     time.try_into().ok()
 }
+
+/// Reads `ffeeddcc` or `0xFFEEDDCC`.
+pub fn hexadecimal(text: &str) -> Result<u64, String> {
+    u64::from_str_radix(text.to_ascii_lowercase().trim_start_matches("0x"), 16).map_err(|error| error.to_string())
+}

@@ -1,6 +1,7 @@
 //! A client's settings.
 
 use super::environment::{self, Environment};
+use super::rdma::RdmaSettings;
 use super::{Client, defaults};
 use crate::s3::address::{Addressing, Endpoint, check_region};
 use crate::s3::multipart::PART_MAX_BYTES;
@@ -48,6 +49,7 @@ pub struct ClientBuilder {
     upload_checksums: Option<bool>,
     verify_downloads: Option<bool>,
     sign_payloads: Option<bool>,
+    pub(super) rdma: RdmaSettings,
 }
 
 /// Declares setters that store their argument in the field of the same name.
@@ -177,8 +179,10 @@ impl ClientBuilder {
             },
             verify_downloads: self.verify_downloads.unwrap_or(true),
         };
-        let sender = Sender::new(settings, Arc::clone(&engine.pool))?;
-        Ok(Client { core: Arc::new(Core { sender, tuning, engine }) })
+        let endpoint = settings.endpoint.clone();
+        let sender = Arc::new(Sender::new(settings, Arc::clone(&engine.pool))?);
+        let rdma = self.rdma.open(&endpoint, &sender, self.reads_environment())?;
+        Ok(Client { core: Arc::new(Core { sender, rdma, tuning, engine }) })
     }
 
     fn reads_environment(&self) -> bool {

@@ -117,11 +117,16 @@ impl Identity {
 
     /// Compares a later reply with the first, since a server may ignore If-Match.
     pub fn check(&self, head: &Head, size: Option<u64>) -> Result<()> {
-        let etag = head.fields.get("etag");
+        if !self.stand_ins.iter().all(|(name, first)| head.fields.get(name) == first.as_deref()) {
+            return Err(changed());
+        }
+        self.check_parts(head.fields.get("etag"), size)
+    }
+
+    pub fn check_parts(&self, etag: Option<&str>, size: Option<u64>) -> Result<()> {
         let same_tag = self.etag.as_deref().is_none_or(|first| etag.is_some_and(|etag| same_etag(first, etag)));
         let same_size = self.size.zip(size).is_none_or(|(first, size)| first == size);
-        let same_otherwise = self.stand_ins.iter().all(|(name, first)| head.fields.get(name) == first.as_deref());
-        if same_tag && same_size && same_otherwise { Ok(()) } else { Err(changed()) }
+        if same_tag && same_size { Ok(()) } else { Err(changed()) }
     }
 }
 

@@ -3,10 +3,13 @@
 use super::Call;
 use super::limits::Lane;
 use crate::http::Head;
+use crate::rdma::dialect::Dialect;
 use crate::s3::{Request, xml};
-use crate::transport::{Failure, Remedy, Reply};
+use crate::transport::{Failure, Miss, RdmaSender, Receipt, Remedy, Reply, Transfer};
 use crate::{Error, ErrorKind, Result};
+use objring_runtime::rdma::Memory;
 use objring_runtime::sleep;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -60,11 +63,7 @@ impl Attempts {
     /// Sends `request` until a 2xx head comes back. The lane stays taken, for the body.
     pub(super) async fn send(&mut self, request: &Request) -> Result<(Head, Reply)> {
         loop {
-            if self.lane.is_none() {
-                self.lane = Some(self.call.lane().await);
-            }
-            (self.sent, self.sent_at) = (self.sent + 1, Instant::now());
-            let fresh = std::mem::take(&mut self.fresh_connection);
+            let fresh = self.begin().await;
             match self.call.core.sender.send(request, fresh, &self.call.trace).await {
                 Ok(answer) => {
                     self.call.engine().counters.first_byte_latency.record(self.sent_at.elapsed());
@@ -73,6 +72,29 @@ impl Attempts {
                 Err(failure) => Box::pin(self.recover(failure)).await?,
             }
         }
+    }
+
+    /// Makes one attempt to move `bytes` of `request` by RDMA. The caller decides what follows a miss.
+    pub(super) async fn send_by_rdma(
+        &mut self,
+        sender: &RdmaSender,
+        dialect: Dialect,
+        request: &Request,
+        bytes: Range<u64>,
+        memory: Memory,
+    ) -> Result<(Memory, Result<Receipt, Miss>)> {
+        let (fresh_connection, offset, len) = (self.begin().await, bytes.start, bytes.end - bytes.start);
+        let (trace, busy) = (&self.call.trace, Arc::new(self.call.active()));
+        sender.send(&Transfer { dialect, request, offset, len, fresh_connection, trace, busy }, memory).await
+    }
+
+    /// Takes a lane for an attempt, and returns whether it needs a new connection.
+    async fn begin(&mut self) -> bool {
+        if self.lane.is_none() {
+            self.lane = Some(self.call.lane().await);
+        }
+        (self.sent, self.sent_at) = (self.sent + 1, Instant::now());
+        std::mem::take(&mut self.fresh_connection)
     }
 
     /// Sends `request` until `parse` accepts the whole reply.

@@ -2,9 +2,9 @@
 //!
 //! Dropping a call at any point drops its task, and with it its parts, lanes, memory and connections.
 
-use super::Engine;
 use super::engine::Active;
 use super::limits::{Counted, Holder, Lane, Reservation};
+use super::{Engine, RdmaState};
 use crate::s3::Location;
 use crate::s3::put::Integrity;
 use crate::transport::{Report, Sender, Trace};
@@ -25,7 +25,8 @@ const PARTS_AHEAD_MAX: usize = 32;
 
 /// All that a client is.
 pub(crate) struct Core {
-    pub(crate) sender: Sender,
+    pub(crate) sender: Arc<Sender>,
+    pub(crate) rdma: RdmaState,
     pub(crate) tuning: Tuning,
     pub(crate) engine: Arc<Engine>,
 }
@@ -181,6 +182,7 @@ macro_rules! spans {
         fn open_span(operation: &str, location: &Location) -> Span {
             tracing::debug_span!(
                 "call", operation, object = ?location, bytes = field::Empty, attempts = field::Empty,
+                transport = field::Empty, rdma_bytes = field::Empty, fallback_reason = field::Empty,
                 peer = field::Empty, request_id = field::Empty, retry_reasons = field::Empty,
                 limited_by = field::Empty, $($phase = field::Empty),*
             )
@@ -190,6 +192,8 @@ macro_rules! spans {
             tracing::record_all!(
                 span, bytes = report.bytes, attempts = report.attempts, peer = report.peer.map(field::display),
                 request_id = report.request_id.as_deref(), retry_reasons = ?report.retry_reasons,
+                transport = %report.transport(), rdma_bytes = report.rdma_bytes,
+                fallback_reason = report.fallback_reason(),
                 limited_by = report.timings.limited_by(), $($phase = ?report.timings.$phase),*
             );
             let (error, verified) = (error.map(field::display), report.verified.map(field::display));

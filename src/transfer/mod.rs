@@ -6,9 +6,11 @@ pub(crate) mod control;
 pub(crate) mod download;
 mod engine;
 pub(crate) mod limits;
+mod rdma;
 mod snapshot;
 pub(crate) mod upload;
 
 pub(crate) use call::{Call, CallSpec, Core, Running, Tuning};
 pub(crate) use engine::{Engine, EngineSettings};
+pub(crate) use rdma::{Rdma, RdmaState};
 pub use snapshot::{Histogram, Snapshot};

@@ -4,6 +4,7 @@ mod buckets;
 mod connection;
 mod pool;
 mod proxy;
+mod rdma;
 mod refreshed;
 mod reply;
 mod report;
@@ -15,6 +16,7 @@ mod tls;
 
 pub(crate) use pool::Pool;
 pub(crate) use proxy::Proxies;
+pub(crate) use rdma::{Miss, RdmaSender, Receipt, Transfer};
 pub(crate) use reply::Reply;
 pub(crate) use report::Trace;
 pub use report::{Report, Timings, Transport};

@@ -3,7 +3,7 @@
 use crate::s3::checksum::ChecksumAlgorithm;
 use std::fmt;
 use std::net::SocketAddr;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 const RETRY_REASONS_MAX: usize = 16;
@@ -13,7 +13,11 @@ const RETRY_REASONS_MAX: usize = 16;
 pub struct Report {
     pub(crate) bytes: u64,
     pub(crate) copied_bytes: u64,
+    /// That of the HTTP requests.
     pub(crate) transport: Transport,
+    pub(crate) rdma: Option<Transport>,
+    pub(crate) rdma_bytes: u64,
+    pub(crate) fallback_reason: Option<Arc<str>>,
     pub(crate) attempts: u32,
     pub(crate) retries: u32,
     pub(crate) retry_reasons: Vec<String>,
@@ -32,6 +36,14 @@ pub enum Transport {
     Tcp,
     /// HTTPS.
     Tls,
+    /// RDMA, with cuObject's DC descriptor.
+    RdmaDc,
+    /// RDMA, in `hipobj-rc-v2`.
+    RdmaRcV2,
+    /// RDMA, in `hipobj-rc-v3`.
+    RdmaRcV3,
+    /// RDMA, with hipObject's first token.
+    RdmaV1,
 }
 
 /// Where a call's time went. Phases are summed over its requests, so with parallel parts they can pass `total`.
@@ -73,14 +85,29 @@ impl Report {
     /// The received body bytes that were copied in user space on their way to the destination.
     ///
     /// Over plain HTTP these are only the bytes that arrived with a head or with chunk framing. Under TLS it is
-    /// all of them.
+    /// all of them. An upload by RDMA counts the bytes of a payload in several pieces, which it has to join.
     pub fn copied_bytes(&self) -> u64 {
         self.copied_bytes
     }
 
-    /// How the bytes travelled.
+    /// How the bytes travelled: the RDMA dialect if it carried any of them, and otherwise TCP or TLS.
     pub fn transport(&self) -> Transport {
-        self.transport
+        self.rdma.unwrap_or(self.transport)
+    }
+
+    /// The bytes that RDMA carried.
+    pub fn rdma_bytes(&self) -> u64 {
+        self.rdma_bytes
+    }
+
+    /// The bytes that TCP or TLS carried.
+    pub fn tcp_bytes(&self) -> u64 {
+        self.bytes.saturating_sub(self.rdma_bytes)
+    }
+
+    /// Why bytes went over TCP although RDMA was allowed. With several reasons, this is the first.
+    pub fn fallback_reason(&self) -> Option<&str> {
+        self.fallback_reason.as_deref()
     }
 
     /// The requests that were tried, over all parts and retries.
@@ -143,6 +170,10 @@ impl fmt::Display for Transport {
         f.pad(match self {
             Transport::Tcp => "tcp",
             Transport::Tls => "tls",
+            Transport::RdmaDc => "rdma-dc",
+            Transport::RdmaRcV2 => "rdma-rc-v2",
+            Transport::RdmaRcV3 => "rdma-rc-v3",
+            Transport::RdmaV1 => "rdma-v1",
         })
     }
 }
@@ -172,6 +203,12 @@ impl Trace {
         }
         let _stopwatch = Stopwatch(self, phase, Instant::now());
         work.await
+    }
+
+    pub(crate) fn fell_back(&self, reason: Arc<str>) {
+        self.update(|report| {
+            report.fallback_reason.get_or_insert(reason);
+        });
     }
 
     pub(crate) fn retried(&self, reason: &impl fmt::Display) {

@@ -78,6 +78,14 @@ impl Sender {
         &self.buckets.default_region
     }
 
+    pub(super) fn pool(&self) -> &Pool {
+        &self.pool
+    }
+
+    pub(super) fn stall_timeout(&self) -> Duration {
+        self.stall_timeout
+    }
+
     /// Makes one attempt, on a new connection if `fresh`. Only a 2xx reply is returned.
     pub(crate) async fn send(&self, request: &Request, fresh: bool, trace: &Trace) -> Result<(Head, Reply), Failure> {
         let target = self.buckets.target(request.location.bucket(), &self.network).map_err(Failure::unsent)?;

@@ -1,8 +1,8 @@
 //! The built-in server as a process of its own, so that its CPU is not counted as the client's.
 
-use super::arguments::{Direction, Workload};
+use super::arguments::Workload;
 use crate::failure::{Failure, Outcome};
-use crate::options::Globals;
+use crate::options::{DialectName, Globals, TransportName};
 use objring::{ClientBuilder, Credentials};
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
@@ -27,6 +27,14 @@ impl BuiltInServer {
         command
             .arg(format!("--driver={}", globals.driver()))
             .args(globals.no_sign_request.then_some("--no-sign-request"));
+        // A host's RDMA device is used only if that was asked for, since the server must then be able to open it.
+        command.args(match (globals.transport, globals.rdma_dialect) {
+            (TransportName::Tcp, _) => None,
+            (_, DialectName::RcV3) => Some("--rdma=rc-v3"),
+            (TransportName::Rdma, _) | (_, DialectName::RcV2) => Some("--rdma=rc-v2"),
+            _ => None,
+        });
+        command.args(globals.rdma_device.as_ref().map(|name| format!("--rdma-device={name}")));
         command.env("AWS_ACCESS_KEY_ID", KEY_ID).env("AWS_SECRET_ACCESS_KEY", &secret).env_remove("AWS_SESSION_TOKEN");
         // In a group of its own, Ctrl-C leaves it up while the objects are removed.
         let process =
@@ -55,8 +63,8 @@ impl Drop for BuiltInServer {
     }
 }
 
-/// Every upload under way is held beside the version that it replaces.
+/// Every upload under way is held beside the version that it replaces, and RDMA may stage a download.
 fn storage_needed(workload: &Workload) -> u64 {
-    let in_flight = if workload.direction == Direction::Put { workload.concurrency as u64 } else { 0 };
+    let in_flight = workload.concurrency as u64;
     (workload.objects + in_flight + 16).saturating_mul(workload.size / 4 * 5 + OVERHEAD_BYTES)
 }

@@ -21,6 +21,8 @@ pub struct Measured {
     pub requests: u64,
     pub bytes: u64,
     pub copied_bytes: u64,
+    pub rdma_bytes: u64,
+    pub fallback_reason: Option<String>,
     pub retries: u64,
     pub errors: u64,
     pub first_error: Option<String>,
@@ -178,7 +180,13 @@ impl Load {
                 measured.bytes += report.bytes();
                 measured.copied_bytes += report.copied_bytes();
                 measured.retries += u64::from(report.retries());
-                measured.transport = report.transport();
+                if measured.rdma_bytes == 0 {
+                    measured.transport = report.transport();
+                }
+                measured.rdma_bytes += report.rdma_bytes();
+                if measured.fallback_reason.is_none() {
+                    measured.fallback_reason = report.fallback_reason().map(str::to_owned);
+                }
                 let _ = measured.latency.record(report.timings().total.as_nanos() as u64);
             }
             Err(reason) => measured.fail(reason),
@@ -199,6 +207,8 @@ impl Measured {
             requests: 0,
             bytes: 0,
             copied_bytes: 0,
+            rdma_bytes: 0,
+            fallback_reason: None,
             retries: 0,
             errors: 0,
             first_error: None,

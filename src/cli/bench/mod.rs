@@ -9,13 +9,14 @@ mod row;
 
 pub use arguments::Bench;
 
+use crate::debug;
 use crate::failure::{Failure, Outcome};
 use crate::options::{Globals, mention_fallback};
 use crate::signals::Signals;
 use arguments::Direction;
 use built_in::BuiltInServer;
 use objects::Objects;
-use objring::{Client, ClientBuilder};
+use objring::{Client, ClientBuilder, TransportChoice};
 
 impl Bench {
     pub fn run(self, globals: &Globals) -> Outcome {
@@ -28,7 +29,7 @@ impl Bench {
             }
         };
         // Its connections are its own, so the measured client starts cold.
-        let janitor = builder.clone().concurrency(16).build()?;
+        let janitor = builder.clone().concurrency(16).transport(TransportChoice::Tcp).build()?;
         mention_fallback(janitor.driver());
 
         let workers = janitor.rings().len();
@@ -70,6 +71,9 @@ impl Bench {
         let mut measured = load::measure(&client, objects).await?;
         if workload.direction == Direction::Put && workload.check && measured.errors == 0 {
             objects.read_back(janitor).await.unwrap_or_else(|reason| measured.fail(reason));
+        }
+        if globals.debug {
+            debug::print_snapshot(&client.snapshot(), &debug::Peaks::default());
         }
         match globals.json {
             true => row::print_json(&workload, &measured, &client)?,

@@ -33,6 +33,9 @@ pub fn print_json(workload: &Workload, measured: &Measured, client: &Client) -> 
         "transport": measured.transport.to_string(),
         "requests": measured.requests,
         "bytes": measured.bytes,
+        "rdma_bytes": measured.rdma_bytes,
+        "tcp_bytes": measured.bytes - measured.rdma_bytes,
+        "fallback_reason": measured.fallback_reason,
         "copied_bytes": measured.copied_bytes,
         "seconds": measured.time.as_secs_f64(),
         "cpu_seconds": measured.cpu_time.as_secs_f64(),
@@ -49,9 +52,20 @@ pub fn print_json(workload: &Workload, measured: &Measured, client: &Client) -> 
 pub fn print_table(workload: &Workload, measured: &Measured, client: &Client, with_heading: bool) -> Outcome {
     if with_heading {
         let (call, driver, threads) = (name(workload.direction), client.driver().driver(), client.rings().len());
-        output::line(format_args!("{call} over {} on {driver}, ring threads: {threads}", measured.transport))?;
-        let titles =
-            ["size", "requests", "sockets", "objects/s", "GB/s", "CPU µs/obj", "CPU s/GB", "p50", "p99", "errors"];
+        output::line(format_args!("{call} on {driver}, ring threads: {threads}"))?;
+        let titles = [
+            "size",
+            "requests",
+            "sockets",
+            "objects/s",
+            "GB/s",
+            "CPU µs/obj",
+            "CPU s/GB",
+            "p50",
+            "p99",
+            "errors",
+            "transport",
+        ];
         print_cells(titles.map(str::to_owned))?;
     }
     let (seconds, cpu_seconds) = (measured.time.as_secs_f64(), measured.cpu_time.as_secs_f64());
@@ -70,11 +84,12 @@ pub fn print_table(workload: &Workload, measured: &Measured, client: &Client, wi
         format!("{:.1?}", latency(measured, 0.5)),
         format!("{:.1?}", latency(measured, 0.99)),
         measured.errors.to_string(),
+        measured.transport.to_string(),
     ])
 }
 
-fn print_cells(cells: [String; 10]) -> Outcome {
-    const WIDTHS: [usize; 10] = [8, 9, 8, 10, 7, 11, 9, 9, 9, 7];
+fn print_cells(cells: [String; 11]) -> Outcome {
+    const WIDTHS: [usize; 11] = [8, 9, 8, 10, 7, 11, 9, 9, 9, 7, 10];
     output::line(
         cells.iter().zip(WIDTHS).map(|(cell, width)| format!("{cell:>width$} ")).collect::<String>().trim_end(),
     )

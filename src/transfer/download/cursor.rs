@@ -5,6 +5,7 @@
 use crate::http::ByteRange;
 use crate::s3::get::{self, Extent, Identity, Source};
 use crate::transfer::attempts::Attempts;
+use crate::transfer::rdma;
 use crate::transport::{Failure, Reply};
 use crate::{Error, ErrorKind, Result};
 use objring_runtime::{Buffer, timeout};
@@ -22,6 +23,8 @@ const SKIP_STEP_BYTES: u64 = 256 << 10;
 pub(super) struct Version {
     pub(super) source: Source,
     pub(super) identity: Identity,
+    /// Whether each part is offered to RDMA first.
+    pub(super) by_rdma: bool,
 }
 
 pub(super) struct Cursor {
@@ -74,6 +77,9 @@ impl Cursor {
 
     pub(super) async fn try_fill(&mut self, mut buffer: Buffer) -> Result<Filled> {
         let (start, pinned) = (self.position, self.version.identity.etag.is_some());
+        if self.version.by_rdma && self.body.is_none() {
+            buffer = Box::pin(self.fill_by_rdma(buffer)).await?;
+        }
         while self.position - start < buffer.len() as u64 && Some(self.position) != self.end {
             if self.body.is_none() && !Box::pin(self.reopen()).await? {
                 self.position = start;
@@ -103,6 +109,15 @@ impl Cursor {
         buffer.truncate((self.position - start) as usize);
         self.attempts.call.engine().counters.bytes_received.fetch_add(buffer.len() as u64, Ordering::Relaxed);
         Ok(Filled::Bytes(buffer))
+    }
+
+    /// Moves the position past whatever RDMA can put at the front of `buffer`.
+    async fn fill_by_rdma(&mut self, buffer: Buffer) -> Result<Buffer> {
+        let bytes = self.position..self.end.unwrap_or(self.position).min(self.position + buffer.len() as u64);
+        let Version { source, identity, .. } = &*self.version;
+        let (buffer, moved) = rdma::read(&mut self.attempts, source, identity, bytes, buffer).await?;
+        self.position += moved;
+        Ok(buffer)
     }
 
     /// Reads what the open reply has for `buffer`, whose first byte is at the offset `start`.
@@ -152,7 +167,7 @@ impl Cursor {
 
     /// Asks for the rest. Returns false if that cannot be had with a range.
     async fn reopen(&mut self) -> Result<bool> {
-        let Version { source, identity } = &*self.version;
+        let Version { source, identity, .. } = &*self.version;
         if identity.etag.is_none() && self.delivered {
             return Err(Error::protocol("the object has no ETag, so an interrupted download cannot be resumed"));
         }

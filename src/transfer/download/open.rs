@@ -34,6 +34,16 @@ impl Download {
             Selection::Range(range) => Some(range),
             Selection::Empty => return Box::pin(Download::empty(call, source)).await,
         };
+        let asked_len = wanted.map(|range| range.within(u64::MAX)).map(|span| span.end - span.start);
+        if call.core.rdma().is_some_and(|rdma| rdma.expects(asked_len))
+            && let Some(download) = Box::pin(Download::open_by_head(call, &source, wanted)).await?
+        {
+            return Ok(download);
+        }
+        Download::open_by_get(call, source, wanted).await
+    }
+
+    async fn open_by_get(call: &Arc<Call>, source: Source, wanted: Option<ByteRange>) -> Result<Download> {
         let mut attempts = Attempts::new(call, None);
         // A whole object is asked for without a range, since only such a reply carries its checksum.
         let mut asked = wanted.map(|range| first_part(range, call.core.tuning.part_size));
@@ -64,9 +74,10 @@ impl Download {
                 continue;
             }
             let whole = start == 0 && end == extent.size && call.core.tuning.verify_downloads;
-            let cursor = Cursor {
+            let by_rdma = by_rdma(call, &identity, wanted, end.map(|end| end - start))?;
+            let mut cursor = Cursor {
                 attempts,
-                version: Arc::new(Version { source, identity }),
+                version: Arc::new(Version { source, identity, by_rdma }),
                 position: start,
                 end,
                 body: Some(Body { reply, position: extent.start, end: extent.end }),
@@ -74,6 +85,9 @@ impl Download {
                 delivered: false,
                 unframed,
             };
+            if by_rdma {
+                cursor.release();
+            }
             // The checksum on a reply that holds only the first part may be that of the part.
             let partial = extent.end < end;
             let mut download =
@@ -85,9 +99,28 @@ impl Download {
         }
     }
 
+    /// Learns the size and ETag with no body to cut off. Gives `None` where only a GET can tell what to do.
+    async fn open_by_head(call: &Arc<Call>, source: &Source, wanted: Option<ByteRange>) -> Result<Option<Download>> {
+        let info = match control::head(call, source).await {
+            // A refusal of HEAD has no body, so the GET is left to fetch its code.
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AccessDenied) => return Ok(None),
+            info => info?,
+        };
+        let identity = Identity::of(&info);
+        let Some(size) = info.size.filter(|_| identity.etag.is_some()) else { return Ok(None) };
+        let bytes = wanted.map_or(0..size, |range| range.within(size));
+        if bytes.is_empty() {
+            return Ok(None);
+        }
+        let by_rdma = by_rdma(call, &identity, wanted, Some(bytes.end - bytes.start))?;
+        let expected = info.checksum().filter(|_| bytes == (0..size) && call.core.tuning.verify_downloads);
+        let version = Arc::new(Version { source: source.clone(), identity, by_rdma });
+        Ok(Some(Download { cursor: Cursor::new(Attempts::new(call, None), version, bytes), info, expected }))
+    }
+
     async fn empty(call: &Arc<Call>, source: Source) -> Result<Download> {
         let info = control::head(call, &source).await?;
-        let version = Arc::new(Version { source, identity: Identity::of(&info) });
+        let version = Arc::new(Version { source, identity: Identity::of(&info), by_rdma: false });
         Ok(Download { cursor: Cursor::new(Attempts::new(call, None), version, 0..0), info, expected: None })
     }
 
@@ -125,6 +158,21 @@ impl Download {
             report.verified = self.expected.map(|expected| expected.algorithm());
         });
         Ok(())
+    }
+}
+
+/// Whether a download of `len` bytes is offered to RDMA.
+fn by_rdma(call: &Call, identity: &Identity, wanted: Option<ByteRange>, len: Option<u64>) -> Result<bool> {
+    let rdma = call.core.rdma();
+    if let (Some(rdma), None, Some(size)) = (rdma, wanted, len) {
+        rdma.note_size(size);
+    }
+    let worthwhile = call.wants_rdma(len.unwrap_or(u64::MAX));
+    match rdma.filter(|_| worthwhile) {
+        Some(rdma) if identity.etag.is_none() || len.is_none() => {
+            rdma.fall_back(call, "the object has no ETag or size to check its parts against").map(|()| false)
+        }
+        wanted => Ok(wanted.is_some()),
     }
 }
 

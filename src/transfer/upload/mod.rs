@@ -10,6 +10,9 @@ pub(crate) use source::{Piece, from_file, from_memory, from_stream};
 
 use super::Call;
 use super::attempts::Attempts;
+use super::rdma::{self, Sent};
+use crate::s3::Request;
+use crate::s3::checksum::Checksum;
 use crate::s3::headers::Headers;
 use crate::s3::multipart::PARTS_MAX;
 use crate::s3::put::{self, Stored};
@@ -31,7 +34,10 @@ async fn put_whole(call: &Arc<Call>, headers: Headers, piece: Piece) -> Result<S
     // The lane comes first, so that the bytes are still in the cache from their checksum when they are sent.
     let mut attempts = Attempts::new(call, Some(call.lane().await));
     let (request, sent) = put::request(&call.location, headers, piece.payload, call.core.tuning.integrity);
-    let stored = attempts.commit(&request, |head, _| Stored::from_fields(&head.fields, sent)).await?;
+    let stored = match try_rdma(&mut attempts, &request, sent).await? {
+        Sent::Stored(stored) => stored,
+        Sent::LeftToTcp => attempts.commit(&request, |head, _| Stored::from_fields(&head.fields, sent)).await?,
+    };
     count_sent(call, request.body.len());
     note_verified(call, &stored);
     Ok(stored)
@@ -60,6 +66,13 @@ async fn put_in_parts(call: &Arc<Call>, headers: Headers, first: Piece, pieces: 
     });
     let parts = launches.try_buffer_unordered(call.engine().window.full_size() + 1).try_collect().await;
     open.conclude(call, parts).await
+}
+
+async fn try_rdma(attempts: &mut Attempts, request: &Request, checksum: Option<Checksum>) -> Result<Sent> {
+    match attempts.call.wants_rdma(request.body.len()) {
+        true => Box::pin(rdma::write(attempts, request, checksum)).await,
+        false => Ok(Sent::LeftToTcp),
+    }
 }
 
 fn count_sent(call: &Call, len: u64) {

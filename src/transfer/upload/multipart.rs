@@ -1,6 +1,6 @@
 //! The steps of a multipart upload, and the guard that aborts one which is neither completed nor aborted.
 
-use super::{count_sent, note_verified};
+use super::{count_sent, note_verified, try_rdma};
 use crate::s3::get::Source;
 use crate::s3::headers::Headers;
 use crate::s3::multipart::{self, Upload, UploadedPart};
@@ -9,6 +9,7 @@ use crate::s3::put::{Integrity, Stored};
 use crate::transfer::attempts::{Attempts, lost_a_race};
 use crate::transfer::engine::Active;
 use crate::transfer::limits::Lane;
+use crate::transfer::rdma::Sent;
 use crate::transfer::{Call, CallSpec, Core, control};
 use crate::transport::Failure;
 use crate::{Error, ErrorKind, Result};
@@ -138,8 +139,12 @@ pub(crate) async fn put_part(
     let len = payload.len();
     let (request, checksum) = upload.part(number, payload);
     let mut attempts = Attempts::new(call, lane);
-    let part =
-        attempts.exchange(&request, |head, _| multipart::parse_part(&head.fields, number, len, checksum)).await?;
+    let part = match try_rdma(&mut attempts, &request, checksum).await? {
+        Sent::Stored(Stored { etag, .. }) => UploadedPart { number, etag: etag.unwrap_or_default(), len, checksum },
+        Sent::LeftToTcp => {
+            attempts.exchange(&request, |head, _| multipart::parse_part(&head.fields, number, len, checksum)).await?
+        }
+    };
     count_sent(call, len);
     Ok(part)
 }

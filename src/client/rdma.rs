@@ -1,0 +1,142 @@
+//! A client's RDMA settings.
+
+use super::ClientBuilder;
+use super::environment::variable;
+use crate::rdma::dialect::Dialect;
+use crate::s3::address::Endpoint;
+use crate::transfer::{Rdma, RdmaState};
+use crate::transport::{RdmaSender, Sender};
+use crate::{Error, ErrorKind, Result};
+use objring_runtime::rdma::{Device, DeviceSettings};
+use std::sync::Arc;
+
+/// Setting up a transfer costs about as much as sending this over TCP.
+const DEFAULT_MIN_BYTES: u64 = 1 << 20;
+const SERVICE_LEVEL_MAX: u8 = 15;
+
+/// How an object's bytes are to travel.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TransportChoice {
+    /// By RDMA where the host, the endpoint and the call allow it. Otherwise over TCP, and the report says why.
+    #[default]
+    Auto,
+    /// Over TCP or TLS. No RDMA library is opened.
+    Tcp,
+    /// By RDMA, or not at all.
+    Rdma,
+}
+
+/// The form of S3 over RDMA to speak.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RdmaDialect {
+    /// DC or rc-v2, whichever the endpoint speaks.
+    #[default]
+    Auto,
+    /// cuObject's descriptor, which production servers speak. It needs an mlx5 NIC.
+    Dc,
+    /// `hipobj-rc-v2`.
+    RcV2,
+    /// `hipobj-rc-v3`, in which the server dials back. It is experimental.
+    RcV3,
+    /// hipObject's first token. It moves no data on a conforming RC device.
+    V1,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct RdmaSettings {
+    transport: TransportChoice,
+    dialect: RdmaDialect,
+    device: DeviceSettings,
+    min_bytes: Option<u64>,
+}
+
+impl ClientBuilder {
+    /// Whether bytes go by RDMA. The default uses it where it can.
+    pub fn transport(mut self, choice: TransportChoice) -> ClientBuilder {
+        self.rdma.transport = choice;
+        self
+    }
+
+    /// The RDMA dialect. Naming one also allows RDMA, which is not encrypted, beside an `https` endpoint.
+    pub fn rdma_dialect(mut self, dialect: RdmaDialect) -> ClientBuilder {
+        self.rdma.dialect = dialect;
+        self
+    }
+
+    /// The RDMA device, such as `mlx5_0` or `mlx5_0:2`, or several with commas between them, of which the first
+    /// active one is used. The default is `HIPOBJ_NIC_HINT`, and then the first active device.
+    pub fn rdma_device(mut self, name: impl Into<String>) -> ClientBuilder {
+        self.rdma.device.hint = Some(name.into());
+        self
+    }
+
+    /// The GID to send from. The default is RoCE v2 with an IPv4 address, if there is one.
+    pub fn rdma_gid_index(mut self, index: u8) -> ClientBuilder {
+        self.rdma.device.gid_index = Some(index);
+        self
+    }
+
+    /// The traffic class of RoCE packets. The default is 0.
+    pub fn rdma_traffic_class(mut self, class: u8) -> ClientBuilder {
+        self.rdma.device.traffic_class = class;
+        self
+    }
+
+    /// The service level, from the default of 0 to 15.
+    pub fn rdma_service_level(mut self, level: u8) -> ClientBuilder {
+        self.rdma.device.service_level = level;
+        self
+    }
+
+    /// The DC key, which the server must be configured with too. The default is cuObject's, `0xffeeddcc`.
+    pub fn rdma_dc_key(mut self, key: u64) -> ClientBuilder {
+        self.rdma.device.dc_key = key;
+        self
+    }
+
+    /// Under [`TransportChoice::Auto`], objects and ranges below this size go over TCP. The default is 1 MiB.
+    pub fn rdma_min_size(mut self, bytes: u64) -> ClientBuilder {
+        self.rdma.min_bytes = Some(bytes);
+        self
+    }
+}
+
+impl RdmaSettings {
+    /// Opens the libraries and the device, unless RDMA is ruled out already.
+    pub(super) fn open(&self, endpoint: &Endpoint, sender: &Arc<Sender>, read_environment: bool) -> Result<RdmaState> {
+        if self.transport == TransportChoice::Tcp {
+            return Ok(RdmaState::Unwanted);
+        }
+        if self.device.service_level > SERVICE_LEVEL_MAX {
+            return Err(Error::invalid(format!("the RDMA service level must be from 0 to {SERVICE_LEVEL_MAX}")));
+        }
+        let hint = self.device.hint.clone().or_else(|| variable("HIPOBJ_NIC_HINT").filter(|_| read_environment));
+        let (demanded, settings) =
+            (self.transport == TransportChoice::Rdma, DeviceSettings { hint, ..self.device.clone() });
+        let device = match Device::open(&settings) {
+            Ok(device) => device,
+            Err(cause) if demanded || settings.hint.is_some() || settings.gid_index.is_some() => {
+                return Err(Error::caused(ErrorKind::Rdma, "cannot use RDMA", cause));
+            }
+            Err(cause) => return Ok(RdmaState::Unavailable(cause.to_string().into())),
+        };
+        let encrypted = !matches!(endpoint, Endpoint::Custom { origin, .. } if !origin.tls);
+        if encrypted && !demanded && self.dialect == RdmaDialect::Auto {
+            return Ok(RdmaState::Unavailable(
+                "RDMA is not encrypted, so beside TLS it must be asked for by name".into(),
+            ));
+        }
+        let dialects = match self.dialect {
+            RdmaDialect::Auto => vec![Dialect::Dc, Dialect::RcV2],
+            RdmaDialect::Dc => vec![Dialect::Dc],
+            RdmaDialect::RcV2 => vec![Dialect::RcV2],
+            RdmaDialect::RcV3 => vec![Dialect::RcV3],
+            RdmaDialect::V1 => vec![Dialect::V1],
+        };
+        let (sender, min_bytes) =
+            (RdmaSender::new(Arc::clone(sender), device), self.min_bytes.unwrap_or(DEFAULT_MIN_BYTES));
+        Ok(RdmaState::Ready(Box::new(Rdma::new(sender, dialects, demanded, min_bytes))))
+    }
+}

@@ -1,0 +1,135 @@
+//! When bytes go by RDMA, and what happens when they cannot.
+//!
+//! Under `auto`, whatever RDMA does not carry goes over TCP, and the report says why. Otherwise it is an error.
+
+mod knowledge;
+mod probe;
+mod read;
+mod write;
+
+pub(super) use read::read;
+pub(super) use write::{Sent, write};
+
+use super::attempts::Attempts;
+use super::{Call, Core};
+use crate::rdma::dialect::Dialect;
+use crate::transport::{Failure, Miss, RdmaSender, Remedy};
+use crate::{Error, ErrorKind, Result};
+use knowledge::Knowledge;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// Whether a client has RDMA at all.
+pub(crate) enum RdmaState {
+    /// TCP was chosen.
+    Unwanted,
+    Unavailable(Arc<str>),
+    Ready(Box<Rdma>),
+}
+
+pub(crate) struct Rdma {
+    sender: RdmaSender,
+    /// The dialects to try, in order.
+    dialects: Vec<Dialect>,
+    /// Fail, and do not fall back.
+    demanded: bool,
+    min_bytes: u64,
+    knowledge: Knowledge,
+    /// Whether the last object of unknown size was worth RDMA, as a guess for the next.
+    objects_are_large: AtomicBool,
+}
+
+impl Rdma {
+    pub(crate) fn new(sender: RdmaSender, dialects: Vec<Dialect>, demanded: bool, min_bytes: u64) -> Rdma {
+        let min_bytes = if demanded { 1 } else { min_bytes.max(1) };
+        Rdma {
+            sender,
+            dialects,
+            demanded,
+            min_bytes,
+            knowledge: Knowledge::default(),
+            objects_are_large: AtomicBool::new(demanded),
+        }
+    }
+
+    /// Whether a download of `len` bytes, if that is known, should ask with a HEAD so that no body has to be cut off.
+    pub(super) fn expects(&self, len: Option<u64>) -> bool {
+        let large = len.map_or_else(|| self.objects_are_large.load(Relaxed), |len| len >= self.min_bytes);
+        self.demanded || (large && self.knowledge.reads_work())
+    }
+
+    pub(super) fn note_size(&self, size: u64) {
+        self.objects_are_large.store(size >= self.min_bytes, Relaxed);
+    }
+
+    /// Lets the bytes go over TCP for `reason`, unless RDMA was demanded.
+    pub(super) fn fall_back(&self, call: &Call, reason: &str) -> Result<()> {
+        if self.demanded {
+            return Err(Error::new(ErrorKind::Rdma, format!("RDMA was demanded, but {reason}")));
+        }
+        call.trace.fell_back(reason.into());
+        Ok(())
+    }
+
+    /// Decides what follows a miss: `true` is another attempt by RDMA, and `false` is TCP.
+    async fn after_miss(&self, attempts: &mut Attempts, dialect: Dialect, miss: Miss) -> Result<bool> {
+        let failure = match miss {
+            Miss::Declined(reason) => return self.fall_back(&attempts.call, &reason).map(|()| false),
+            Miss::Botched { reason, .. } => {
+                self.knowledge.distrust(&reason);
+                return self.fall_back(&attempts.call, &reason).map(|()| false);
+            }
+            Miss::Failed(failure) => failure,
+        };
+        if self.demanded || !matches!(failure.remedy, Remedy::Wait(_)) || is_about_the_object(dialect, &failure) {
+            return attempts.recover(failure).await.map(|()| true);
+        }
+        let reason = failure.error.to_string();
+        // A busy server is not a broken path.
+        if failure.error.kind() != ErrorKind::Throttled {
+            self.knowledge.failed(&reason);
+        }
+        attempts.maybe_applied |= failure.maybe_applied;
+        self.fall_back(&attempts.call, &reason).map(|()| false)
+    }
+}
+
+/// A refusal that TCP would meet as well. In rc-v2 these statuses can also be about the session.
+fn is_about_the_object(dialect: Dialect, failure: &Failure) -> bool {
+    use ErrorKind::*;
+    dialect != Dialect::RcV2
+        && matches!(failure.error.kind(), AccessDenied | NotFound | PreconditionFailed | InvalidRange | Conflict)
+}
+
+impl Core {
+    pub(crate) fn rdma(&self) -> Option<&Rdma> {
+        match &self.rdma {
+            RdmaState::Ready(rdma) => Some(rdma),
+            _ => None,
+        }
+    }
+}
+
+impl Call {
+    /// Whether RDMA is worth trying for an object or range of `len` bytes. If not, the report says why.
+    pub(super) fn wants_rdma(&self, len: u64) -> bool {
+        let reason = match &self.core.rdma {
+            RdmaState::Unwanted => return false,
+            RdmaState::Unavailable(reason) => Arc::clone(reason),
+            RdmaState::Ready(rdma) if len < rdma.min_bytes => "too few bytes to be worth RDMA".into(),
+            RdmaState::Ready(rdma) => match rdma.knowledge.objection().filter(|_| !rdma.demanded) {
+                Some(reason) => reason,
+                None => return true,
+            },
+        };
+        self.trace.fell_back(reason);
+        false
+    }
+
+    fn moved_by_rdma(&self, dialect: Dialect, len: u64) {
+        self.trace.update(|report| {
+            report.rdma = Some(dialect.into());
+            report.rdma_bytes += len;
+        });
+    }
+}

@@ -1,0 +1,146 @@
+//! Finds out, once, which dialect an endpoint speaks, without changing any of the user's objects.
+//!
+//! To a server that ignores its token, an RDMA PUT says "replace this object with nothing". So none is sent until
+//! the endpoint has confirmed a transfer that could do no harm: a read of one byte, or a part of a scratch upload.
+
+use crate::http::ByteRange;
+use crate::rdma::dialect::Dialect;
+use crate::s3::get::Source;
+use crate::s3::headers::Headers;
+use crate::s3::list::Listing;
+use crate::s3::put::Integrity;
+use crate::s3::{Location, Request, delete};
+use crate::transfer::attempts::Attempts;
+use crate::transfer::upload::OpenUpload;
+use crate::transfer::{Call, CallSpec, control};
+use crate::transport::{Miss, Remedy};
+use crate::{Error, ErrorKind, Result};
+use bytes::Bytes;
+use objring_runtime::Buffer;
+use objring_runtime::rdma::Memory;
+use std::sync::Arc;
+use std::time::Duration;
+
+const SCRATCH_BYTES: &[u8] = b"objring RDMA probe";
+const LISTED_KEYS_MAX: u32 = 16;
+const TIMEOUT_MIN: Duration = Duration::from_secs(60);
+
+/// Why a probe found no dialect.
+pub(super) struct Negative {
+    pub(super) reason: String,
+    /// The server answered, so asking again would give the same.
+    pub(super) settled: bool,
+}
+
+/// Runs a probe as a call of its own, so that it stays out of its caller's report.
+pub(super) async fn run_probe<F>(
+    caller: &Call,
+    location: Location,
+    probe: impl FnOnce(Arc<Call>) -> F + Send + 'static,
+) -> Result<Dialect, Negative>
+where
+    F: Future<Output = Result<Result<Dialect, Negative>>> + 'static,
+{
+    let timeout = Some(caller.core.tuning.stall_timeout.saturating_mul(4).max(TIMEOUT_MIN));
+    let spec = CallSpec { core: Arc::clone(&caller.core), operation: "PROBE", location, timeout };
+    match async { spec.start(probe)?.await }.await {
+        Ok((found, _)) => found,
+        Err(error) => Err(Negative { reason: format!("the probe for RDMA failed: {error}"), settled: false }),
+    }
+}
+
+pub(super) async fn probe_by_reading(call: Arc<Call>, source: Source) -> Result<Result<Dialect, Negative>> {
+    let request = source.get(Some(ByteRange::Bounded { start: 0, end: 1 }));
+    try_dialects(&call, &request, || Memory::Writable(Buffer::new(1))).await
+}
+
+/// For a server that takes whole objects and no parts: reads the first byte of any object beside the one to write.
+pub(super) async fn probe_by_listing(call: Arc<Call>) -> Result<Result<Dialect, Negative>> {
+    let prefix = call.location.with_key(folder(&call.location))?;
+    let listing = Listing {
+        prefix,
+        delimiter: None,
+        start_after: None,
+        page_size: Some(LISTED_KEYS_MAX),
+        headers: Headers::default(),
+    };
+    let entries = control::list_page(&call, &listing, None).await?.entries;
+    let entry = entries
+        .iter()
+        .find(|entry| entry.size() > 0)
+        .ok_or_else(|| Error::new(ErrorKind::NotFound, "there is nothing to read"))?;
+    probe_by_reading(call, Source { location: entry.location().clone(), version: None, headers: Headers::default() })
+        .await
+}
+
+pub(super) async fn probe_by_part(call: Arc<Call>) -> Result<Result<Dialect, Negative>> {
+    let integrity = Integrity { signed_payload: false, ..call.core.tuning.integrity };
+    let mut open = OpenUpload::create(&call, Headers::default(), integrity).await?;
+    let (request, _) = open.upload().part(1, SCRATCH_BYTES.into());
+    let found = try_dialects(&call, &request, || Memory::Readable(Bytes::from_static(SCRATCH_BYTES))).await;
+    let _ = open.abort().await;
+    if !matches!(found, Ok(Ok(Dialect::RcV2))) {
+        return found;
+    }
+    // Some rc-v2 servers ignore the target's query, and would store each part as the whole object.
+    match control::head(&call, &Source { location: call.location.clone(), version: None, headers: Headers::default() })
+        .await
+    {
+        // Without the right to list, a missing key is refused.
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AccessDenied) => found,
+        Err(error) => Err(error),
+        Ok(_) => {
+            control::perform(&call, &delete::one(&call.location, None, Headers::default())).await?;
+            Ok(Err(Negative { reason: "the server stores an rc-v2 part as a whole object".to_owned(), settled: true }))
+        }
+    }
+}
+
+async fn try_dialects(
+    call: &Arc<Call>,
+    request: &Request,
+    memory: impl Fn() -> Memory,
+) -> Result<Result<Dialect, Negative>> {
+    let rdma = call.core.rdma().expect("only a client with RDMA probes");
+    let (mut reasons, mut settled) = (Vec::new(), true);
+    for &dialect in &rdma.dialects {
+        let (mut attempts, len) = (Attempts::new(call, None), request.body.len().max(1));
+        if let Some(reason) = dialect.cannot_carry(request, 0, len) {
+            reasons.push(reason);
+            settled = false;
+            continue;
+        }
+        let reason = loop {
+            match attempts.send_by_rdma(&rdma.sender, dialect, request, 0..len, memory()).await?.1 {
+                Ok(_) => return Ok(Ok(dialect)),
+                Err(Miss::Declined(reason) | Miss::Botched { reason, .. }) => break reason,
+                Err(Miss::Failed(failure))
+                    if !matches!(failure.remedy, Remedy::Wait(_)) || failure.error.kind() == ErrorKind::Throttled =>
+                {
+                    attempts.recover(failure).await?;
+                }
+                Err(Miss::Failed(failure)) => {
+                    // Refusing the guard's checksum is how a server that ignores the token answers.
+                    let answered = failure.error.status().is_some_and(|status| status < 500);
+                    let no_such_device =
+                        dialect == Dialect::Dc && failure.error.kind() == ErrorKind::Rdma && !failure.maybe_applied;
+                    settled &= answered || no_such_device;
+                    break failure.error.to_string();
+                }
+            }
+        };
+        reasons.push(format!("{dialect}: {reason}"));
+    }
+    Ok(Err(Negative { reason: format!("the endpoint speaks no RDMA here ({})", reasons.join("; ")), settled }))
+}
+
+/// In the same folder, where the caller is likely to have the same rights.
+pub(super) fn scratch_beside(location: &Location) -> Location {
+    let name = format!(".objring-probe-{:032x}", fastrand::u128(..));
+    let beside = location.with_key(&format!("{}{name}", folder(location)));
+    beside.or_else(|_| location.with_key(&name)).expect("the name is short")
+}
+
+fn folder(location: &Location) -> &str {
+    &location.key()[..location.key().rfind('/').map_or(0, |slash| slash + 1)]
+}

@@ -1,0 +1,125 @@
+//! Reading by RDMA. The bytes land before the reply comes, so the reply is checked before anyone may see them.
+
+use super::Rdma;
+use crate::Result;
+use crate::http::{ByteRange, ContentRange};
+use crate::s3::get::{self, Identity, Source};
+use crate::transfer::attempts::Attempts;
+use crate::transport::{Miss, Receipt};
+use objring_runtime::Buffer;
+use objring_runtime::rdma::Memory;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// Fills the front of `buffer` with `bytes` of the object, and returns how many. The rest are left to TCP.
+pub(in crate::transfer) async fn read(
+    attempts: &mut Attempts,
+    source: &Source,
+    identity: &Identity,
+    bytes: Range<u64>,
+    mut buffer: Buffer,
+) -> Result<(Buffer, u64)> {
+    let (call, source) = (Arc::clone(&attempts.call), source.pinned(identity));
+    let rdma = call.core.rdma().expect("only a client with RDMA gets here");
+    let mut position = bytes.start;
+    while position < bytes.end {
+        let piece = buffer.split_off((position - bytes.start) as usize);
+        let (piece, moved) = rdma.read_piece(attempts, &source, identity, position..bytes.end, piece).await?;
+        buffer.unsplit(piece).expect("it was split from there");
+        if moved == 0 {
+            break;
+        }
+        position += moved;
+    }
+    Ok((buffer, position - bytes.start))
+}
+
+impl Rdma {
+    /// Reads as much of `wanted` as one transfer takes, or nothing.
+    async fn read_piece(
+        &self,
+        attempts: &mut Attempts,
+        source: &Source,
+        identity: &Identity,
+        wanted: Range<u64>,
+        mut buffer: Buffer,
+    ) -> Result<(Buffer, u64)> {
+        let dialect = match self.dialect_for_reads(attempts, source).await {
+            Ok(dialect) => dialect,
+            Err(reason) => return self.fall_back(&attempts.call, &reason).map(|()| (buffer, 0)),
+        };
+        let len = (wanted.end - wanted.start).min(dialect.transfer_max_bytes());
+        let bytes = wanted.start..wanted.start + len;
+        let whole = bytes.start == 0 && Some(bytes.end) == identity.size;
+        let request = source.get((!whole).then_some(ByteRange::Bounded { start: bytes.start, end: bytes.end }));
+        if let Some(reason) = dialect.cannot_carry(&request, bytes.start, len) {
+            return self.fall_back(&attempts.call, &reason).map(|()| (buffer, 0));
+        }
+        // The server is let at these bytes and no others.
+        let beyond = buffer.split_off(len as usize);
+        let moved = loop {
+            let canary = Canary::plant(&mut buffer);
+            let (memory, outcome) =
+                attempts.send_by_rdma(&self.sender, dialect, &request, bytes.clone(), Memory::Writable(buffer)).await?;
+            let Memory::Writable(back) = memory else { unreachable!("memory comes back as it went in") };
+            buffer = back;
+            let miss = match outcome.and_then(|receipt| check(&receipt, &bytes).map(|size| (receipt, size))) {
+                Ok(_) if canary.survives_in(&buffer) => botched("the server confirmed bytes that it never wrote"),
+                Ok((receipt, size)) => {
+                    identity.check_parts(receipt.etag.as_deref(), size)?;
+                    break len;
+                }
+                Err(miss) => miss,
+            };
+            if !self.after_miss(attempts, dialect, miss).await.map_err(get::explain_later_refusal)? {
+                break 0;
+            }
+        };
+        if moved > 0 {
+            self.knowledge.succeeded();
+            attempts.succeeded();
+            attempts.leave_lane();
+            attempts.call.moved_by_rdma(dialect, moved);
+        }
+        buffer.unsplit(beyond).expect("it was split from there");
+        Ok((buffer, moved))
+    }
+}
+
+/// Checks that the receipt is for `bytes`, and returns the object's size if it gives one.
+fn check(receipt: &Receipt, bytes: &Range<u64>) -> Result<Option<u64>, Miss> {
+    if receipt.etag.is_none() {
+        return Err(botched("the server gave no ETag for the bytes that it wrote"));
+    }
+    let Some(fields) = &receipt.fields else { return Ok(None) };
+    match fields.get("content-range").map(ContentRange::parse) {
+        Some(Ok(range)) if range.bytes == *bytes => Ok(Some(range.size)),
+        // A server that ignores the range, and stops at the end of the memory, is right only about the start.
+        None if bytes.start == 0 => Ok(None),
+        _ => Err(botched("the server wrote another range than was asked for")),
+    }
+}
+
+fn botched(reason: &str) -> Miss {
+    Miss::Botched { reason: reason.to_owned(), etag: None }
+}
+
+/// Random bytes at both ends of a destination. Most dialects give no completion, so only their loss shows a write.
+struct Canary([u8; 16]);
+
+impl Canary {
+    fn plant(buffer: &mut [u8]) -> Canary {
+        let canary = Canary(fastrand::u128(..).to_ne_bytes());
+        if let Some(first) = buffer.first_chunk_mut() {
+            *first = canary.0;
+        }
+        if let Some(last) = buffer.last_chunk_mut() {
+            *last = canary.0;
+        }
+        canary
+    }
+
+    fn survives_in(&self, buffer: &[u8]) -> bool {
+        [buffer.first_chunk(), buffer.last_chunk()].contains(&Some(&self.0))
+    }
+}

@@ -1,0 +1,117 @@
+//! One attempt to move bytes by RDMA, in any dialect. Whatever happens, access is revoked before it returns.
+
+mod session;
+mod token;
+
+use super::{Failure, Remedy, Sender, Trace, Transport};
+use crate::http::Fields;
+use crate::rdma::dialect::Dialect;
+use crate::s3::Request;
+use crate::s3::checksum::Checksum;
+use crate::{Error, ErrorKind, Result};
+use objring_runtime::rdma::{Device, Lease, Memory};
+use std::any::Any;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::Semaphore;
+
+/// The RDMA side of a [`Sender`].
+pub(crate) struct RdmaSender {
+    sender: Arc<Sender>,
+    device: Device,
+    /// Keep within what servers allow one client.
+    session_turns: Arc<Semaphore>,
+    token_turns: Arc<Semaphore>,
+}
+
+/// A GET or PUT whose bytes are to go by RDMA.
+pub(crate) struct Transfer<'a> {
+    pub(crate) dialect: Dialect,
+    /// As it would go over TCP. Its body is left out.
+    pub(crate) request: &'a Request,
+    /// Where in the object a GET starts.
+    pub(crate) offset: u64,
+    pub(crate) len: u64,
+    pub(crate) fresh_connection: bool,
+    pub(crate) trace: &'a Trace,
+    /// Held for as long as any cleaning up goes on.
+    pub(crate) busy: Arc<dyn Any>,
+}
+
+/// The server's word that it moved every byte.
+pub(crate) struct Receipt {
+    pub(crate) etag: Option<String>,
+    pub(crate) version_id: Option<String>,
+    pub(crate) checksum: Option<Checksum>,
+    /// The reply's headers, in the dialects where it is an ordinary S3 reply.
+    pub(crate) fields: Option<Fields>,
+}
+
+pub(crate) enum Miss {
+    /// The server will not do this one by RDMA. Nothing has changed.
+    Declined(String),
+    /// The server answered with success, and did not confirm the bytes. A PUT has stored something else, under `etag`.
+    Botched {
+        reason: String,
+        etag: Option<String>,
+    },
+    Failed(Failure),
+}
+
+impl RdmaSender {
+    pub(crate) fn new(sender: Arc<Sender>, device: Device) -> RdmaSender {
+        let turns = |dialect: Dialect| Arc::new(Semaphore::new(dialect.transfers_max()));
+        RdmaSender { sender, device, session_turns: turns(Dialect::RcV2), token_turns: turns(Dialect::Dc) }
+    }
+
+    /// Lends `memory` to the NIC for one attempt. The outer error is for memory that could not be taken back.
+    pub(crate) async fn send(
+        &self,
+        transfer: &Transfer<'_>,
+        memory: Memory,
+    ) -> Result<(Memory, Result<Receipt, Miss>)> {
+        let turns = if transfer.dialect == Dialect::RcV2 { &self.session_turns } else { &self.token_turns };
+        let turn = transfer.trace.timed(|time| &mut time.admission, Arc::clone(turns).acquire_owned()).await;
+        let turn: Arc<dyn Any> = Arc::new(turn.expect("it is never closed"));
+        let lease = Lease::new(&self.device, memory);
+        let outcome = match transfer.dialect {
+            Dialect::RcV2 => self.send_in_session(transfer, &lease, Arc::clone(&turn)).await,
+            _ => self.send_with_token(transfer, &lease).await,
+        };
+        let memory = lease.end().await.map_err(|cause| Error::caused(ErrorKind::Rdma, "RDMA failed", cause))?;
+        Ok((memory, outcome))
+    }
+}
+
+impl Miss {
+    /// A failure on our side, before the server was asked to do anything.
+    fn unprepared(cause: io::Error) -> Miss {
+        let error = Error::caused(ErrorKind::Rdma, "cannot set up RDMA", cause);
+        Miss::Failed(Failure { error, remedy: Remedy::Wait(Duration::ZERO), maybe_applied: false })
+    }
+
+    fn interrupted(cause: io::Error) -> Miss {
+        Miss::Failed(Failure::unanswered(Error::caused(ErrorKind::Rdma, "RDMA failed", cause).transient()))
+    }
+}
+
+impl From<Failure> for Miss {
+    fn from(failure: Failure) -> Miss {
+        match failure.error.status() {
+            Some(501) => Miss::Declined(format!("the server declined: {}", failure.error)),
+            _ => Miss::Failed(failure),
+        }
+    }
+}
+
+impl From<Dialect> for Transport {
+    fn from(dialect: Dialect) -> Transport {
+        match dialect {
+            Dialect::Dc => Transport::RdmaDc,
+            Dialect::RcV2 => Transport::RdmaRcV2,
+            Dialect::RcV3 => Transport::RdmaRcV3,
+            Dialect::V1 => Transport::RdmaV1,
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! rc-v2: a fresh queue pair and two requests for each transfer. The server writes a GET, and we write a PUT.
+
+use super::{Miss, RdmaSender, Receipt, Transfer};
+use crate::http::{Fields, Method};
+use crate::rdma::session::{self, Final, Offer, Prepared};
+use crate::rdma::token::QueuePairToken;
+use crate::s3::Request;
+use crate::s3::refusal::ERROR_BODY_MAX_BYTES;
+use crate::transport::{Failure, Sender, Trace};
+use crate::{Error, ErrorKind};
+use futures_util::future::{Either, select};
+use objring_runtime::rdma::{Lease, Peer, Remote};
+use objring_runtime::{Handle, spawn, timeout};
+use std::any::Any;
+use std::io;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(2);
+
+impl RdmaSender {
+    pub(super) async fn send_in_session(
+        &self,
+        transfer: &Transfer<'_>,
+        lease: &Lease,
+        turn: Arc<dyn Any>,
+    ) -> Result<Receipt, Miss> {
+        let (gid, lid, port) = (self.device.gid(), self.device.lid(), self.device.port());
+        // Both can fail for lack of lockable memory, which is better known before the server sets anything aside.
+        let own = lease.register().await.map_err(Miss::unprepared)?;
+        let queue_pair = lease.open_queue_pair().await.map_err(Miss::unprepared)?;
+        let offer = Offer {
+            token: QueuePairToken { reliable: true, queue_pair, gid, lid, port, ..QueuePairToken::default() },
+            // At random, so that a late packet for an earlier queue pair of this number does not fit.
+            first_packet: fastrand::u32(1..1 << 24),
+            cookie: fastrand::u32(1..),
+            offset: transfer.offset,
+            len: transfer.len,
+        };
+
+        // Until READY, nothing can have been stored.
+        let harmless = |failure: Failure| Miss::from(Failure { maybe_applied: false, ..failure });
+        let prepare = session::prepare(transfer.request, &offer);
+        let answer =
+            control(&self.sender, &prepare, transfer.fresh_connection, transfer.trace).await.map_err(harmless)?;
+        let id =
+            session::session_id(&answer).ok_or_else(|| Miss::Declined("the server opened no session".to_owned()))?;
+        let cancel = Some(session::cancel(&transfer.request.location, id, &offer));
+        let mut open =
+            OpenSession { sender: Arc::clone(&self.sender), cancel, held: [turn, Arc::clone(&transfer.busy)] };
+        let server = Prepared::parse(&answer, &offer.token).map_err(|error| harmless(Failure::unanswered(error)))?;
+        let peer =
+            Peer { queue_pair: server.queue_pair, first_packet: server.first_packet, gid: server.gid, lid: server.lid };
+        lease.connect(peer, offer.first_packet).await.map_err(Miss::unprepared)?;
+
+        let ready = |own: Remote| session::ready(&transfer.request.location, id, &offer, own.address, own.key);
+        let answer = if transfer.request.method == Method::Get {
+            let (window, arrival) = (lease.expose_to_peer().await.map_err(Miss::unprepared)?, lease.expect_write());
+            let arrived = async {
+                let ours = arrival.await?.immediate == offer.cookie;
+                if ours { Ok(()) } else { Err(io::Error::other("the bytes came with another transfer's cookie")) }
+            };
+            self.ready(&ready(window), arrived, transfer.trace).await?
+        } else {
+            let no_staging =
+                || harmless(Failure::unanswered(Error::protocol("the answer to PREPARE names no memory to write to")));
+            let (address, key) = server.staging.ok_or_else(no_staging)?;
+            let written = lease.write(Remote { address, len: transfer.len, key }, Some(offer.cookie));
+            self.ready(&ready(own), written, transfer.trace).await?
+        };
+        open.cancel = None;
+        let Final { etag, version_id, checksum } =
+            Final::parse(&answer, &offer).map_err(|error| Miss::Failed(Failure::unanswered(error)))?;
+        Ok(Receipt { etag, version_id, checksum, fields: None })
+    }
+
+    /// Sends READY beside the NIC's work. Both must succeed, and after any failure a PUT may have been stored.
+    async fn ready(
+        &self,
+        request: &Request,
+        work: impl Future<Output = io::Result<()>>,
+        trace: &Trace,
+    ) -> Result<Fields, Miss> {
+        let after_ready = |failure: Failure| Miss::Failed(Failure { maybe_applied: true, ..failure });
+        match select(pin!(control(&self.sender, request, false, trace)), pin!(work)).await {
+            Either::Left((answer, work)) => {
+                let answer = answer.map_err(after_ready)?;
+                let silent = |_| {
+                    Miss::Failed(Failure::unanswered(Error::new(
+                        ErrorKind::Rdma,
+                        "the server reported a transfer that the NIC never saw",
+                    )))
+                };
+                timeout(self.sender.stall_timeout(), work).await.map_err(silent)?.map_err(Miss::interrupted)?;
+                Ok(answer)
+            }
+            Either::Right((worked, answer)) => {
+                worked.map_err(Miss::interrupted)?;
+                answer.await.map_err(after_ready)
+            }
+        }
+    }
+}
+
+async fn control(sender: &Sender, request: &Request, fresh: bool, trace: &Trace) -> Result<Fields, Failure> {
+    let (head, reply) = sender.send(request, fresh, trace).await?;
+    // The headers say it all. Reading the body only saves the connection.
+    let _ = reply.collect(ERROR_BODY_MAX_BYTES, sender.pool(), trace).await;
+    Ok(head.fields)
+}
+
+/// Cancels a session that did not reach its end, since a server would keep it for up to 100 s and has few.
+struct OpenSession {
+    sender: Arc<Sender>,
+    /// `None` once the session has ended by itself.
+    cancel: Option<Request>,
+    /// The session's turn, and what keeps the client from counting as idle.
+    held: [Arc<dyn Any>; 2],
+}
+
+impl Drop for OpenSession {
+    fn drop(&mut self) {
+        let Some(cancel) = self.cancel.take().filter(|_| Handle::current().is_some()) else { return };
+        let (sender, held) = (Arc::clone(&self.sender), self.held.clone());
+        spawn(async move {
+            let _held = held;
+            let _ = timeout(CANCEL_TIMEOUT, control(&sender, &cancel, false, &Trace::default())).await;
+        })
+        .detach();
+    }
+}
