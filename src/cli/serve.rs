@@ -4,9 +4,9 @@ use crate::failure::{Failure, Outcome};
 use crate::options::{Globals, mention_fallback, set};
 use crate::signals::Signals;
 use crate::{output, units};
-use clap::Args;
+use clap::{Args, ValueEnum};
 use objring::Credentials;
-use objring::server::{Server, ServerBuilder};
+use objring::server::{RdmaMode, Server, ServerBuilder};
 use rustix::process::{Signal, set_parent_process_death_signal};
 use serde_json::json;
 use std::net::SocketAddr;
@@ -19,9 +19,19 @@ pub struct Serve {
     /// The most memory for objects; a write past it is refused [default: 2G]
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
     storage_limit: Option<u64>,
+    /// The RDMA dialect to speak beside plain HTTP
+    #[arg(long, value_name = "DIALECT", default_value = "off")]
+    rdma: Dialect,
     /// For `bench`, whose server must not outlive it even if it is killed
     #[arg(long, hide = true)]
     exit_with_parent: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Dialect {
+    Off,
+    RcV2,
+    RcV3,
 }
 
 impl Serve {
@@ -30,7 +40,12 @@ impl Serve {
             set_parent_process_death_signal(Some(Signal::KILL)).map_err(std::io::Error::from)?;
         }
         let credentials = if globals.no_sign_request { None } else { Some(credentials_from_environment()?) };
-        let mut builder = Server::builder().listen(self.listen).driver(globals.driver());
+        let rdma = match self.rdma {
+            Dialect::Off => RdmaMode::Off,
+            Dialect::RcV2 => RdmaMode::RcV2,
+            Dialect::RcV3 => RdmaMode::RcV3,
+        };
+        let mut builder = Server::builder().listen(self.listen).driver(globals.driver()).rdma(rdma);
         builder = set(builder, credentials, ServerBuilder::credentials);
         builder = set(builder, self.storage_limit, ServerBuilder::storage_limit);
         builder = set(builder, globals.threads.map(usize::from), ServerBuilder::threads);

@@ -2,7 +2,7 @@
 
 use super::fault::Fault;
 use super::reply::Reply;
-use super::service::Service;
+use super::service::{Admission, Service};
 use crate::http::{HEAD_MAX_BYTES, Method, RequestBody, RequestHead};
 use bytes::Bytes;
 use objring_runtime::{Buffer, TcpStream, timeout, timeout_at};
@@ -10,6 +10,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::net::Shutdown;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 /// Enough for a signed head. It is all the buffer that an idle connection holds.
@@ -19,14 +20,14 @@ const LINGER: Duration = Duration::from_secs(5);
 const LINGER_BUFFER_BYTES: usize = 16 << 10;
 const CONTINUE: Bytes = Bytes::from_static(b"HTTP/1.1 100 Continue\r\n\r\n");
 
-pub async fn serve(stream: TcpStream, service: &Service, patience: Duration) {
+pub async fn serve(stream: TcpStream, service: &Arc<Service>, patience: Duration) {
     // An error means that the peer has left or gone silent, so there is nobody to tell.
     let _ = Connection { stream, service, patience }.run().await;
 }
 
 struct Connection<'a> {
     stream: TcpStream,
-    service: &'a Service,
+    service: &'a Arc<Service>,
     patience: Duration,
 }
 
@@ -76,14 +77,21 @@ impl Connection<'_> {
     async fn answer(&self, head: RequestHead, input: &mut Input) -> io::Result<(Reply, bool)> {
         let (keep_alive, expects_continue) = (head.keep_alive, head.expects_continue);
         let has_body = !matches!(head.body, RequestBody::Undeclared | RequestBody::Length(0));
-        let (admitted, mut room) = match self.service.admit(head, SystemTime::now()) {
-            Ok(admitted) => admitted,
+        let admission = match self.service.admit(head, SystemTime::now()) {
+            Ok(admission) => admission,
             Err(fault) => return Ok((fault.into(), keep_alive && !has_body)),
         };
         // botocore misreads the next reply if the 100 is left out, even for an empty body.
         if expects_continue {
             self.send([CONTINUE].into_iter()).await?;
         }
+        let (admitted, mut room) = match admission {
+            Admission::Http(admitted, room) => (admitted, room),
+            // Boxed, so that every connection is not as large as a transfer.
+            Admission::Rdma(rdma, exchange, request) => {
+                return Ok((Box::pin(rdma.answer(self.service, exchange, &request)).await, keep_alive));
+            }
+        };
         if let Some(mut filling) = room.take() {
             filling.buffer = self.read_body(filling.buffer, input).await?;
             room = Some(filling);

@@ -20,16 +20,19 @@ pub fn refuse_aws_chunked(fields: &Fields) -> Result<(), Fault> {
     }
 }
 
-/// Verifies the two hashes that any request may have over its body: the signed one and Content-MD5.
-pub fn verify_transport(fields: &Fields, body: &[u8]) -> Result<(), Fault> {
+pub fn verify_signed_hash(fields: &Fields, body: &[u8]) -> Result<(), Fault> {
     let signed_hash_holds = match fields.get("x-amz-content-sha256") {
         None | Some(sign::UNSIGNED_PAYLOAD) => true,
         Some(sign::EMPTY_PAYLOAD_HASH) => body.is_empty(),
         Some(hash) => hash.eq_ignore_ascii_case(&sign::sha256_hex([body])),
     };
-    if !signed_hash_holds {
-        return Err(Fault::new(400, "XAmzContentSHA256Mismatch", "The body does not match x-amz-content-sha256"));
+    match signed_hash_holds {
+        true => Ok(()),
+        false => Err(Fault::new(400, "XAmzContentSHA256Mismatch", "The body does not match x-amz-content-sha256")),
     }
+}
+
+pub fn verify_md5(fields: &Fields, body: &[u8]) -> Result<(), Fault> {
     match fields.get("content-md5") {
         Some(md5) if md5 != STANDARD.encode(Md5::digest(body)) => Err(bad_digest("Content-MD5")),
         _ => Ok(()),

@@ -1,7 +1,7 @@
 //! The server without its sockets, for the targets in `fuzz/`.
 
 use super::reply::Reply;
-use super::service::Service;
+use super::service::{Admission, Service};
 use crate::http::{Method, RequestHead};
 use crate::s3::credentials::Credentials;
 use std::time::SystemTime;
@@ -12,14 +12,15 @@ pub struct Offline(Service);
 impl Offline {
     /// An empty server.
     pub fn new(credentials: Option<Credentials>, storage_limit: u64) -> Offline {
-        Offline(Service::new(credentials, storage_limit))
+        Offline(Service::new(credentials, storage_limit, None))
     }
 
     /// The reply to `head`, or `None` if `input` holds too little of its body. The body is removed from `input`.
     pub fn answer(&self, head: RequestHead, input: &mut &[u8], now: SystemTime) -> Option<Vec<u8>> {
         let head_only = head.method == Some(Method::Head);
         let reply = match self.0.admit(head, now) {
-            Ok((admitted, mut room)) => {
+            Ok(Admission::Rdma(..)) => unreachable!("this server has no device"),
+            Ok(Admission::Http(admitted, mut room)) => {
                 if let Some(room) = &mut room {
                     let body = input.split_off(..room.buffer.len())?;
                     room.buffer.copy_from_slice(body);

@@ -20,6 +20,7 @@ pub mod fuzzing;
 mod listener;
 mod object;
 mod quota;
+mod rdma;
 mod reply;
 mod request;
 mod route;
@@ -28,8 +29,11 @@ mod store;
 #[cfg(test)]
 mod tests;
 
+pub use rdma::RdmaMode;
+
 use crate::s3::credentials::Credentials;
 use objring_runtime::{Driver, DriverInfo, RingThread, TcpListener};
+use rdma::Rdma;
 use service::Service;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
@@ -55,6 +59,8 @@ pub struct ServerBuilder {
     storage_limit: u64,
     threads: usize,
     driver: Driver,
+    rdma: RdmaMode,
+    rdma_device: Option<String>,
     /// The longest wait for a whole head, and the longest silence within a body or a reply.
     patience: Duration,
 }
@@ -68,6 +74,8 @@ impl Server {
             storage_limit: DEFAULT_STORAGE_LIMIT_BYTES,
             threads: 1,
             driver: Driver::Auto,
+            rdma: RdmaMode::Off,
+            rdma_device: None,
             patience: PATIENCE,
         }
     }
@@ -135,17 +143,31 @@ impl ServerBuilder {
         self
     }
 
+    /// The RDMA dialect to speak. The default is [`RdmaMode::Off`]; with any other, starting fails without a device.
+    pub fn rdma(mut self, mode: RdmaMode) -> ServerBuilder {
+        self.rdma = mode;
+        self
+    }
+
+    /// The RDMA device, such as `mlx5_0`. The default is `HIPOBJ_NIC_HINT`, or else the first active device.
+    pub fn rdma_device(mut self, name: impl Into<String>) -> ServerBuilder {
+        self.rdma_device = Some(name.into());
+        self
+    }
+
     /// Starts the server on threads of its own. Clients can connect as soon as this returns.
     pub fn start(self) -> io::Result<Server> {
         if self.threads == 0 {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "the server needs at least one thread"));
         }
+        // Half, so that a client as patient as this server hears why a transfer failed.
+        let rdma = Rdma::open(self.rdma, self.rdma_device, self.patience / 2)?;
         let socket = TcpListener::bind(self.address)
             .map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {}: {error}", self.address)))?;
         let address = socket.local_addr()?;
         let rings = (0..self.threads).map(|_| RingThread::start("objring-server", self.driver));
         let rings = rings.collect::<io::Result<Vec<_>>>()?;
-        let service = Arc::new(Service::new(self.credentials, self.storage_limit));
+        let service = Arc::new(Service::new(self.credentials, self.storage_limit, rdma));
         listener::start(socket, &rings, Arc::clone(&service), self.patience);
         Ok(Server { address, service, rings })
     }

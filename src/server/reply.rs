@@ -49,6 +49,18 @@ impl Reply {
         self
     }
 
+    pub fn status(&self) -> u16 {
+        self.status
+    }
+
+    /// Removes an object's bytes, which are to travel another way.
+    pub fn take_content(&mut self) -> Option<(Content, Range<u64>)> {
+        let Body::Content(content, range) = &self.body else { return None };
+        let taken = (content.clone(), range.clone());
+        self.body = Body::Empty;
+        Some(taken)
+    }
+
     /// The bytes to send. Those of an object are shared with the store.
     pub fn into_chunks(self, id: u64, head_only: bool, keep_alive: bool) -> impl Iterator<Item = Bytes> {
         let (len, document, content) = match self.body {

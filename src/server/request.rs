@@ -25,14 +25,18 @@ impl Request {
             RequestBody::Length(len) => Some(len),
             RequestBody::Chunked => return Err(Fault::not_implemented("chunked request bodies")),
         };
-        let (path, query) = head.target.split_once('?').unwrap_or((&head.target, ""));
+        Request::new(method, &head.target, head.fields, body_len)
+    }
+
+    pub fn new(method: Method, target: &str, fields: Fields, body_len: Option<u64>) -> Result<Request, Fault> {
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let pairs = query.split('&').filter(|pair| !pair.is_empty());
         if pairs.clone().count() > PARAMETERS_MAX {
             return Err(Fault::invalid(format!("The query is over the limit of {PARAMETERS_MAX} parameters")));
         }
         let pairs = pairs.map(|pair| pair.split_once('=').unwrap_or((pair, "")));
         let query = pairs.map(|(name, value)| Ok((decode(name)?, decode(value)?))).collect::<Result<_, Fault>>()?;
-        let request = Request { method, path: decode(path)?, query, fields: head.fields, body_len };
+        let request = Request { method, path: decode(path)?, query, fields, body_len };
         if request.key().len() > KEY_MAX_BYTES {
             return Err(Fault::new(400, "KeyTooLongError", format!("The limit for a key is {KEY_MAX_BYTES} bytes")));
         }

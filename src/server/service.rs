@@ -4,6 +4,7 @@ use super::auth::Authenticator;
 use super::content::{Content, Room};
 use super::fault::Fault;
 use super::quota::{Charge, Quota};
+use super::rdma::{self, Exchange, Rdma};
 use super::reply::{self, Reply};
 use super::request::Request;
 use super::route::Call;
@@ -27,6 +28,15 @@ pub struct Service {
     /// Apart from the store's limit, so that a full server can still be listed and emptied.
     documents: Arc<Quota>,
     ids: AtomicU64,
+    rdma: Option<Arc<Rdma>>,
+}
+
+/// Who answers a request.
+pub enum Admission<'a> {
+    /// [`Service::answer`], once the room for the body is filled.
+    Http(Admitted, Option<Room>),
+    /// [`Rdma::answer`]. There is no body.
+    Rdma(&'a Arc<Rdma>, Exchange, Request),
 }
 
 /// A request whose head has passed every check that needs no body.
@@ -36,13 +46,14 @@ pub struct Admitted {
 }
 
 impl Service {
-    pub fn new(credentials: Option<Credentials>, storage_limit: u64) -> Service {
+    pub fn new(credentials: Option<Credentials>, storage_limit: u64, rdma: Option<Arc<Rdma>>) -> Service {
         Service {
             store: Store::new(storage_limit),
             authenticator: credentials.map(Authenticator::new),
             documents: Quota::new(DOCUMENTS_IN_FLIGHT_MAX_BYTES),
             // A restarted server must not take an old upload's id for one of its own. A fuzzer must be able to guess it.
             ids: AtomicU64::new(if cfg!(fuzzing) { 0 } else { u64::from(fastrand::u32(..)) << 31 }),
+            rdma,
         }
     }
 
@@ -52,13 +63,19 @@ impl Service {
     }
 
     /// Checks a head, and finds room for its body if it has one.
-    pub fn admit(&self, head: RequestHead, now: SystemTime) -> Result<(Admitted, Option<Room>), Fault> {
+    pub fn admit(&self, head: RequestHead, now: SystemTime) -> Result<Admission<'_>, Fault> {
         let request = Request::decode(head)?;
         if let Some(authenticator) = &self.authenticator {
             authenticator.check(&request, now)?;
         }
         digest::refuse_aws_chunked(&request.fields)?;
+        if let Some(rdma) = &self.rdma
+            && let Some(exchange) = rdma.exchange(&request)?
+        {
+            return Ok(Admission::Rdma(rdma, exchange, request));
+        }
         let call = Call::of(&request)?;
+        rdma::refuse_unused_token(call, &request)?;
         let room = match (call, request.body_len) {
             (Call::PutObject | Call::UploadPart, None) => {
                 return Err(Fault::new(411, "MissingContentLength", "An upload needs a Content-Length"));
@@ -70,7 +87,7 @@ impl Service {
             }
             (_, Some(len)) => Some(Room::new(len, |bytes| self.reserve_for_document(bytes))?),
         };
-        Ok((Admitted { request, call }, room))
+        Ok(Admission::Http(Admitted { request, call }, room))
     }
 
     /// `body` is the room that [`Service::admit`] gave, filled.
@@ -93,7 +110,8 @@ impl Service {
     }
 
     fn call(&self, Admitted { request, call }: &Admitted, body: Bytes) -> Result<Reply, Fault> {
-        digest::verify_transport(&request.fields, &body)?;
+        digest::verify_signed_hash(&request.fields, &body)?;
+        digest::verify_md5(&request.fields, &body)?;
         let store = &self.store;
         match call {
             Call::ListBuckets => calls::bucket::list(self),
@@ -114,7 +132,7 @@ impl Service {
         }
     }
 
-    fn room_for_content(&self, request: &Request, len: u64) -> Result<Room, Fault> {
+    pub fn room_for_content(&self, request: &Request, len: u64) -> Result<Room, Fault> {
         if len > PART_MAX_BYTES {
             return Err(Fault::new(400, "EntityTooLarge", "The body is over the limit of 5 GiB for one request"));
         }

@@ -8,3 +8,4 @@ mod multipart;
 mod objects;
 mod signatures;
 mod storage;
+mod tokens;

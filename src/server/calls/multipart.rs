@@ -40,9 +40,14 @@ pub fn upload_part(store: &Store, request: &Request, content: Content) -> Result
     Ok(reply)
 }
 
+/// Checks that the request names a part of an open upload.
+pub fn check_part(store: &Store, request: &Request) -> Result<(), Fault> {
+    part_number(request)?;
+    store.with(request.bucket(), |bucket| find(bucket, request).map(drop))
+}
+
 pub fn store_part(store: &Store, request: &Request, content: Content) -> Result<(), Fault> {
-    let number = request.number("partNumber")?.filter(|number| (1..=u64::from(PARTS_MAX)).contains(number));
-    let number = number.ok_or_else(|| Fault::invalid(format!("partNumber must be from 1 to {PARTS_MAX}")))?;
+    let number = part_number(request)?;
     let charge = store.reserve_record(content.index_bytes())?;
     store.with(request.bucket(), |bucket| Ok(find(bucket, request)?.parts.insert(number, (content, charge))))?;
     Ok(())
@@ -152,6 +157,11 @@ impl ListedPart {
     fn invalid(&self) -> Fault {
         Fault::new(400, "InvalidPart", format!("Part {} is missing, or has another ETag or checksum", self.part_number))
     }
+}
+
+fn part_number(request: &Request) -> Result<u64, Fault> {
+    let number = request.number("partNumber")?.filter(|number| (1..=u64::from(PARTS_MAX)).contains(number));
+    number.ok_or_else(|| Fault::invalid(format!("partNumber must be from 1 to {PARTS_MAX}")))
 }
 
 fn find<'a>(bucket: &'a mut Bucket, request: &Request) -> Result<&'a mut Upload, Fault> {
