@@ -29,12 +29,19 @@ pub(super) struct Watch {
     wakers: Vec<Waker>,
 }
 
+impl Watch {
+    /// Returns the wakers, to be woken once the lock is released.
+    fn trip(&mut self, reason: &str) -> Vec<Waker> {
+        self.reason.get_or_insert_with(|| reason.to_owned());
+        std::mem::take(&mut self.wakers)
+    }
+}
+
 impl Alarms {
     pub(super) fn raise(&self, reason: &str, touched: impl Fn(&Watch) -> bool) {
         let mut wakers = Vec::new();
         for (_, watch) in lock(&self.0).iter_mut().filter(|(_, watch)| touched(watch)) {
-            watch.reason.get_or_insert_with(|| reason.to_owned());
-            wakers.append(&mut watch.wakers);
+            wakers.append(&mut watch.trip(reason));
         }
         wakers.into_iter().for_each(Waker::wake);
     }
@@ -57,6 +64,11 @@ impl Alarm {
 
     pub(super) fn watch_queue(&self, queues: &Queues) {
         lock(&self.context.alarms.0)[self.index].queue = queues.raw().addr();
+    }
+
+    pub(super) fn raise(&self, reason: &str) {
+        let wakers = lock(&self.context.alarms.0)[self.index].trip(reason);
+        wakers.into_iter().for_each(Waker::wake);
     }
 
     pub(super) fn reason(&self) -> Option<String> {

@@ -9,7 +9,7 @@ use super::queue_pair::QueuePair;
 use super::region::{Region, Standing, Window};
 use super::sys::*;
 use super::{Remote, lock};
-use crate::Buffer;
+use crate::{Buffer, Process};
 use bytes::Bytes;
 use std::io;
 use std::sync::{Arc, Mutex};
@@ -112,6 +112,10 @@ impl Holdings {
     /// Closes every way to the memory, and returns it. It gives an error the second time.
     pub(super) fn revoke(&mut self) -> io::Result<Memory> {
         let memory = self.memory.take().ok_or_else(|| io::Error::other("the lease has ended"))?;
+        if let (Some(_), Some(queue_pair)) = (&self.window, &self.queue_pair) {
+            // A bound window must go before its queue pair, and a bind still in the queue must not outlive the window.
+            queue_pair.halt();
+        }
         let steps = [
             self.window.take().map(Window::release),
             self.queue_pair.take().map(QueuePair::destroy),
@@ -134,12 +138,25 @@ impl Holdings {
 }
 
 /// A lease's entry in the table of operations. However that entry goes, the lease is revoked first.
-pub(crate) struct Revoker(pub(super) Arc<Mutex<Holdings>>);
+pub(crate) struct Revoker {
+    holdings: Arc<Mutex<Holdings>>,
+    process: Process,
+}
+
+impl Revoker {
+    pub(super) fn new(holdings: Arc<Mutex<Holdings>>) -> Revoker {
+        Revoker { holdings, process: Process::current() }
+    }
+}
 
 impl Drop for Revoker {
     fn drop(&mut self) {
+        if self.process.has_forked() {
+            // The queue pair and the connection are the parent's, and no NIC reaches the child's copy of the memory.
+            return std::mem::forget(Arc::clone(&self.holdings));
+        }
         // A helper thread has normally done it. This is for a ring that stops, and a lease that was forgotten.
-        let memory = lock(&self.0).revoke();
+        let memory = lock(&self.holdings).revoke();
         drop(memory);
     }
 }

@@ -29,6 +29,7 @@ pub struct Lease {
     device: Device,
     holdings: Arc<Mutex<Holdings>>,
     alarm: Arc<Alarm>,
+    writable: bool,
     polling: RefCell<Option<Rc<Polling>>>,
     /// The entry in the table. Taken when revocation starts.
     entry: Option<Pending>,
@@ -57,10 +58,11 @@ pub struct Arrival {
 impl Lease {
     /// Takes `memory`, which must not be empty. Nothing can touch it yet.
     pub fn new(device: &Device, memory: Memory) -> Lease {
+        let writable = matches!(memory, Memory::Writable(_));
         let holdings = Arc::new(Mutex::new(Holdings::new(Arc::clone(&device.0), memory)));
-        let entry = Pending::start(Operation::Lease { _revoker: Revoker(Arc::clone(&holdings)) });
+        let entry = Pending::start(Operation::Lease { _revoker: Revoker::new(Arc::clone(&holdings)) });
         let alarm = Arc::new(Alarm::new(device.0.context, Some(device.port())));
-        Lease { device: device.clone(), holdings, alarm, polling: RefCell::default(), entry: Some(entry) }
+        Lease { device: device.clone(), holdings, alarm, writable, polling: RefCell::default(), entry: Some(entry) }
     }
 
     /// Registers the memory for [`Lease::write`] and [`Lease::read`]. The key that this returns grants nothing.
@@ -78,11 +80,12 @@ impl Lease {
 
     /// Opens the memory, in its one direction, to the connected peer alone, with no registration of its own.
     ///
-    /// A device without memory windows does as [`Lease::expose`] does.
+    /// Call it once. Where the device or the memory takes no window, it does as [`Lease::expose`] does.
     pub async fn expose_to_peer(&self) -> io::Result<Remote> {
         let prepared = self.step(|holdings, _, _| {
-            holdings.register()?;
-            holdings.window = holdings.window.take().or_else(|| Window::allocate(holdings.port.context));
+            if holdings.register()?.takes_windows {
+                holdings.window = holdings.window.take().or_else(|| Window::allocate(holdings.port.context));
+            }
             Ok(holdings.window.as_ref().map(|window| Remote {
                 address: holdings.address,
                 len: holdings.len as u64,
@@ -90,7 +93,7 @@ impl Lease {
             }))
         });
         let Some(remote) = prepared.await? else { return self.expose().await };
-        let bind = self.post(|holdings, request| {
+        let bind = self.post(move |holdings, request| {
             let (window, region) =
                 holdings.window.as_ref().zip(holdings.registered()).ok_or(io::ErrorKind::NotFound)?;
             let (mr, mw_access_flags) = (region.raw(), holdings.remote_access);
@@ -112,7 +115,6 @@ impl Lease {
     pub async fn open_queue_pair(&self) -> io::Result<u32> {
         self.step(|holdings, queues, alarm| {
             make_queue_pair(holdings, queues, alarm)?;
-            holdings.queue_pair()?.initialise(&holdings.port, holdings.remote_access)?;
             Ok(holdings.queue_pair()?.number())
         })
         .await
@@ -195,7 +197,7 @@ impl Lease {
 
     async fn transfer(&self, remote: Remote, opcode: u32, immediate: Option<u32>) -> io::Result<()> {
         let (own, step) = (self.register().await?, self.device.message_max_bytes());
-        if own.len > remote.len || (opcode == IBV_WR_RDMA_READ && !lock(&self.holdings).is_writable()) {
+        if own.len > remote.len || (opcode == IBV_WR_RDMA_READ && !self.writable) {
             return Err(io::Error::new(
                 io::ErrorKind::InvalidInput,
                 "the peer's memory is too short, or ours is read-only",
@@ -205,7 +207,7 @@ impl Lease {
             let (length, last) = (step.min(own.len - offset) as u32, own.len - offset <= step);
             let (opcode, imm_data) =
                 immediate.filter(|_| last).map_or((opcode, 0), |value| (IBV_WR_RDMA_WRITE_WITH_IMM, value.to_be()));
-            let work = self.post(|holdings, request| {
+            let work = self.post(move |holdings, request| {
                 let lkey = holdings.registered().ok_or(io::ErrorKind::NotFound)?.keys().0;
                 let mut piece = ibv_sge { addr: own.address + offset, length, lkey };
                 let (remote_addr, rkey, sg_list) = (remote.address.wrapping_add(offset), remote.key, &raw mut piece);
@@ -224,6 +226,9 @@ impl Lease {
         &self,
         call: impl FnOnce(&mut Holdings, Arc<Queues>, &Alarm) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
+        if self.device.0.context.process.has_forked() {
+            return Err(io::Error::other("this RDMA device belongs to the parent process: open it again"));
+        }
         let (joined, first) = (self.polling.borrow().clone(), self.polling.borrow().is_none());
         let polling = match joined {
             Some(polling) => polling,
@@ -243,18 +248,29 @@ impl Lease {
         job.await.map_err(io::Error::other)?
     }
 
-    /// Posts a work request now, under a key from the table, and gives the future of its completion.
+    /// Posts a work request at once, under a key from the table, and gives the future of its completion.
     fn post(
         &self,
-        post: impl FnOnce(&Holdings, ibv_send_wr) -> io::Result<()>,
+        post: impl FnOnce(&Holdings, ibv_send_wr) -> io::Result<()> + Send + 'static,
     ) -> impl Future<Output = io::Result<ibv_wc>> {
         let work = Pending::start(Operation::Work { completion: None });
-        let posted = post(
-            &lock(&self.holdings),
-            ibv_send_wr { wr_id: work.id(), send_flags: IBV_SEND_SIGNALED, ..Default::default() },
-        );
+        let wr_id = work.id();
+        let post = move |holdings: &Holdings| {
+            post(holdings, ibv_send_wr { wr_id, send_flags: IBV_SEND_SIGNALED, ..Default::default() })
+        };
+        // A helper thread holds the lock across calls that block, so it is never waited for here.
+        let (posted, deferred) = match self.holdings.try_lock() {
+            Ok(holdings) => (post(&holdings), None),
+            Err(_) => {
+                let holdings = Arc::clone(&self.holdings);
+                (Ok(()), Some(unblock(move || post(&lock(&holdings)))))
+            }
+        };
         self.unless_alarmed(async {
             posted?;
+            if let Some(job) = deferred {
+                job.await.map_err(io::Error::other)??;
+            }
             match work.await.0 {
                 Operation::Work { completion: Some(done) } if done.status == IBV_WC_SUCCESS => Ok(done),
                 Operation::Work { completion: Some(done) } => {
@@ -273,12 +289,14 @@ impl Lease {
             self.step(|holdings, _, _| Ok(holdings.manager.as_ref().map(|manager| Arc::clone(&manager.channel))));
         let Some(channel) = channel.await? else { return std::future::pending().await };
         ready(channel, Interest::Readable).await?;
-        self.step(|holdings, _, _| {
+        self.step(|holdings, _, alarm| {
             let Holdings { manager: Some(manager), queue_pair: Some(queue_pair), port, remote_access, .. } = holdings
             else {
                 return Err(io::ErrorKind::NotConnected.into());
             };
-            manager.advance(port, queue_pair, *remote_access).map(|()| manager.connected)
+            // An event is read only once, and whoever asked for this step may have stopped waiting.
+            manager.advance(port, queue_pair, *remote_access).inspect_err(|error| alarm.raise(&error.to_string()))?;
+            Ok(manager.connected)
         })
         .await
     }
@@ -313,13 +331,13 @@ fn make_queue_pair(holdings: &mut Holdings, queues: Arc<Queues>, alarm: &Alarm) 
     alarm.watch_queue(&queues);
     let queue_pair = holdings.queue_pair.insert(QueuePair::create(holdings.port.context, queues)?);
     alarm.watch(Watched::Own(queue_pair.raw.addr().get()));
-    Ok(())
+    queue_pair.initialise(&holdings.port, holdings.remote_access)
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
         // Off a ring, dropping the entry revokes on the spot.
-        if self.entry.is_some() && Local::try_current().is_some() {
+        if self.entry.is_some() && Local::try_current().is_some() && !self.device.0.context.process.has_forked() {
             drop(self.revoke());
         }
     }

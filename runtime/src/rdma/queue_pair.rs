@@ -110,6 +110,11 @@ impl QueuePair {
         self.modify(sending, IBV_QP_STATE | retries | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC)
     }
 
+    /// Stops its work. One that refuses was never started, or belongs to a device that is gone.
+    pub(super) fn halt(&self) {
+        let _ = self.modify(ibv_qp_attr { qp_state: IBV_QPS_ERR, ..Default::default() }, IBV_QP_STATE);
+    }
+
     pub(super) fn modify(&self, mut attributes: ibv_qp_attr, mask: u32) -> io::Result<()> {
         // SAFETY: the queue pair exists, and `attributes` outlives the call.
         checked(

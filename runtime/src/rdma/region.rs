@@ -21,6 +21,8 @@ pub(super) struct Region {
     context: &'static Context,
     /// `None` once it is deregistered.
     raw: Option<NonNull<ibv_mr>>,
+    /// Pages that are mapped read-only cannot be registered for windows.
+    pub(super) takes_windows: bool,
 }
 
 // SAFETY: libibverbs is thread-safe.
@@ -44,11 +46,22 @@ impl Region {
         len: usize,
         access: u32,
     ) -> io::Result<Region> {
-        // SAFETY: as the caller promises.
-        let raw = unsafe { (context.verbs.ibv_reg_mr)(context.domain.as_ptr(), address as *mut _, len, access) };
-        let raw = created(raw, &format!("registering {len} bytes"))?;
+        let call = format!("registering {len} bytes");
+        let attempt = || {
+            // SAFETY: as the caller promises.
+            let raw = unsafe { (context.verbs.ibv_reg_mr)(context.domain.as_ptr(), address as *mut _, len, access) };
+            created(raw, &call)
+        };
+        let raw = match attempt() {
+            // Idle blocks keep their registrations, which count against the limit on locked memory.
+            Err(error) if error.kind() == io::ErrorKind::OutOfMemory => {
+                crate::pool::release_idle();
+                attempt()?
+            }
+            other => other?,
+        };
         REGISTRATIONS.fetch_add(1, Ordering::Relaxed);
-        Ok(Region { context, raw: Some(raw) })
+        Ok(Region { context, raw: Some(raw), takes_windows: access & IBV_ACCESS_MW_BIND != 0 })
     }
 
     /// The registration of the pooled block around these bytes, made now if this is its first use.
