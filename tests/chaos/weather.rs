@@ -51,29 +51,37 @@ impl Weather {
                 drop(creates);
                 turn.serve()
             }
-            Call::Get if faulty && rng.bool() => self.spoil_body(turn, &mut rng),
+            Call::Get if faulty && turn.key().starts_with(RESTLESS) && rng.bool() => self.replace(turn),
+            Call::Get if faulty && rng.bool() => spoil_body(turn, &mut rng),
             _ if faulty => spoil_exchange(turn, &mut rng),
+            // Half of the objects are on a server that knows no conditions, where only the client can notice a change.
+            Call::Get if turn.key().ends_with(['1', '3', '5', '7']) => {
+                turn.answer_ignoring(&["if-match"])?.send(turn.peer)
+            }
             _ => turn.serve(),
         }
     }
 
-    fn spoil_body(&self, turn: &mut Turn, rng: &mut Rng) -> io::Result<()> {
-        let key = turn.key();
-        if let Some(content) = turn.store.content(&key).filter(|_| key.starts_with(RESTLESS) && rng.bool()) {
-            turn.store.generate(&key, self.next_version.fetch_add(1, SeqCst), content.len());
-        }
-        let response = turn.answer_ignoring(&[rng.choice(["if-match", "range", "none", "none"]).unwrap()])?;
-        let (len, some) = (response.body.len(), rng.u64(..=response.body.len()));
-        match rng.u8(..20) {
-            0 => response.send_only(turn.peer, some).and_then(|()| turn.peer.stay_silent()),
-            1..5 => response.send_only(turn.peer, some).and_then(|()| turn.peer.close()),
-            5..9 => response.send_only(turn.peer, some).and_then(|()| turn.peer.reset()),
-            9..12 => response.send_chunks(turn.peer, some).and_then(|()| turn.peer.close()),
-            12..15 => response.send_chunked(turn.peer),
-            15..17 => response.send_until_close(turn.peer, if rng.bool() { len } else { some }),
-            17 => turn.peer.send([response.sized_head().as_bytes(), &response.body.bytes(), b"surplus"].concat()),
-            _ => response.send(turn.peer),
-        }
+    fn replace(&self, turn: &mut Turn) -> io::Result<()> {
+        let (key, response) = (turn.key(), turn.answer()?);
+        let len = turn.store.content(&key).expect("these are never removed").len();
+        turn.store.generate(&key, self.next_version.fetch_add(1, SeqCst), len);
+        response.send(turn.peer)
+    }
+}
+
+fn spoil_body(turn: &mut Turn, rng: &mut Rng) -> io::Result<()> {
+    let response = turn.answer_ignoring(&[rng.choice(["if-match", "range", "none", "none"]).unwrap()])?;
+    let (len, some) = (response.body.len(), rng.u64(..=response.body.len()));
+    match rng.u8(..20) {
+        0 => response.send_only(turn.peer, some).and_then(|()| turn.peer.stay_silent()),
+        1..5 => response.send_only(turn.peer, some).and_then(|()| turn.peer.close()),
+        5..9 => response.send_only(turn.peer, some).and_then(|()| turn.peer.reset()),
+        9..12 => response.send_chunks(turn.peer, some).and_then(|()| turn.peer.close()),
+        12..15 => response.send_chunked(turn.peer),
+        15..17 => response.send_until_close(turn.peer, if rng.bool() { len } else { some }),
+        17 => turn.peer.send([response.sized_head().as_bytes(), &response.body.bytes(), b"surplus"].concat()),
+        _ => response.send(turn.peer),
     }
 }
 

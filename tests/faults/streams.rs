@@ -28,14 +28,16 @@ async fn a_reader_fetches_only_a_little_ahead(driver: Driver) {
 }
 
 async fn a_dropped_reader_stops_fetching(driver: Driver) {
-    let bucket = Bucket::start(driver);
+    let bucket = Bucket::scripted(driver, |turn| if turn.nth == 0 { turn.serve() } else { turn.peer.stay_silent() });
     bucket.generate(KEY, 1, 1 << 40);
-    let client = bucket.builder().concurrency(4).build().unwrap();
+    let client = bucket.builder().concurrency(4).stall_timeout(600 * STALL).build().unwrap();
     let mut reader = client.get(OBJECT).reader().await.unwrap();
     assert_eq!(reader.read_u8().await.unwrap(), object(1, 1)[0]);
+    eventually("the window is full of parts", || bucket.count(Call::Get) == 5).await;
     drop(reader);
+    eventually("their connections close", || bucket.server.connections_open() == 0).await;
     assert_at_rest(&client).await;
-    assert!(bucket.count(Call::Get) <= 6);
+    assert_eq!(bucket.count(Call::Get), 5);
 }
 
 async fn a_writer_waits_for_the_server(driver: Driver) {
