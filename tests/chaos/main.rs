@@ -73,7 +73,8 @@ async fn run(driver: Driver, mixture: Mixture) -> Vec<Ending> {
         let (scene, mut rng) = (Arc::clone(&scene), seeds.fork());
         tokio::spawn(async move {
             let dropped = rng.u8(..100) < mixture.drop_percent;
-            tokio::time::timeout(HANG, scene.play(round, rng, dropped)).await.expect("a transfer hangs")
+            let ending = tokio::time::timeout(HANG, scene.play(round, rng, dropped)).await;
+            ending.unwrap_or_else(|_| panic!("round {round} hangs: {:?}", scene.client.snapshot()))
         })
     };
     let rounds = stream::iter(0..rounds.unwrap_or(4000)).map(launch).buffer_unordered(TRANSFERS_AT_ONCE);

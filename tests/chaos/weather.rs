@@ -74,7 +74,8 @@ fn spoil_body(turn: &mut Turn, rng: &mut Rng) -> io::Result<()> {
     let response = turn.answer_ignoring(&[rng.choice(["if-match", "range", "none", "none"]).unwrap()])?;
     let (len, some) = (response.body.len(), rng.u64(..=response.body.len()));
     match rng.u8(..20) {
-        0 => response.send_only(turn.peer, some).and_then(|()| turn.peer.stay_silent()),
+        // After a whole reply the connection would be pooled, and its silence could meet a call that allows it.
+        0 if some < len => response.send_only(turn.peer, some).and_then(|()| turn.peer.stay_silent()),
         1..5 => response.send_only(turn.peer, some).and_then(|()| turn.peer.close()),
         5..9 => response.send_only(turn.peer, some).and_then(|()| turn.peer.reset()),
         9..12 => response.send_chunks(turn.peer, some).and_then(|()| turn.peer.close()),
