@@ -7,8 +7,10 @@ use crate::support::tls::{Authority, Manner, https_url};
 use crate::support::{MIB, assert_at_rest, builder, eventually, on_both_drivers};
 use bytes::Bytes;
 use objring::{ClientBuilder, Driver, ErrorKind, Transport};
+use rcgen::{CertificateParams, date_time_ymd};
 use rustls::version::{TLS12, TLS13};
 use std::io;
+use std::ops::Range;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -18,6 +20,8 @@ on_both_drivers!(
     keys_may_change_in_the_middle_of_a_body,
     a_connection_is_reused_until_the_server_ends_it,
     a_bad_certificate_fails_at_once,
+    a_self_signed_certificate_may_be_the_bundle,
+    a_self_signed_certificate_is_still_checked,
     a_server_without_tls_fails_at_once,
     only_close_notify_ends_a_body_of_unknown_length,
     a_refusal_during_an_upload_is_heard,
@@ -90,6 +94,32 @@ async fn a_bad_certificate_fails_at_once(driver: Driver) {
         let error = trusting(&trusted, &server, driver).build().unwrap().get(OBJECT).await.unwrap_err();
         assert_error(&error, ErrorKind::Tls, reason);
         assert_eq!((server.connections_accepted(), server.requests().len()), (1, 0));
+    }
+}
+
+fn self_signed(name: &str, years: Range<i32>) -> (Authority, Scripted) {
+    let mut params = CertificateParams::new([name.to_owned()]).unwrap();
+    (params.not_before, params.not_after) = (date_time_ymd(years.start, 1, 1), date_time_ymd(years.end, 1, 1));
+    let authority = Authority::with(params);
+    let server = authority.serve(Manner { self_signed: true, ..Manner::default() }, hello);
+    (authority, server)
+}
+
+async fn a_self_signed_certificate_may_be_the_bundle(driver: Driver) {
+    let (own, server) = self_signed("127.0.0.1", 2000..3000);
+    assert_hello(&trusting(&own, &server, driver).build().unwrap()).await;
+}
+
+async fn a_self_signed_certificate_is_still_checked(driver: Driver) {
+    let [(trusted, _), (_, lookalike)] = [(); 2].map(|()| self_signed("127.0.0.1", 2000..3000));
+    for ((own, server), reason) in [
+        ((trusted, lookalike), "UnknownIssuer"),
+        (self_signed("other.test", 2000..3000), "not valid for name"),
+        (self_signed("127.0.0.1", 2000..2001), "expired"),
+        (self_signed("127.0.0.1", 2999..3000), "not valid yet"),
+    ] {
+        let error = trusting(&own, &server, driver).build().unwrap().get(OBJECT).await.unwrap_err();
+        assert_error(&error, ErrorKind::Tls, reason);
     }
 }
 

@@ -21,6 +21,8 @@ pub struct Authority {
 pub struct Manner {
     /// What its certificate is good for.
     pub names: &'static [&'static str],
+    /// Shows the authority's own certificate, as a server does with one from `openssl req -x509`.
+    pub self_signed: bool,
     pub version: &'static SupportedProtocolVersion,
     /// Sends its records in pieces that end anywhere, with a pause after each.
     pub splits_records: bool,
@@ -34,6 +36,7 @@ impl Default for Manner {
     fn default() -> Manner {
         Manner {
             names: &["127.0.0.1"],
+            self_signed: false,
             version: &rustls::version::TLS13,
             splits_records: false,
             updates_keys: false,
@@ -45,7 +48,10 @@ impl Default for Manner {
 
 impl Authority {
     pub fn generate() -> Authority {
-        let mut params = CertificateParams::default();
+        Authority::with(CertificateParams::default())
+    }
+
+    pub fn with(mut params: CertificateParams) -> Authority {
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, format!("test authority {}", fastrand::u64(..)));
         let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
@@ -67,11 +73,13 @@ impl Authority {
         let key = KeyPair::generate().unwrap();
         let names: Vec<String> = manner.names.iter().map(ToString::to_string).collect();
         let certificate = CertificateParams::new(names).unwrap().signed_by(&key, &self.issuer).unwrap();
+        let (certificate, key) =
+            if manner.self_signed { (self.issuer.der(), self.issuer.key()) } else { (certificate.der(), &key) };
         let config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
             .with_protocol_versions(&[manner.version])
             .unwrap()
             .with_no_client_auth()
-            .with_single_cert(vec![certificate.der().clone()], PrivatePkcs8KeyDer::from(key.serialize_der()).into());
+            .with_single_cert(vec![certificate.clone()], PrivatePkcs8KeyDer::from(key.serialize_der()).into());
         let config = Arc::new(config.unwrap());
         let wrap = move |socket| -> Box<dyn Duplex> {
             let connection = ServerConnection::new(Arc::clone(&config)).unwrap();

@@ -1,4 +1,6 @@
-//! TLS through rustls, which no other file names. Records move through the ring like any other bytes.
+//! TLS through rustls, which no other module names. Records move through the ring like any other bytes.
+
+mod verifier;
 
 use crate::{BoxError, Error, ErrorKind, Result};
 use bytes::Bytes;
@@ -11,6 +13,7 @@ use std::collections::VecDeque;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use verifier::Verifier;
 
 /// How much plaintext is encrypted for one send.
 const SEAL_BATCH_BYTES: usize = 128 << 10;
@@ -60,14 +63,17 @@ fn read_bundle(path: &Path) -> Result<Vec<CertificateDer<'static>>, BoxError> {
 }
 
 pub(crate) fn tls_config(roots: &Roots) -> Result<TlsConfig> {
-    let mut store = RootCertStore::empty();
-    store.add_parsable_certificates(roots.load()?);
     let mut provider = aws_lc_rs::default_provider();
     // The cheapest of the TLS 1.3 ciphers goes first.
     provider.cipher_suites.sort_by_key(|suite| suite.suite() != CipherSuite::TLS13_AES_128_GCM_SHA256);
-    let builder = ClientConfig::builder_with_provider(Arc::new(provider)).with_safe_default_protocol_versions();
-    let builder = builder.map_err(|cause| Error::caused(ErrorKind::Tls, "cannot set up TLS", cause))?;
-    Ok(TlsConfig(Arc::new(builder.with_root_certificates(store).with_no_client_auth())))
+    let (provider, certificates) = (Arc::new(provider), roots.load()?);
+    let configure = || -> Result<ClientConfig, BoxError> {
+        let verifier = Arc::new(Verifier::new(certificates, Arc::clone(&provider))?);
+        let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+        Ok(builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth())
+    };
+    let config = configure().map_err(|cause| Error::caused(ErrorKind::Tls, "cannot set up TLS", cause))?;
+    Ok(TlsConfig(Arc::new(config)))
 }
 
 /// One connection's TLS state, with no I/O of its own.
