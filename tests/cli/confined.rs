@@ -1,6 +1,7 @@
 //! Containers and ordinary users: no io_uring, little lockable memory, few descriptors.
 
-use crate::harness::{BINARY, World, finish, run, send};
+use crate::harness::{World, finish, run, send};
+use crate::program::BINARY;
 use crate::serve;
 use crate::support::content::{assert_same, object};
 use crate::support::{self, MIB, on_both_drivers};

@@ -1,6 +1,7 @@
 //! A server, a working folder, and the means to run the binary in it.
 
-use crate::support::{self, KEY_ID, SECRET};
+use crate::program::{BINARY, isolated};
+use crate::support;
 use bytes::Bytes;
 use objring::server::Server;
 use objring::{Client, Driver};
@@ -13,7 +14,6 @@ use std::time::Duration;
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_objring");
 const PATIENCE: Duration = Duration::from_secs(300);
 
 pub struct World {
@@ -50,9 +50,8 @@ impl World {
     }
 
     pub fn command_of(&self, program: &str, line: &str) -> Command {
-        let mut command = Command::new(program);
-        command.env_clear().env("AWS_EC2_METADATA_DISABLED", "true").env("HOME", self.path(""));
-        command.env("AWS_ACCESS_KEY_ID", KEY_ID).env("AWS_SECRET_ACCESS_KEY", SECRET);
+        let mut command = Command::from(isolated(program));
+        command.env("HOME", self.path(""));
         command.args(["--endpoint-url", &self.endpoint, "--driver", &self.driver.to_string()]);
         command.args(line.split_whitespace()).current_dir(self.path("")).kill_on_drop(true);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());

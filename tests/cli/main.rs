@@ -1,5 +1,7 @@
 //! Runs the real `objring` binary against servers on loopback.
 
+#[path = "../support/program.rs"]
+mod program;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -10,7 +12,6 @@ mod debug;
 mod failures;
 mod harness;
 mod manage;
-mod memory;
 mod recursive;
 mod serve;
 mod signals;

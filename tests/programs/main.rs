@@ -7,5 +7,3 @@ mod support;
 
 mod bench;
 mod example;
-
-use support::{KEY_ID, SECRET};

@@ -7,5 +7,3 @@ mod support;
 
 mod crowds;
 mod memory;
-
-use support::{KEY_ID, SECRET};

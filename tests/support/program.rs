@@ -1,11 +1,13 @@
 //! The `objring` program, run with nothing from the environment but its keys.
 #![allow(dead_code)]
 
-use super::{KEY_ID, SECRET};
+use crate::support::{KEY_ID, SECRET};
 use objring::Driver;
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_objring");
 
 pub fn isolated(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
@@ -16,7 +18,7 @@ pub fn isolated(program: impl AsRef<OsStr>) -> Command {
 
 /// `arguments` are split at spaces.
 pub fn objring(driver: Driver, arguments: &str) -> Command {
-    let mut command = isolated(env!("CARGO_BIN_EXE_objring"));
+    let mut command = isolated(BINARY);
     command.arg(format!("--driver={driver}")).args(arguments.split(' '));
     command
 }
