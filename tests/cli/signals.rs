@@ -1,4 +1,4 @@
-//! Ctrl-C and SIGTERM.
+//! Ctrl-C, SIGTERM and SIGHUP.
 
 use crate::harness::{World, finish, send};
 use crate::support::content::object;
@@ -12,6 +12,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 on_both_drivers!(
     a_stopped_download_leaves_the_old_file,
     a_stopped_upload_is_aborted,
+    a_hangup_stops_an_upload_unless_it_was_ignored,
     a_second_signal_does_not_wait_for_the_abort,
     an_upload_that_stays_open_is_named,
     a_signal_is_heard_while_stdout_is_full,
@@ -47,6 +48,28 @@ async fn a_stopped_upload_is_aborted(driver: Driver) {
         let _input = (signal == Signal::TERM).then_some(input);
         finish(child).await.failed(1, &[complaint]);
         assert_eq!((world.server.open_uploads(), world.keys().await.len()), (0, 0));
+    }
+}
+
+async fn a_hangup_stops_an_upload_unless_it_was_ignored(driver: Driver) {
+    let world = World::new(driver);
+    for inherited in [libc::SIG_DFL, libc::SIG_IGN] {
+        let mut command = world.command("cp - s3://test/key");
+        let inherit = move || {
+            // SAFETY: neither value is a handler.
+            unsafe { libc::signal(libc::SIGHUP, inherited) };
+            Ok(())
+        };
+        // SAFETY: `signal` may be called between a fork and an exec.
+        let mut child = unsafe { command.pre_exec(inherit) }.stdin(Stdio::piped()).spawn().unwrap();
+        child.stdin.as_mut().unwrap().write_all(&object(1, 10 * MIB)).await.unwrap();
+        eventually("the upload opens", || world.server.open_uploads() == 1).await;
+        send(&child, Signal::HUP);
+        match inherited {
+            libc::SIG_IGN => finish(child).await.succeeded(),
+            _ => finish(child).await.failed(1, &["stopped by SIGHUP"]),
+        };
+        assert_eq!(world.server.open_uploads(), 0);
     }
 }
 
