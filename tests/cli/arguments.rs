@@ -52,6 +52,8 @@ async fn a_wrong_call_is_one_line_and_status_2(driver: Driver) {
         ("cp folder", "<DESTINATION>"),
         ("cp folder/file other", "must be s3://"),
         ("cp s3:/test/key file", "s3://bucket/key"),
+        ("cp s3://test/key s3a://test/copy", "only s3://"),
+        ("cp https://example.test/file s3://test/", "only s3://"),
         ("cp folder s3://test/", "with -r"),
         ("cp s3://test/logs/ folder", "with -r"),
         ("cp -r folder/file s3://test/", "without -r"),

@@ -38,12 +38,13 @@ async fn a_folder_as_destination_gets_the_name(driver: Driver) {
         "cp s3://test/logs/a+b s3://test/more/",
         "cp s3://test/logs/a+b .",
         "cp s3://test/logs/a+b new/deep/",
+        "cp s3://test/logs/a+b dotted/.",
         "cp s3://test/logs/a+b other/name",
     ] {
         world.run(line).await.succeeded();
     }
     assert_eq!(world.keys().await, ["a+b", "logs/a+b", "more/a+b"]);
-    assert_eq!(world.files(), ["a+b", "new/deep/a+b", "old/a+b", "other/name"]);
+    assert_eq!(world.files(), ["a+b", "dotted/a+b", "new/deep/a+b", "old/a+b", "other/name"]);
 }
 
 async fn json_describes_each_copy(driver: Driver) {

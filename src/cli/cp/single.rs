@@ -13,7 +13,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 pub async fn download(copier: Copier<'_>, from: &Location, mut to: PathBuf) -> Outcome {
-    if to.as_os_str().as_encoded_bytes().ends_with(b"/") || to.is_dir() {
+    if matches!(to.as_os_str().as_encoded_bytes(), [.., b'/'] | [.., b'/', b'.']) || to.is_dir() {
         let name = name_of(from)?;
         check_name(name).map_err(|why| Failure::failed(format!("cannot copy {from} into a folder: {why}")))?;
         to.push(name);
