@@ -10,12 +10,16 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr::NonNull;
 use std::sync::Mutex;
 
+const SOFT_ROCE_VENDOR: u32 = 0xff_ffff;
+
 pub(super) struct Context {
     pub(super) verbs: &'static Verbs,
     pub(super) name: String,
     pub(super) raw: NonNull<ibv_context>,
     pub(super) domain: NonNull<ibv_pd>,
     pub(super) alarms: Alarms,
+    /// Soft-RoCE checks an access through a window against the bounds of the region beneath, and not the window's own.
+    pub(super) enforces_window_bounds: bool,
     /// A forked child shares the kernel's objects with its parent, and must not destroy them.
     pub(super) process: Process,
 }
@@ -58,8 +62,12 @@ impl Context {
         let raw = created(unsafe { (verbs.ibv_open_device)(device.raw) }, "ibv_open_device")?;
         // SAFETY: the context is open.
         let domain = created(unsafe { (verbs.ibv_alloc_pd)(raw.as_ptr()) }, "ibv_alloc_pd")?;
+        let mut attributes = ibv_device_attr::default();
+        // SAFETY: the context is open, and `attributes` is valid for the write.
+        checked(unsafe { (verbs.ibv_query_device)(raw.as_ptr(), &raw mut attributes) }, "ibv_query_device")?;
+        let enforces_window_bounds = attributes.vendor_id != SOFT_ROCE_VENDOR;
         let (name, alarms, process) = (device.name.clone(), Alarms::default(), Process::current());
-        let context = Context { verbs, name, raw, domain, alarms, process };
+        let context = Context { verbs, name, raw, domain, alarms, enforces_window_bounds, process };
         set_nonblocking(context.header().async_fd)?;
         Ok(open.push_mut(Box::leak(Box::new(context))))
     }

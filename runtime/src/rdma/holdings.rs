@@ -77,15 +77,35 @@ impl Holdings {
             // A block too large to lock as a whole still works a slice at a time.
             self.standing = Region::standing(self.port.context, self.address, self.len);
             if self.standing.is_none() {
-                let bindable = self.own_region(IBV_ACCESS_MW_BIND);
-                self.private = Some(bindable.or_else(|_| self.own_region(0))?);
+                self.register_privately()?;
             }
         }
         Ok(self.registered().expect("it was just made"))
     }
 
     pub(super) fn registered(&self) -> Option<&Region> {
-        self.standing.as_ref().map(|standing| &*standing.region).or(self.private.as_ref())
+        self.private.as_ref().or(self.standing.as_ref().map(|standing| &*standing.region))
+    }
+
+    fn register_privately(&mut self) -> io::Result<()> {
+        self.private = Some(self.own_region(IBV_ACCESS_MW_BIND).or_else(|_| self.own_region(0))?);
+        Ok(())
+    }
+
+    /// Makes a window, if these bytes can have one, and says how a peer will name them once it is bound.
+    pub(super) fn prepare_window(&mut self) -> io::Result<Option<Remote>> {
+        let context = self.port.context;
+        if self.register()?.len() > self.len && !context.enforces_window_bounds {
+            self.register_privately()?;
+        }
+        if self.window.is_none() && self.register()?.takes_windows {
+            self.window = Window::allocate(context);
+        }
+        Ok(self.window.as_ref().map(|window| Remote {
+            address: self.address,
+            len: self.len as u64,
+            key: window.next_key(),
+        }))
     }
 
     /// Opens exactly these bytes, in one direction, through a region of their own.

@@ -9,7 +9,6 @@ use super::events::{Polling, Queues, RingQueues};
 use super::holdings::{Holdings, Memory, Revoker};
 use super::library::c_text;
 use super::queue_pair::{Peer, QueuePair};
-use super::region::Window;
 use super::sys::*;
 use super::{Device, lock};
 use crate::driver::{Operation, Pending};
@@ -78,20 +77,12 @@ impl Lease {
         self.step(|holdings, _, _| holdings.expose()).await
     }
 
-    /// Opens the memory, in its one direction, to the connected peer alone, with no registration of its own.
+    /// Opens the memory, in its one direction, to the connected peer alone. Pooled memory needs no new registration,
+    /// except for a part of a block under Soft-RoCE.
     ///
     /// Call it once. Where the device or the memory takes no window, it does as [`Lease::expose`] does.
     pub async fn expose_to_peer(&self) -> io::Result<Remote> {
-        let prepared = self.step(|holdings, _, _| {
-            if holdings.register()?.takes_windows {
-                holdings.window = holdings.window.take().or_else(|| Window::allocate(holdings.port.context));
-            }
-            Ok(holdings.window.as_ref().map(|window| Remote {
-                address: holdings.address,
-                len: holdings.len as u64,
-                key: window.next_key(),
-            }))
-        });
+        let prepared = self.step(|holdings, _, _| holdings.prepare_window());
         let Some(remote) = prepared.await? else { return self.expose().await };
         let bind = self.post(move |holdings, request| {
             let (window, region) =

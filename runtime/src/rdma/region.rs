@@ -79,6 +79,11 @@ impl Region {
         self.raw.expect("a released region is dropped").as_ptr()
     }
 
+    pub(super) fn len(&self) -> usize {
+        // SAFETY: the region is registered.
+        unsafe { (*self.raw()).length }
+    }
+
     /// The local key and the remote one.
     pub(super) fn keys(&self) -> (u32, u32) {
         // SAFETY: the region is registered.
