@@ -55,7 +55,7 @@ fn only_the_next_part_joins() {
     drop(first.unsplit(stand_in).unwrap_err());
     first.truncate(1);
     first.truncate(9);
-    assert_eq!(&first.unsplit(wait(loan)).unwrap_err()[..], b"bb");
+    assert_eq!(&first.unsplit(wait(loan).unwrap()).unwrap_err()[..], b"bb");
     assert_eq!(&first[..], b"a");
 }
 
@@ -81,7 +81,7 @@ fn a_loan_ends_with_its_last_part() {
     drop(stand_in);
     let loan = begin(loan);
     thread::spawn(move || drop(part));
-    assert_eq!(&wait(loan)[..], b"lent");
+    assert_eq!(&wait(loan).unwrap()[..], b"lent");
 }
 
 #[test]

@@ -135,6 +135,6 @@ fn a_future_may_outlive_its_ring(driver: Driver) {
     let (_client, server) = ring.block_on(pair());
     let ((receiving, loan), timer) = ring.block_on(async { (lent_receive(&server), begin(sleep(MOMENT))) });
     drop(ring);
-    assert_eq!(wait(loan).len(), 8);
+    assert_eq!(wait(loan).unwrap().len(), 8);
     drop((receiving, timer));
 }
