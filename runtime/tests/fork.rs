@@ -8,28 +8,7 @@ mod support;
 use objring_runtime::{Driver, Process, RingThread, TaskError, sleep, yield_now};
 use std::net::Shutdown;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use support::{MOMENT, alone, begin, pair, receive, ring, wait};
-
-/// Gives `state` to `child` in a forked process, and returns the parent's copy once the child has succeeded.
-fn in_child<T>(state: T, child: impl FnOnce(T)) -> T {
-    // SAFETY: the child relies only on the allocator, which libc keeps usable, and never returns from here.
-    let pid = unsafe { libc::fork() };
-    if pid == 0 {
-        // SAFETY: takes no pointer. The signal ends a child that hangs.
-        unsafe { libc::alarm(30) };
-        let failed = catch_unwind(AssertUnwindSafe(|| child(state))).is_err();
-        // SAFETY: ends the child without running the test harness's exit code.
-        unsafe { libc::_exit(failed.into()) };
-    }
-    assert!(pid > 0, "fork failed");
-    let mut status = 0;
-    // SAFETY: `status` is valid for the write.
-    while unsafe { libc::waitpid(pid, &raw mut status, 0) } != pid {
-        assert_eq!(std::io::Error::last_os_error().kind(), std::io::ErrorKind::Interrupted);
-    }
-    assert_eq!(status, 0, "the child failed");
-    state
-}
+use support::{MOMENT, alone, begin, in_child, pair, receive, ring, wait};
 
 on_both_drivers!(a_child_gets_errors_from_a_ring_thread_that_its_parent_still_uses);
 fn a_child_gets_errors_from_a_ring_thread_that_its_parent_still_uses(driver: Driver) {

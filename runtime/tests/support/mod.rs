@@ -5,7 +5,7 @@ use objring_runtime::{Buffer, Driver, Handle, Ring, TcpListener, TcpStream, slee
 use socket2::SockRef;
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, SocketAddr};
-use std::panic::resume_unwind;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::Pin;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -70,6 +70,27 @@ pub fn has_uring() -> bool {
 /// Writes past the harness, which would hide the output of a test that passes.
 pub fn skip(reason: &str) {
     let _ = writeln!(io::stderr(), "skipped {}: {reason}", thread::current().name().unwrap_or("a test"));
+}
+
+/// Gives `state` to `child` in a forked process, and returns the parent's copy once the child has succeeded.
+pub fn in_child<T>(state: T, child: impl FnOnce(T)) -> T {
+    // SAFETY: the child relies only on the allocator, which libc keeps usable, and never returns from here.
+    let pid = unsafe { libc::fork() };
+    if pid == 0 {
+        // SAFETY: takes no pointer. The signal ends a child that hangs.
+        unsafe { libc::alarm(30) };
+        let failed = catch_unwind(AssertUnwindSafe(|| child(state))).is_err();
+        // SAFETY: ends the child without running the test harness's exit code.
+        unsafe { libc::_exit(failed.into()) };
+    }
+    assert!(pid > 0, "fork failed");
+    let mut status = 0;
+    // SAFETY: `status` is valid for the write.
+    while unsafe { libc::waitpid(pid, &raw mut status, 0) } != pid {
+        assert_eq!(std::io::Error::last_os_error().kind(), std::io::ErrorKind::Interrupted);
+    }
+    assert_eq!(status, 0, "the child failed");
+    state
 }
 
 pub fn ring(driver: Driver) -> Ring {
