@@ -51,7 +51,7 @@ impl Dialect {
         if request.method == Method::Get && !request.query.is_empty() {
             return Some(format!("{self} cannot name a version"));
         }
-        if offset + len > SESSION_END_MAX {
+        if offset.saturating_add(len) > SESSION_END_MAX {
             return Some(format!("{self} reaches only the first 2 GiB of an object"));
         }
         (session::target(request).len() > SESSION_TARGET_MAX_BYTES).then(|| format!("the key is too long for {self}"))

@@ -3,6 +3,8 @@
 pub mod dialect;
 pub mod reply;
 pub mod session;
+#[cfg(test)]
+mod tests;
 pub mod token;
 
 /// Reads exactly `digits` hexadecimal digits, in either case.
