@@ -33,6 +33,8 @@ struct State {
     /// A reason to stay away that arose after the probes.
     trouble: Remembered,
     failures_in_a_row: u32,
+    /// Dialects in which a scratch part was not confirmed, and why. That they can read proves nothing for a PUT.
+    unfit_for_writes: Vec<(Dialect, Arc<str>)>,
 }
 
 impl State {
@@ -69,6 +71,21 @@ impl Knowledge {
         self.lock().trouble = Remembered(Some((Err(format!("RDMA is off since {reason}").into()), None)));
     }
 
+    /// Notes how the latest scratch part in `dialect` went: with what fault, if the server mishandled it.
+    pub(super) fn judge_writes(&self, dialect: Dialect, fault: Option<&str>) {
+        let unfit = &mut self.lock().unfit_for_writes;
+        unfit.retain(|(known, _)| *known != dialect);
+        unfit.extend(
+            fault.map(|fault| (dialect, format!("the endpoint speaks no RDMA for writes ({dialect}: {fault})").into())),
+        );
+    }
+
+    fn fit_for_writes(&self, dialect: Dialect) -> Finding {
+        let state = self.lock();
+        let unfit = state.unfit_for_writes.iter().find(|(known, _)| *known == dialect);
+        unfit.map_or(Ok(dialect), |(_, reason)| Err(Arc::clone(reason)))
+    }
+
     pub(super) fn failed(&self, reason: &str) {
         let mut state = self.lock();
         state.failures_in_a_row += 1;
@@ -88,8 +105,9 @@ impl Knowledge {
 }
 
 impl Rdma {
-    /// The dialect for reading. `source` is an object that is known to have a first byte.
-    pub(super) async fn dialect_for_reads(&self, attempts: &mut Attempts, source: &Source) -> Finding {
+    /// The dialect for reading. `source` is an object that is known to have a first byte, and the error is
+    /// for one that has changed since.
+    pub(super) async fn dialect_for_reads(&self, attempts: &mut Attempts, source: &Source) -> Result<Finding> {
         let (call, source) = (Arc::clone(&attempts.call), source.clone());
         self.find(
             attempts,
@@ -100,19 +118,22 @@ impl Rdma {
     }
 
     /// The dialect for a part, or for a whole object. Some servers take only the second.
-    pub(super) async fn dialect_for_writes(&self, attempts: &mut Attempts, part: bool) -> Finding {
+    pub(super) async fn dialect_for_writes(&self, attempts: &mut Attempts, part: bool) -> Result<Finding> {
         let (call, known) = (Arc::clone(&attempts.call), self.knowledge.lock().recall(|state| &mut state.endpoint));
         if let Some(finding) = known.filter(|finding| !part || finding.is_err()) {
-            return finding;
+            return Ok(finding.and_then(|dialect| self.knowledge.fit_for_writes(dialect)));
         }
         let by_part = run_probe(&call, scratch_beside(&call.location), probe_by_part);
-        let mut finding = self.find(attempts, |state| &mut state.parts, by_part).await;
+        let mut finding = self.find(attempts, |state| &mut state.parts, by_part).await?;
         if finding.is_err() && !part {
             let by_listing = run_probe(&call, call.location.clone(), probe_by_listing);
-            finding = self.find(attempts, |state| &mut state.listed, by_listing).await.or(finding);
+            finding = self.find(attempts, |state| &mut state.listed, by_listing).await?.or(finding);
         }
         // Failing here says too little about reads, which have a probe of their own.
-        finding.inspect(|&dialect| self.knowledge.lock().endpoint = Remembered(Some((Ok(dialect), None))))
+        Ok(finding.and_then(|dialect| {
+            self.knowledge.lock().endpoint = Remembered(Some((Ok(dialect), None)));
+            self.knowledge.fit_for_writes(dialect)
+        }))
     }
 
     /// What is remembered in `slot`, or else the result of `probe`.
@@ -121,27 +142,28 @@ impl Rdma {
         attempts: &mut Attempts,
         slot: fn(&mut State) -> &mut Remembered,
         probe: impl Future<Output = Result<Dialect, Negative>>,
-    ) -> Finding {
+    ) -> Result<Finding> {
         let remembered = || self.knowledge.lock().recall(slot);
         if let Some(finding) = remembered() {
-            return finding;
+            return Ok(finding);
         }
         // The probe needs a lane of its own.
         attempts.leave_lane();
         let _probing = self.knowledge.probing.lock().await;
         if let Some(finding) = remembered() {
-            return finding;
+            return Ok(finding);
         }
         let (finding, until) = match Box::pin(probe).await {
             Ok(dialect) => (Ok(dialect), None),
-            Err(Negative { reason, settled: true }) => (Err(reason.into()), None),
+            Err(Negative::ObjectChanged(error)) => return Err(error),
+            Err(Negative::Settled(reason)) => (Err(reason.into()), None),
             // With nothing to fall back on, each call may as well ask again.
-            Err(Negative { reason, .. }) => {
+            Err(Negative::Unsettled(reason)) => {
                 (Err(reason.into()), Some(Instant::now() + if self.demanded { Duration::ZERO } else { REST }))
             }
         };
         tracing::debug!(?finding, "probed for RDMA");
         *slot(&mut self.knowledge.lock()) = Remembered(Some((finding.clone(), until)));
-        finding
+        Ok(finding)
     }
 }

@@ -74,7 +74,12 @@ impl Rdma {
     /// Decides what follows a miss: `true` is another attempt by RDMA, and `false` is TCP.
     async fn after_miss(&self, attempts: &mut Attempts, dialect: Dialect, miss: Miss) -> Result<bool> {
         let failure = match miss {
-            Miss::Declined(reason) => return self.fall_back(&attempts.call, &reason).map(|()| false),
+            Miss::Declined(reason) => {
+                self.fall_back(&attempts.call, &reason)?;
+                // Each decline costs a request, and perhaps a body that nobody reads.
+                self.knowledge.failed(&reason);
+                return Ok(false);
+            }
             Miss::Botched { reason, .. } => {
                 self.knowledge.distrust(&reason);
                 return self.fall_back(&attempts.call, &reason).map(|()| false);
@@ -85,8 +90,8 @@ impl Rdma {
             return attempts.recover(failure).await.map(|()| true);
         }
         let reason = failure.error.to_string();
-        // A busy server is not a broken path.
-        if failure.error.kind() != ErrorKind::Throttled {
+        // Neither a busy server nor a shortage on this host is a broken path.
+        if failure.error.kind() != ErrorKind::Throttled && !is_local(&failure) {
             self.knowledge.failed(&reason);
         }
         attempts.maybe_applied |= failure.maybe_applied;
@@ -99,6 +104,11 @@ fn is_about_the_object(dialect: Dialect, failure: &Failure) -> bool {
     use ErrorKind::*;
     dialect != Dialect::RcV2
         && matches!(failure.error.kind(), AccessDenied | NotFound | PreconditionFailed | InvalidRange | Conflict)
+}
+
+/// The transfer could not be set up on our side.
+fn is_local(failure: &Failure) -> bool {
+    failure.error.kind() == ErrorKind::Rdma && !failure.maybe_applied
 }
 
 impl Core {

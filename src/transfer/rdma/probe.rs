@@ -3,7 +3,8 @@
 //! To a server that ignores its token, an RDMA PUT says "replace this object with nothing". So none is sent until
 //! the endpoint has confirmed a transfer that could do no harm: a read of one byte, or a part of a scratch upload.
 
-use crate::http::ByteRange;
+use super::{is_about_the_object, is_local};
+use crate::http::{ByteRange, Method};
 use crate::rdma::dialect::Dialect;
 use crate::s3::get::Source;
 use crate::s3::headers::Headers;
@@ -13,11 +14,12 @@ use crate::s3::{Location, Request, delete};
 use crate::transfer::attempts::Attempts;
 use crate::transfer::upload::OpenUpload;
 use crate::transfer::{Call, CallSpec, control};
-use crate::transport::{Miss, Remedy};
+use crate::transport::{Failure, Miss, Remedy};
 use crate::{Error, ErrorKind, Result};
 use bytes::Bytes;
 use objring_runtime::Buffer;
 use objring_runtime::rdma::Memory;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,10 +28,12 @@ const LISTED_KEYS_MAX: u32 = 16;
 const TIMEOUT_MIN: Duration = Duration::from_secs(60);
 
 /// Why a probe found no dialect.
-pub(super) struct Negative {
-    pub(super) reason: String,
-    /// The server answered, so asking again would give the same.
-    pub(super) settled: bool,
+pub(super) enum Negative {
+    /// Asking again would give the same.
+    Settled(String),
+    Unsettled(String),
+    /// The object to read was replaced or removed, which says nothing of the endpoint.
+    ObjectChanged(Error),
 }
 
 /// Runs a probe as a call of its own, so that it stays out of its caller's report.
@@ -45,7 +49,7 @@ where
     let spec = CallSpec { core: Arc::clone(&caller.core), operation: "PROBE", location, timeout };
     match async { spec.start(probe)?.await }.await {
         Ok((found, _)) => found,
-        Err(error) => Err(Negative { reason: format!("the probe for RDMA failed: {error}"), settled: false }),
+        Err(error) => Err(Negative::Unsettled(format!("the probe for RDMA failed: {error}"))),
     }
 }
 
@@ -69,8 +73,12 @@ pub(super) async fn probe_by_listing(call: Arc<Call>) -> Result<Result<Dialect, 
         .iter()
         .find(|entry| entry.size() > 0)
         .ok_or_else(|| Error::new(ErrorKind::NotFound, "there is nothing to read"))?;
-    probe_by_reading(call, Source { location: entry.location().clone(), version: None, headers: Headers::default() })
-        .await
+    let source = Source { location: entry.location().clone(), version: None, headers: Headers::default() };
+    match probe_by_reading(call, source).await? {
+        // That object is no concern of the writer's.
+        Err(Negative::ObjectChanged(error)) => Err(error),
+        found => Ok(found),
+    }
 }
 
 pub(super) async fn probe_by_part(call: Arc<Call>) -> Result<Result<Dialect, Negative>> {
@@ -91,7 +99,7 @@ pub(super) async fn probe_by_part(call: Arc<Call>) -> Result<Result<Dialect, Neg
         Err(error) => Err(error),
         Ok(_) => {
             control::perform(&call, &delete::one(&call.location, None, Headers::default())).await?;
-            Ok(Err(Negative { reason: "the server stores an rc-v2 part as a whole object".to_owned(), settled: true }))
+            Ok(Err(Negative::Settled("the server stores an rc-v2 part as a whole object".to_owned())))
         }
     }
 }
@@ -102,7 +110,7 @@ async fn try_dialects(
     memory: impl Fn() -> Memory,
 ) -> Result<Result<Dialect, Negative>> {
     let rdma = call.core.rdma().expect("only a client with RDMA probes");
-    let (mut reasons, mut settled) = (Vec::new(), true);
+    let (mut reasons, mut settled, writes) = (Vec::new(), true, request.method == Method::Put);
     for &dialect in &rdma.dialects {
         let (mut attempts, len) = (Attempts::new(call, None), request.body.len().max(1));
         if let Some(reason) = dialect.cannot_carry(request, 0, len) {
@@ -110,28 +118,56 @@ async fn try_dialects(
             settled = false;
             continue;
         }
-        let reason = loop {
+        let miss = loop {
             match attempts.send_by_rdma(&rdma.sender, dialect, request, 0..len, memory()).await?.1 {
-                Ok(_) => return Ok(Ok(dialect)),
-                Err(Miss::Declined(reason) | Miss::Botched { reason, .. }) => break reason,
+                Ok(_) => {
+                    if writes {
+                        rdma.knowledge.judge_writes(dialect, None);
+                    }
+                    return Ok(Ok(dialect));
+                }
                 Err(Miss::Failed(failure))
                     if !matches!(failure.remedy, Remedy::Wait(_)) || failure.error.kind() == ErrorKind::Throttled =>
                 {
                     attempts.recover(failure).await?;
                 }
-                Err(Miss::Failed(failure)) => {
-                    // Refusing the guard's checksum is how a server that ignores the token answers.
-                    let answered = failure.error.status().is_some_and(|status| status < 500);
-                    let no_such_device =
-                        dialect == Dialect::Dc && failure.error.kind() == ErrorKind::Rdma && !failure.maybe_applied;
-                    settled &= answered || no_such_device;
-                    break failure.error.to_string();
-                }
+                Err(miss) => break miss,
             }
         };
+        let (reason, mishandled) = match miss {
+            Miss::Declined(reason) => (reason, false),
+            Miss::Botched { reason, .. } => (reason, true),
+            Miss::Failed(failure)
+                if !writes
+                    && is_about_the_object(dialect, &failure)
+                    && failure.error.kind() != ErrorKind::AccessDenied =>
+            {
+                return Ok(Err(Negative::ObjectChanged(failure.error)));
+            }
+            Miss::Failed(failure) => {
+                settled &= would_fail_again(dialect, &failure);
+                (failure.error.to_string(), failure.error.kind() == ErrorKind::ChecksumMismatch)
+            }
+        };
+        if writes && mishandled {
+            rdma.knowledge.judge_writes(dialect, Some(&reason));
+        }
         reasons.push(format!("{dialect}: {reason}"));
     }
-    Ok(Err(Negative { reason: format!("the endpoint speaks no RDMA here ({})", reasons.join("; ")), settled }))
+    let reason = format!("the endpoint speaks no RDMA here ({})", reasons.join("; "));
+    Ok(Err(if settled { Negative::Settled(reason) } else { Negative::Unsettled(reason) }))
+}
+
+fn would_fail_again(dialect: Dialect, failure: &Failure) -> bool {
+    let error = &failure.error;
+    if is_local(failure) {
+        // A device never learns DC, but a port comes back and locked memory is freed.
+        let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<io::Error>());
+        return cause.is_some_and(|cause| cause.kind() == io::ErrorKind::Unsupported);
+    }
+    // Refusing the guard's checksum is how a server that ignores the token answers.
+    let lasting = !error.is_transient() || error.kind() == ErrorKind::ChecksumMismatch;
+    lasting && error.status().is_some_and(|status| status < 500) && !is_about_the_object(dialect, failure)
 }
 
 /// In the same folder, where the caller is likely to have the same rights.

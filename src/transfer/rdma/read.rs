@@ -44,7 +44,7 @@ impl Rdma {
         wanted: Range<u64>,
         mut buffer: Buffer,
     ) -> Result<(Buffer, u64)> {
-        let dialect = match self.dialect_for_reads(attempts, source).await {
+        let dialect = match self.dialect_for_reads(attempts, source).await.map_err(get::explain_later_refusal)? {
             Ok(dialect) => dialect,
             Err(reason) => return self.fall_back(&attempts.call, &reason).map(|()| (buffer, 0)),
         };

@@ -31,7 +31,10 @@ pub(in crate::transfer) async fn write(
 ) -> Result<Sent> {
     let (call, part) = (Arc::clone(&attempts.call), request.query.iter().any(|(name, _)| *name == "uploadId"));
     let rdma = call.core.rdma().expect("only a client with RDMA gets here");
-    let chosen = rdma.dialect_for_writes(attempts, part).await;
+    let chosen = match digest_in_the_way(&call, request) {
+        Some(reason) => Err(reason.into()),
+        None => rdma.dialect_for_writes(attempts, part).await?,
+    };
     let guarded = chosen.and_then(|dialect| Ok((dialect, guard(dialect, request, checksum, part)?)));
     let (dialect, (guarded, checksum)) = match guarded {
         Ok(guarded) => guarded,
@@ -72,6 +75,14 @@ pub(in crate::transfer) async fn write(
             return Ok(Sent::LeftToTcp);
         }
     }
+}
+
+/// These digests are of the HTTP body, which a request with a token does not have.
+fn digest_in_the_way(call: &Call, request: &Request) -> Option<&'static str> {
+    if call.core.tuning.integrity.signed_payload {
+        return Some("bytes that go by RDMA cannot be signed");
+    }
+    request.headers.get("content-md5").map(|_| "a Content-MD5 of the caller's own cannot cover bytes that go by RDMA")
 }
 
 /// The request with a checksum that a server which ignores the token would refuse, or why it must go over TCP.
