@@ -142,6 +142,11 @@ impl Turn<'_> {
         Ok(response)
     }
 
+    /// The same, with a body that came by another way than the request.
+    pub fn answer_with(&self, body: bytes::Bytes) -> Response {
+        self.store.answer(self.call, self.request, body)
+    }
+
     pub fn serve(&mut self) -> io::Result<()> {
         self.answer()?.send(self.peer)
     }
