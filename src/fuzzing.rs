@@ -4,6 +4,10 @@ pub mod http {
     pub use crate::http::*;
 }
 
+pub mod rdma {
+    pub use crate::rdma::*;
+}
+
 pub mod s3 {
     pub use crate::s3::*;
 }

@@ -1,0 +1,33 @@
+//! rc-v2's answers to PREPARE and READY: what is accepted fits a queue pair, and belongs to this transfer.
+
+#![no_main]
+
+use objring::fuzzing::http::{Method, ResponseParser};
+use objring::fuzzing::rdma::session::{Final, Offer, Prepared, session_id};
+use objring::fuzzing::rdma::token::QueuePairToken;
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let reply = [b"HTTP/1.1 200 \r\n", input, b"\r\n\r\n"].concat();
+    let Ok(Some((head, _))) = ResponseParser::new(Method::Post).parse(&reply) else { return };
+    let (fields, token) = (&head.fields, QueuePairToken { gid: [1; 16], ..QueuePairToken::default() });
+    let hex = |name: &str| fields.get(name).map(|digits| u64::from_str_radix(digits, 16).unwrap());
+
+    if let Some(id) = session_id(fields) {
+        assert_eq!(format!("{:032x}", u128::from_str_radix(id, 16).unwrap()), id.to_ascii_lowercase());
+    }
+    if let Ok(Prepared { queue_pair, first_packet, gid, staging, .. }) = Prepared::parse(fields, &token) {
+        assert!((1..1 << 24).contains(&queue_pair) && first_packet < 1 << 24 && gid != [0; 16]);
+        assert!(hex("x-amz-rdma-qpn").is_none_or(|number| number == queue_pair.into()));
+        assert_eq!(hex("x-amz-rdma-psn"), Some(first_packet.into()));
+        if let Some((address, key)) = staging {
+            assert_eq!((hex("x-amz-rdma-mr-addr"), hex("x-amz-rdma-mr-rkey")), (Some(address), Some(key.into())));
+        }
+    }
+
+    let offer = Offer { token, first_packet: 1, cookie: 0x1a2b_3c4d, offset: 0, len: 4096 };
+    if let Ok(Final { etag, .. }) = Final::parse(fields, &offer) {
+        assert_eq!(hex("x-amz-rdma-cookie"), Some(offer.cookie.into()));
+        assert!(Final::parse(fields, &Offer { len: offer.len + 1, ..offer }).is_err());
+        assert!(etag.is_none_or(|etag| etag == "*" || etag.contains('"')));
+    }
+});
