@@ -47,6 +47,7 @@ impl Serve {
         };
         let mut builder = Server::builder().listen(self.listen).driver(globals.driver()).rdma(rdma);
         builder = set(builder, credentials, ServerBuilder::credentials);
+        builder = set(builder, globals.rdma_device.as_deref(), ServerBuilder::rdma_device);
         builder = set(builder, self.storage_limit, ServerBuilder::storage_limit);
         builder = set(builder, globals.threads.map(usize::from), ServerBuilder::threads);
 
