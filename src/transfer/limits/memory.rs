@@ -63,10 +63,7 @@ impl Memory {
         if len <= self.limit {
             return Ok(());
         }
-        Err(Error::limit(format!(
-            "{len} bytes at once are over the memory limit of {}: raise it, or use a reader, a file or your own buffer",
-            self.limit
-        )))
+        Err(Error::limit(format!("this call needs {len} bytes at once, over the memory limit of {}", self.limit)))
     }
 
     /// Reserves room for a buffer of `len` bytes, if that needs no wait.
