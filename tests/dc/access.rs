@@ -2,12 +2,13 @@
 
 use crate::prelude::*;
 use crate::support::destination::is_untouched;
+use crate::support::scripted::Peer;
 
 on_the_double!(
     a_token_opens_only_its_window_in_one_direction,
     a_token_is_dead_after_success_and_after_failure,
     a_write_after_a_timeout_leaves_the_buffer_unchanged,
-    a_stalled_server_loses_access_before_tcp_takes_over,
+    a_stalled_or_killed_server_loses_access_before_tcp_takes_over,
     a_token_is_dead_after_its_call_is_dropped,
     a_failed_revocation_loses_the_buffer_and_does_not_hang,
 );
@@ -86,10 +87,16 @@ async fn a_write_after_a_timeout_leaves_the_buffer_unchanged(driver: Driver) {
     assert_at_rest(&client).await;
 }
 
-async fn a_stalled_server_loses_access_before_tcp_takes_over(driver: Driver) {
+/// In a Ceph fork, storage nodes go on writing after the gateway has died.
+async fn a_stalled_or_killed_server_loses_access_before_tcp_takes_over(driver: Driver) {
+    assert_revoked_before_tcp(driver, Peer::stay_silent).await;
+    assert_revoked_before_tcp(driver, Peer::reset).await;
+}
+
+async fn assert_revoked_before_tcp(driver: Driver, fail: fn(&mut Peer) -> std::io::Result<()>) {
     let (held, script_held) = switch();
     let bucket = Bucket::scripted(driver, move |turn| match window(turn.request) {
-        Some(_) if !is_probe(turn.request) => turn.peer.stay_silent(),
+        Some(_) if !is_probe(turn.request) => fail(turn.peer),
         Some(_) => serve(turn),
         None => {
             script_held.fetch_and(seen("regions_exposed") == 0, SeqCst);
