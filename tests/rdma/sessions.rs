@@ -15,6 +15,7 @@ use std::time::Duration;
 with_a_device!([rc_v2]:
     conditions_and_metadata_go_over_tcp_or_fail,
     a_put_that_fails_after_ready_has_an_unknown_outcome,
+    a_download_whose_ready_is_always_lost_gives_up,
     at_most_sixteen_sessions_are_open,
     offsets_past_two_gib_go_over_tcp,
     a_dropped_transfer_is_cancelled,
@@ -115,6 +116,17 @@ async fn a_put_that_fails_after_ready_has_an_unknown_outcome(setup: Setup) {
         let paths: Vec<&str> = sent.iter().map(|request| request.path()).filter(|path| *path != CANCEL).collect();
         assert_eq!(paths, [PREPARE, READY], "{failure}: nothing is sent again");
     }
+}
+
+async fn a_download_whose_ready_is_always_lost_gives_up(setup: Setup) {
+    let (front, switch) = bending_ready(setup, |passing| passing.peer.close());
+    let client = setup.builder(&front.url(), Rdma).max_attempts(2).build().unwrap();
+    client.put(OBJECT, object(1, LEN)).await.unwrap();
+    client.get(OBJECT).await.unwrap();
+    switch.store(true, SeqCst);
+    let before = front.requests_to(READY).len();
+    let error = client.get(OBJECT).timeout(Duration::from_secs(20)).await.unwrap_err();
+    assert_eq!((error.kind(), front.requests_to(READY).len() - before), (ErrorKind::Disconnected, 2), "{error}");
 }
 
 async fn at_most_sixteen_sessions_are_open(setup: Setup) {

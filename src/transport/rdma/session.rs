@@ -6,7 +6,7 @@ use crate::rdma::session::{self, Final, Offer, Prepared};
 use crate::rdma::token::QueuePairToken;
 use crate::s3::Request;
 use crate::s3::refusal::ERROR_BODY_MAX_BYTES;
-use crate::transport::{Failure, Sender, Trace};
+use crate::transport::{Failure, Remedy, Sender, Trace};
 use crate::{Error, ErrorKind};
 use futures_util::future::{Either, select};
 use objring_runtime::rdma::{Lease, Peer, Remote};
@@ -82,7 +82,11 @@ impl RdmaSender {
         work: impl Future<Output = io::Result<()>>,
         trace: &Trace,
     ) -> Result<Fields, Miss> {
-        let after_ready = |failure: Failure| Miss::Failed(Failure { maybe_applied: true, ..failure });
+        let after_ready = |failure: Failure| match failure.remedy {
+            // READY always takes a used connection, so a retry that costs no attempt would repeat for ever.
+            Remedy::Reconnect => Miss::Failed(Failure::unanswered(failure.error)),
+            _ => Miss::Failed(Failure { maybe_applied: true, ..failure }),
+        };
         match select(pin!(control(&self.sender, request, false, trace)), pin!(work)).await {
             Either::Left((answer, work)) => {
                 let answer = answer.map_err(after_ready)?;
