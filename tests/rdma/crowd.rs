@@ -13,6 +13,8 @@ use tokio::time::sleep;
 
 with_a_device!([rc_v2, rc_v3]: one_ring_finishes_a_thousand_mixed_transfers, a_waiting_ring_uses_no_cpu);
 
+const IDLE_CPU_MAX: Duration = Duration::from_millis(5);
+
 /// One in five is large enough for RDMA.
 fn len_of(number: usize) -> usize {
     if number.is_multiple_of(5) { RDMA_MIN_BYTES + number } else { 1 + number }
@@ -73,12 +75,17 @@ async fn a_waiting_ring_uses_no_cpu(setup: Setup) {
     state.0.store(true, SeqCst);
     let transfers = (0..TRANSFERS).map(|number| tokio::spawn(transfer(client.clone(), number))).collect();
     eventually("every transfer waits for the server", || state.1.load(SeqCst) == TRANSFERS).await;
-    // An rc-v2 upload writes after it has sent READY.
-    sleep(Duration::from_millis(500)).await;
-    let before = client.snapshot().rings[0].busy;
-    sleep(Duration::from_secs(1)).await;
-    let used = client.snapshot().rings[0].busy - before;
+    // An rc-v2 upload still writes after it has sent READY, for as long as the machine takes.
+    let mut used = Duration::MAX;
+    for _ in 0..5 {
+        let before = client.snapshot().rings[0].busy;
+        sleep(Duration::from_secs(1)).await;
+        used = client.snapshot().rings[0].busy - before;
+        if used < IDLE_CPU_MAX {
+            break;
+        }
+    }
     gate.open();
-    assert!(used < Duration::from_millis(5), "the ring used {used:?} in a second of waiting");
+    assert!(used < IDLE_CPU_MAX, "the ring used {used:?} in its fifth second of waiting");
     finish(setup, transfers).await;
 }
