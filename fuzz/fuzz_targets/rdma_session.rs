@@ -1,10 +1,11 @@
-//! rc-v2's answers to PREPARE and READY: what is accepted fits a queue pair, and belongs to this transfer.
+//! rc-v2's PREPARE and READY, and their answers: what is accepted fits a queue pair, and belongs to this transfer.
 
 #![no_main]
 
 use objring::fuzzing::http::{Method, ResponseParser};
 use objring::fuzzing::rdma::session::{Final, Offer, Prepared, session_id};
 use objring::fuzzing::rdma::token::QueuePairToken;
+use objring::server::fuzzing::read_session_request;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let reply = [b"HTTP/1.1 200 \r\n", input, b"\r\n\r\n"].concat();
@@ -12,6 +13,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (fields, token) = (&head.fields, QueuePairToken { gid: [1; 16], ..QueuePairToken::default() });
     let hex = |name: &str| fields.get(name).map(|digits| u64::from_str_radix(digits, 16).unwrap());
 
+    assert!(read_session_request(fields, 1 << 20).is_none_or(|len| (1..=1 << 20).contains(&len)));
     if let Some(id) = session_id(fields) {
         assert_eq!(format!("{:032x}", u128::from_str_radix(id, 16).unwrap()), id.to_ascii_lowercase());
     }

@@ -65,13 +65,13 @@ pub struct Globals {
     pub rdma_device: Option<String>,
     /// The GID to send from [default: by its type]
     #[arg(long, global = true, value_name = "N")]
-    rdma_gid_index: Option<u8>,
+    pub rdma_gid_index: Option<u8>,
     /// The traffic class of RoCE packets [default: 0]
     #[arg(long, global = true, value_name = "N")]
-    rdma_traffic_class: Option<u8>,
+    pub rdma_traffic_class: Option<u8>,
     /// The service level [default: 0]
     #[arg(long, global = true, value_name = "N")]
-    rdma_service_level: Option<u8>,
+    pub rdma_service_level: Option<u8>,
     /// The DC key, in hexadecimal [default: 0xffeeddcc]
     #[arg(long, global = true, value_name = "KEY", value_parser = units::hexadecimal)]
     rdma_dc_key: Option<u64>,

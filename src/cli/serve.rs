@@ -48,6 +48,9 @@ impl Serve {
         let mut builder = Server::builder().listen(self.listen).driver(globals.driver()).rdma(rdma);
         builder = set(builder, credentials, ServerBuilder::credentials);
         builder = set(builder, globals.rdma_device.as_deref(), ServerBuilder::rdma_device);
+        builder = set(builder, globals.rdma_gid_index, ServerBuilder::rdma_gid_index);
+        builder = set(builder, globals.rdma_traffic_class, ServerBuilder::rdma_traffic_class);
+        builder = set(builder, globals.rdma_service_level, ServerBuilder::rdma_service_level);
         builder = set(builder, self.storage_limit, ServerBuilder::storage_limit);
         builder = set(builder, globals.threads.map(usize::from), ServerBuilder::threads);
 

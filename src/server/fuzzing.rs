@@ -1,10 +1,17 @@
 //! The server without its sockets, for the targets in `fuzz/`.
 
+use super::rdma::offer;
 use super::reply::Reply;
 use super::service::{Admission, Service};
-use crate::http::{Method, RequestHead};
+use crate::http::{Fields, Method, RequestHead};
 use crate::s3::credentials::Credentials;
 use std::time::SystemTime;
+
+/// Reads `fields` as rc-v2's PREPARE and as its READY, and returns the length of an offer that is accepted.
+pub fn read_session_request(fields: &Fields, len_max: u64) -> Option<u64> {
+    let _ = (offer::Ready::parse(fields), offer::cookie(fields), offer::session_id(fields));
+    offer::Offer::parse(fields, len_max).ok().map(|offer| offer.len)
+}
 
 /// A server that is handed its requests.
 pub struct Offline(Service);

@@ -32,6 +32,7 @@ mod tests;
 pub use rdma::RdmaMode;
 
 use crate::s3::credentials::Credentials;
+use objring_runtime::rdma::DeviceSettings;
 use objring_runtime::{Driver, DriverInfo, RingThread, TcpListener};
 use rdma::Rdma;
 use service::Service;
@@ -60,7 +61,7 @@ pub struct ServerBuilder {
     threads: usize,
     driver: Driver,
     rdma: RdmaMode,
-    rdma_device: Option<String>,
+    rdma_device: DeviceSettings,
     /// The longest wait for a whole head, and the longest silence within a body or a reply.
     patience: Duration,
 }
@@ -75,7 +76,7 @@ impl Server {
             threads: 1,
             driver: Driver::Auto,
             rdma: RdmaMode::Off,
-            rdma_device: None,
+            rdma_device: DeviceSettings::default(),
             patience: PATIENCE,
         }
     }
@@ -151,7 +152,25 @@ impl ServerBuilder {
 
     /// The RDMA device, such as `mlx5_0`. The default is `HIPOBJ_NIC_HINT`, or else the first active device.
     pub fn rdma_device(mut self, name: impl Into<String>) -> ServerBuilder {
-        self.rdma_device = Some(name.into());
+        self.rdma_device.hint = Some(name.into());
+        self
+    }
+
+    /// The GID to send from. By default it is chosen by its type.
+    pub fn rdma_gid_index(mut self, index: u8) -> ServerBuilder {
+        self.rdma_device.gid_index = Some(index);
+        self
+    }
+
+    /// The traffic class of RoCE packets. The default is 0.
+    pub fn rdma_traffic_class(mut self, class: u8) -> ServerBuilder {
+        self.rdma_device.traffic_class = class;
+        self
+    }
+
+    /// The service level. The default is 0.
+    pub fn rdma_service_level(mut self, level: u8) -> ServerBuilder {
+        self.rdma_device.service_level = level;
         self
     }
 

@@ -39,7 +39,7 @@ async fn a_server_that_ignores_tokens_gets_none_on_a_users_object(driver: Driver
 }
 
 async fn a_server_that_ignores_tokens_only_on_writes_gets_none_on_a_users_object(driver: Driver) {
-    for checks in [false, true] {
+    for (checks, read_first) in [(false, false), (true, false), (false, true)] {
         let bucket = with_tokens(driver, move |turn, _| match turn.call {
             Call::Get => serve(turn),
             _ if checks => turn.serve(),
@@ -47,6 +47,9 @@ async fn a_server_that_ignores_tokens_only_on_writes_gets_none_on_a_users_object
         });
         let bucket = bucket.holding(SINGLE);
         let client = client(&bucket);
+        if read_first {
+            assert_by_dc(&read(&client, SINGLE).await);
+        }
         for _ in 0..2 {
             assert_by_tcp(&write(&client, &bucket, SINGLE).await, if checks { "BadDigest" } else { "ignored" });
             assert_by_dc(&read(&client, SINGLE).await);
@@ -118,10 +121,12 @@ async fn a_lost_reply_from_a_fleet_member_is_made_good_or_reported(driver: Drive
         turn.answer_ignoring(&[CHECKSUM])?;
         turn.peer.close()
     });
-    assert_by_tcp(&write(&client(&bucket), &bucket, SINGLE).await, "");
+    for (version, client) in [(3, client(&bucket)), (4, demanding(&bucket))] {
+        failure(client.put(OBJECT, object(version, SINGLE)).await, ErrorKind::OutcomeUnknown, "could still empty");
+        assert_same(&bucket.bytes(KEY), &object(version, SINGLE));
+    }
     // The empty object has no ETag that we know, so it cannot be told from another writer's.
     failure(client(&bucket).put(OBJECT, object(2, SINGLE)).if_none_match("*").await, ErrorKind::OutcomeUnknown, "");
-    failure(demanding(&bucket).put(OBJECT, object(2, SINGLE)).await, ErrorKind::Disconnected, "");
 }
 
 /// Appends the eight bytes that bring the CRC's register back to where it starts.

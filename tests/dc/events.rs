@@ -42,7 +42,7 @@ async fn a_fatal_device_event_fails_a_demanded_transfer(driver: Driver) {
 
 async fn a_target_that_fails_is_made_again(driver: Driver) {
     let bucket = raising(driver, "lose_target");
-    let report = write(&demanding(&bucket), &bucket, SINGLE).await;
+    let report = read(&demanding(&bucket), SINGLE).await;
     assert_by_dc(&report);
     assert!(report.retry_reasons()[0].contains("QP error"), "{report:?}");
     assert_eq!(seen("targets_made"), 2);

@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 on_the_double!(
     many_readers_share_one_probe_that_needs_only_read_permission,
     many_writers_share_one_probe_that_leaves_nothing_behind,
-    a_read_proves_the_endpoint_for_a_put,
+    a_put_after_a_read_still_waits_for_one_scratch_part,
     an_endpoint_without_rdma_is_asked_once,
     versitygw_takes_whole_objects_and_no_parts,
     a_writer_that_cannot_probe_uses_tcp,
@@ -38,12 +38,14 @@ async fn many_writers_share_one_probe_that_leaves_nothing_behind(driver: Driver)
     assert!(bucket.requests(Call::Put).iter().all(|put| put.number > bucket.requests(Call::Abort)[0].number));
 }
 
-async fn a_read_proves_the_endpoint_for_a_put(driver: Driver) {
+async fn a_put_after_a_read_still_waits_for_one_scratch_part(driver: Driver) {
     let bucket = conforming(driver).holding(SINGLE);
     let client = client(&bucket);
     assert_by_dc(&read(&client, SINGLE).await);
-    assert_by_dc(&write(&client, &bucket, SINGLE).await);
-    assert_eq!((probes(&bucket), bucket.count(Call::Create)), (1, 0));
+    for _ in 0..2 {
+        assert_by_dc(&write(&client, &bucket, SINGLE).await);
+    }
+    assert_eq!((probes(&bucket), bucket.count(Call::Create)), (2, 1));
 }
 
 async fn an_endpoint_without_rdma_is_asked_once(driver: Driver) {

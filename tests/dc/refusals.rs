@@ -87,7 +87,10 @@ async fn a_failed_transfer_falls_back(driver: Driver) {
 }
 
 async fn a_lost_connection_falls_back(driver: Driver) {
-    assert_both_fall_back(once_proven(driver, |turn, _| turn.peer.close()), ErrorKind::Disconnected, "").await;
+    let bucket = once_proven(driver, |turn, _| turn.peer.close()).holding(SINGLE);
+    assert_read_falls_back(&bucket, ErrorKind::Disconnected, "").await;
+    // A part that lands late replaces nothing, unlike a whole object.
+    assert_by_tcp(&write(&client(&bucket), &bucket, MULTIPART).await, "");
 }
 
 /// Ceph answers so for a transfer larger than its buffers.

@@ -35,6 +35,13 @@ impl BuiltInServer {
             _ => None,
         });
         command.args(globals.rdma_device.as_ref().map(|name| format!("--rdma-device={name}")));
+        for (name, value) in [
+            ("gid-index", globals.rdma_gid_index),
+            ("traffic-class", globals.rdma_traffic_class),
+            ("service-level", globals.rdma_service_level),
+        ] {
+            command.args(value.map(|value| format!("--rdma-{name}={value}")));
+        }
         command.env("AWS_ACCESS_KEY_ID", KEY_ID).env("AWS_SECRET_ACCESS_KEY", &secret).env_remove("AWS_SESSION_TOKEN");
         // In a group of its own, Ctrl-C leaves it up while the objects are removed.
         let process =

@@ -1,7 +1,7 @@
 //! The server's end of S3 over RDMA: which requests ask for it, and what every transfer needs.
 
 mod dial;
-mod offer;
+pub(super) mod offer;
 mod session;
 mod sessions;
 mod staging;
@@ -57,12 +57,15 @@ pub enum Exchange {
 }
 
 impl Rdma {
-    pub fn open(mode: RdmaMode, device: Option<String>, patience: Duration) -> io::Result<Option<Arc<Rdma>>> {
+    pub fn open(mode: RdmaMode, settings: DeviceSettings, patience: Duration) -> io::Result<Option<Arc<Rdma>>> {
         if mode == RdmaMode::Off {
             return Ok(None);
         }
-        let hint = device.or_else(|| std::env::var("HIPOBJ_NIC_HINT").ok().filter(|hint| !hint.trim().is_empty()));
-        let device = Device::open(&DeviceSettings { hint, ..DeviceSettings::default() })
+        let hint = settings
+            .hint
+            .clone()
+            .or_else(|| std::env::var("HIPOBJ_NIC_HINT").ok().filter(|hint| !hint.trim().is_empty()));
+        let device = Device::open(&DeviceSettings { hint, ..settings })
             .map_err(|error| io::Error::new(error.kind(), format!("cannot serve RDMA: {error}")))?;
         let (places, sessions) = (Quota::new(TRANSFERS_MAX), Sessions::default());
         Ok(Some(Arc::new(Rdma { mode, device, places, sessions, patience })))

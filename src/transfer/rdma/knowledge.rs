@@ -120,18 +120,26 @@ impl Rdma {
     /// The dialect for a part, or for a whole object. Some servers take only the second.
     pub(super) async fn dialect_for_writes(&self, attempts: &mut Attempts, part: bool) -> Result<Finding> {
         let (call, known) = (Arc::clone(&attempts.call), self.knowledge.lock().recall(|state| &mut state.endpoint));
-        if let Some(finding) = known.filter(|finding| !part || finding.is_err()) {
-            return Ok(finding.and_then(|dialect| self.knowledge.fit_for_writes(dialect)));
+        if let Some(Err(reason)) = known {
+            return Ok(Err(reason));
         }
+        // Even after a good read: a server may ignore tokens only on writes, and the part is what shows it.
         let by_part = run_probe(&call, scratch_beside(&call.location), probe_by_part);
         let mut finding = self.find(attempts, |state| &mut state.parts, by_part).await?;
-        if finding.is_err() && !part {
+        if let Some(known) = known.filter(|_| !part) {
+            finding = known;
+        } else if finding.is_err() && !part {
             let by_listing = run_probe(&call, call.location.clone(), probe_by_listing);
             finding = self.find(attempts, |state| &mut state.listed, by_listing).await?.or(finding);
         }
         // Failing here says too little about reads, which have a probe of their own.
         Ok(finding.and_then(|dialect| {
-            self.knowledge.lock().endpoint = Remembered(Some((Ok(dialect), None)));
+            let mut state = self.knowledge.lock();
+            // Parts may work only in a lesser dialect than reads do.
+            if !matches!(state.endpoint.get(), Some(Ok(_))) {
+                state.endpoint = Remembered(Some((Ok(dialect), None)));
+            }
+            drop(state);
             self.knowledge.fit_for_writes(dialect)
         }))
     }

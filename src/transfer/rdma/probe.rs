@@ -91,17 +91,17 @@ pub(super) async fn probe_by_part(call: Arc<Call>) -> Result<Result<Dialect, Neg
         return found;
     }
     // Some rc-v2 servers ignore the target's query, and would store each part as the whole object.
-    match control::head(&call, &Source { location: call.location.clone(), version: None, headers: Headers::default() })
-        .await
-    {
-        // Without the right to list, a missing key is refused.
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AccessDenied) => found,
-        Err(error) => Err(error),
-        Ok(_) => {
-            control::perform(&call, &delete::one(&call.location, None, Headers::default())).await?;
-            Ok(Err(Negative::Settled("the server stores an rc-v2 part as a whole object".to_owned())))
+    let scratch = Source { location: call.location.clone(), version: None, headers: Headers::default() };
+    let verdict = match control::head(&call, &scratch).await {
+        Err(error) if error.kind() == ErrorKind::NotFound => return found,
+        Ok(_) => Negative::Settled("the server stores an rc-v2 part as a whole object".to_owned()),
+        // A key that may not be read is refused whether it exists or not.
+        Err(error) => {
+            Negative::Unsettled(format!("it cannot be checked that rc-v2 parts are stored as parts: {error}"))
         }
-    }
+    };
+    let _ = control::perform(&call, &delete::one(&call.location, None, Headers::default())).await;
+    Ok(Err(verdict))
 }
 
 async fn try_dialects(

@@ -110,8 +110,10 @@ struct Canary([u8; 16]);
 impl Canary {
     fn plant(buffer: &mut [u8]) -> Canary {
         let canary = Canary(fastrand::u128(..).to_ne_bytes());
-        if let Some(first) = buffer.first_chunk_mut() {
-            *first = canary.0;
+        match buffer.first_chunk_mut() {
+            Some(first) => *first = canary.0,
+            // Too short to tell, so at least it shows nothing of an earlier object.
+            None => buffer.fill(0),
         }
         if let Some(last) = buffer.last_chunk_mut() {
             *last = canary.0;

@@ -9,7 +9,7 @@ use crate::s3::payload::Payload;
 use crate::s3::put::Stored;
 use crate::transfer::Call;
 use crate::transfer::attempts::Attempts;
-use crate::transport::{Miss, Receipt};
+use crate::transport::{Failure, Miss, Receipt};
 use crate::{Error, ErrorKind, Result};
 use bytes::Bytes;
 use objring_runtime::Buffer;
@@ -44,7 +44,11 @@ pub(in crate::transfer) async fn write(
     // Once READY is out, rc-v2 gives no way to learn what became of the object.
     let (unrepeatable, conditional) = (dialect == Dialect::RcV2 && !part, request.headers.has_write_condition());
     loop {
-        call.in_doubt.store(unrepeatable || conditional, Relaxed);
+        // Another call may have caught the endpoint out since this one began.
+        if let Some(reason) = rdma.knowledge.objection() {
+            return rdma.fall_back(&call, &reason).map(|()| Sent::LeftToTcp);
+        }
+        call.in_doubt.store(!part, Relaxed);
         let sending = attempts.send_by_rdma(&rdma.sender, dialect, &guarded, 0..len, Memory::Readable(source.clone()));
         let miss = match sending.await?.1.and_then(|receipt| confirm(receipt, checksum, part)) {
             Ok(stored) => {
@@ -62,6 +66,10 @@ pub(in crate::transfer) async fn write(
                 rdma.knowledge.failed(&failure.error.to_string());
                 return Err(failure.error);
             }
+            // With a condition, a request that lands late is refused because of the one sent after it.
+            Err(Miss::Failed(failure)) if !part && !conditional && may_still_land(&failure) => {
+                return Err(rdma.cover(attempts, request, failure.error).await);
+            }
             // The guard has worked: the server summed the empty body.
             Err(Miss::Failed(failure)) if failure.error.kind() == ErrorKind::ChecksumMismatch => Miss::Botched {
                 reason: format!("the server refused the bytes' checksum: {}", failure.error),
@@ -75,6 +83,11 @@ pub(in crate::transfer) async fn write(
             return Ok(Sent::LeftToTcp);
         }
     }
+}
+
+/// Whether the server never answered, or only a gateway before it did.
+fn may_still_land(failure: &Failure) -> bool {
+    failure.maybe_applied && failure.error.status() != Some(500)
 }
 
 /// These digests are of the HTTP body, which a request with a token does not have.
@@ -141,6 +154,17 @@ fn contiguous(payload: &Payload, call: &Call) -> Result<Bytes> {
 }
 
 impl Rdma {
+    /// An unanswered PUT may have emptied the object, or may yet. The bytes are stored again over TCP, but only an
+    /// error is honest: nothing shows which of the two requests lands last.
+    async fn cover(&self, attempts: &mut Attempts, request: &Request, error: Error) -> Error {
+        self.knowledge.failed(&error.to_string());
+        let explanation = match attempts.exchange(request, |_, _| Ok(())).await {
+            Ok(()) => "the bytes were stored again over TCP, but an unanswered RDMA PUT could still empty the object",
+            Err(_) => "an RDMA PUT went unanswered, so the object may now be empty",
+        };
+        error.meaning(ErrorKind::Rdma, explanation)
+    }
+
     /// The object now holds something else than its bytes, most likely nothing. They are sent again over TCP, even
     /// where RDMA was demanded.
     async fn repair(
