@@ -20,6 +20,7 @@ with_a_device!([rc_v2]:
     offsets_past_two_gib_go_over_tcp,
     a_dropped_transfer_is_cancelled,
     a_server_that_ignores_the_query_never_gets_a_part,
+    a_writer_that_may_not_read_sends_no_part_on_trust,
 );
 with_a_device!([rc_v2, rc_v3]: a_create_only_put_never_overwrites, a_change_between_parts_fails_the_download);
 
@@ -221,4 +222,16 @@ async fn a_server_that_ignores_the_query_never_gets_a_part(setup: Setup) {
     let listing = wire::ask(front.server.address(), "GET /test?list-type=2", &Vec::new(), b"").body.bytes();
     assert_eq!(String::from_utf8_lossy(&listing).matches("<Key>").count(), 1, "the probe left an object");
     assert_eq!(front.server.open_uploads(), 0);
+}
+
+/// Its HEAD of the scratch key is refused whether or not the part became an object.
+async fn a_writer_that_may_not_read_sends_no_part_on_trust(setup: Setup) {
+    let front = Front::scripted(setup, |passing| match &*passing.request.method {
+        "HEAD" => passing.peer.reply(403, &[], ""),
+        _ => passing.pass(),
+    });
+    let content = object(2, UPLOAD_PART + LEN);
+    let client = setup.builder(&front.url(), Auto).part_size(UPLOAD_PART as u64).build().unwrap();
+    assert_fell_back(client.put(OBJECT, content.clone()).await.unwrap().report(), content.len(), "cannot be checked");
+    assert_eq!(front.requests_to(PREPARE).len(), 1);
 }
