@@ -146,7 +146,10 @@ impl Sender {
             (report.peer, report.request_id) = (Some(peer), request_id.map(str::to_owned));
         });
         match outcome {
-            Ok(head) => {
+            Ok(mut head) => {
+                // MinIO hangs up unannounced after refusing a body. A conditional write that met that on reuse
+                // would end as unknown.
+                head.keep_alive &= request.body.is_empty() || !(400..500).contains(&head.status);
                 Ok(Answer { reply: Reply::new(connection, &head, silence), head, credentials, signed_at, sent_at })
             }
             Err(error) if reused && error.is_transient() && connection.input.unread().is_empty() => {

@@ -14,6 +14,7 @@ on_both_drivers!(
     a_completion_that_meets_a_race_starts_over,
     a_copy_that_meets_a_race_starts_over,
     endless_races_end_in_a_conflict,
+    a_refusal_followed_by_a_hang_up_leaves_the_next_write_in_no_doubt,
 );
 
 const CREATE_ONLY: &[(&str, &str)] = &[("if-none-match", "*")];
@@ -152,4 +153,16 @@ async fn endless_races_end_in_a_conflict(driver: Driver) {
     let client = bucket.builder().max_attempts(3).build().unwrap();
     failure(client.put(OBJECT, vec![1; MULTIPART]).if_none_match("*").await, ErrorKind::Conflict);
     assert_eq!((bucket.count(Call::Create), bucket.open_uploads()), (3, 0));
+}
+
+async fn a_refusal_followed_by_a_hang_up_leaves_the_next_write_in_no_doubt(driver: Driver) {
+    let server = crate::support::scripted::Scripted::start(|request, peer| match request.number_on_connection {
+        0 => peer.refuse(412, "PreconditionFailed"),
+        _ => peer.close(),
+    });
+    let client = crate::support::builder(&server.url(), driver).build().unwrap();
+    for _ in 0..2 {
+        let refused = client.put("s3://bucket/lock", "mine").if_none_match("*").await;
+        assert_eq!(refused.unwrap_err().kind(), ErrorKind::PreconditionFailed);
+    }
 }
