@@ -3,7 +3,7 @@
 //! A sender pushes and then reads `sleeping`; the loop sets `sleeping` and then reads the queue. With a fence
 //! between the two steps on each side, at least one of them sees the other. Closing works the same way.
 //!
-//! The queue holds at most one wake-up for each live task, plus the tasks that callers were admitted to start.
+//! The queue holds at most one wake-up for each live task, plus one start for each call that has been made.
 
 pub(crate) mod completion;
 #[cfg(all(test, objring_loom))]
