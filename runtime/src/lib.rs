@@ -12,6 +12,7 @@ mod fork;
 mod inbox;
 pub mod rdma;
 mod socket;
+pub mod topology;
 
 pub use blocking::unblock;
 pub use buffer::{Buffer, Loan, pool};
