@@ -49,7 +49,7 @@ pub use s3::multipart::UploadedPart;
 pub use s3::object::ObjectInfo;
 pub use s3::payload::Payload;
 pub use transfer::{Histogram, Snapshot};
-pub use transport::{Report, Timings, Transport};
+pub use transport::{LinkStats, Report, Timings, Transport};
 
 /// The completion loop, for running your own tasks, timers and sockets on a ring thread.
 pub mod runtime {

@@ -51,6 +51,9 @@ pub struct Globals {
     /// The longest silence within one attempt [default: 20s]
     #[arg(long, global = true, value_name = "DURATION", value_parser = units::duration)]
     pub stall_timeout: Option<Duration>,
+    /// The NICs that carry data: eth1,eth2, or with CPUs for each: 'eth1:8-21,112-125;eth2:60-73'
+    #[arg(long, global = true, value_name = "SPEC")]
+    pub nic: Option<String>,
     /// The kernel interface; `auto` takes epoll where io_uring is refused, and says so
     #[arg(long, global = true, value_enum, ignore_case = true, default_value = "auto")]
     driver: DriverChoice,
@@ -114,6 +117,7 @@ impl Globals {
         builder = set(builder, self.part_size, ClientBuilder::part_size);
         builder = set(builder, self.memory_limit, ClientBuilder::memory_limit);
         builder = set(builder, self.stall_timeout, ClientBuilder::stall_timeout);
+        builder = set(builder, self.nic.as_deref(), ClientBuilder::nics);
         builder = self.with_rdma(builder);
         if self.no_sign_request { builder.anonymous() } else { builder }
     }

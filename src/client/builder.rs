@@ -1,6 +1,7 @@
 //! A client's settings.
 
 use super::environment::{self, Environment};
+use super::nics::NicSettings;
 use super::rdma::RdmaSettings;
 use super::{Client, defaults};
 use crate::s3::address::{Addressing, Endpoint, check_region};
@@ -49,6 +50,7 @@ pub struct ClientBuilder {
     upload_checksums: Option<bool>,
     verify_downloads: Option<bool>,
     sign_payloads: Option<bool>,
+    pub(super) nics: NicSettings,
     pub(super) rdma: RdmaSettings,
 }
 

@@ -11,6 +11,7 @@ mod list;
 mod manage;
 mod many;
 mod multipart;
+mod nics;
 mod presign;
 mod put;
 mod rdma;

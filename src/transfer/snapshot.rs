@@ -1,6 +1,7 @@
 //! The counters and gauges of a client, for an operator.
 
 use super::Engine;
+use crate::transport::LinkStats;
 use objring_runtime::RingStats;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -82,6 +83,8 @@ pub struct Snapshot {
     pub first_byte_latency: Histogram,
     /// Each ring thread.
     pub rings: Vec<RingStats>,
+    /// Each NIC that was named, with this client's own TCP traffic.
+    pub nics: Vec<LinkStats>,
 }
 
 impl Engine {
@@ -118,6 +121,7 @@ impl Engine {
             call_latency: counters.call_latency.read(),
             first_byte_latency: counters.first_byte_latency.read(),
             rings: self.rings.iter().map(|ring| ring.handle().stats()).collect(),
+            nics: Vec::new(),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod buckets;
 mod connection;
+mod links;
 mod pool;
 mod proxy;
 mod rdma;
@@ -14,6 +15,7 @@ mod signing;
 mod stream;
 mod tls;
 
+pub use links::LinkStats;
 pub(crate) use pool::Pool;
 pub(crate) use proxy::Proxies;
 pub(crate) use rdma::{Miss, RdmaSender, Receipt, Transfer};

@@ -2,11 +2,13 @@
 //!
 //! Sysfs lists the interfaces of the network namespace that mounted it, which after a bare `unshare -n` is not ours.
 
+mod binding;
 mod cpus;
 mod devices;
 mod pci;
 mod sysfs;
 
+pub use binding::NicBinding;
 pub use cpus::CpuSet;
 pub use devices::{Gid, Nic, PciGpu, RdmaDevice, RdmaPort};
 pub use pci::{Distance, PciAddress, PciPath};
