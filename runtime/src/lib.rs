@@ -16,7 +16,7 @@ pub mod topology;
 
 pub use blocking::unblock;
 pub use buffer::{Buffer, Loan, pool};
-pub use driver::{Driver, DriverInfo};
+pub use driver::{Driver, DriverInfo, UringRefusal};
 pub use executor::{
     Handle, Ring, RingStats, RingThread, Sleep, Task, TaskError, TimedOut, sleep, sleep_until, spawn, timeout,
     timeout_at, yield_now,

@@ -5,6 +5,7 @@
 mod bench;
 mod cp;
 mod debug;
+mod doctor;
 mod failure;
 mod ls;
 mod mb;
@@ -51,6 +52,8 @@ enum Command {
     Mb(mb::Mb),
     /// Print a URL with which anyone can download an object for a while
     Presign(presign::Presign),
+    /// Say what this host and an endpoint can do, and the remedy for what they cannot
+    Doctor(doctor::Doctor),
     /// Run the built-in in-memory S3 server, which has a bucket named `test`
     Serve(serve::Serve),
     /// Measure many transfers, against a prefix of yours or the built-in server
@@ -75,6 +78,7 @@ fn run(Arguments { command, globals }: Arguments) -> Outcome {
         Command::Rm(rm) => session::run(&globals, async |session| rm.run(session).await),
         Command::Mb(mb) => session::run(&globals, async |session| mb.run(session).await),
         Command::Presign(presign) => session::run(&globals, async |session| presign.run(session).await),
+        Command::Doctor(doctor) => doctor.run(&globals),
         Command::Serve(serve) => serve.run(&globals),
         Command::Bench(bench) => bench.run(&globals),
     }

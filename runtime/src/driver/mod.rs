@@ -3,11 +3,13 @@
 mod epoll;
 mod operation;
 mod pending;
+mod refusal;
 mod table;
 mod uring;
 
 pub(crate) use operation::{Message, Operation};
 pub(crate) use pending::Pending;
+pub use refusal::UringRefusal;
 
 use crate::inbox::EventFd;
 use std::os::fd::AsRawFd;

@@ -1,13 +1,14 @@
 //! The io_uring driver.
 
 use super::operation::{destination, source};
+use super::refusal::explain_refusal;
 use super::{Completion, DOORBELL, Key, Operation, Table};
 use io_uring::types::{Fd, SubmitArgs, Timespec};
 use io_uring::{EnterFlags, IoUring, Probe, opcode, squeue};
 use std::collections::VecDeque;
+use std::io;
 use std::os::fd::RawFd;
 use std::time::Duration;
-use std::{fs, io};
 
 /// Ring memory counts against RLIMIT_MEMLOCK, so it is kept near 100 KiB. A full submission queue spills into
 /// `backlog`, and the kernel keeps the completions that overflow.
@@ -41,7 +42,7 @@ impl Uring {
         let ring: IoUring =
             tuned.build(SUBMISSION_ENTRIES).or_else(|_| basic.build(SUBMISSION_ENTRIES)).map_err(explain_refusal)?;
         if !ring.params().is_feature_ext_arg() {
-            return Err(io::Error::new(io::ErrorKind::Unsupported, "io_uring is too old here: it needs Linux 5.15"));
+            return Err(explain_refusal(io::Error::from_raw_os_error(libc::EINVAL)));
         }
         let mut probe = Probe::new();
         ring.submitter().register_probe(&mut probe).map_err(explain_refusal)?;
@@ -147,22 +148,4 @@ impl Uring {
             self.backlog.pop_front();
         }
     }
-}
-
-/// Names the cause and the remedy. EPERM has two causes, which need different ones.
-fn explain_refusal(error: io::Error) -> io::Error {
-    let sysctl = fs::read_to_string("/proc/sys/kernel/io_uring_disabled").unwrap_or_default();
-    let status = fs::read_to_string("/proc/thread-self/status").unwrap_or_default();
-    let filtered = status.lines().any(|line| line.split_whitespace().eq(["Seccomp:", "2"]));
-    let cause = match error.raw_os_error() {
-        Some(libc::EPERM) if matches!(sysctl.trim(), "1" | "2") => "the sysctl kernel.io_uring_disabled forbids it",
-        Some(libc::EPERM | libc::ENOSYS | libc::EACCES) if filtered => {
-            "a seccomp filter refuses it; allow io_uring_setup, io_uring_enter and io_uring_register"
-        }
-        Some(libc::ENOSYS) => "this kernel was built without it",
-        Some(libc::ENOMEM) => "there is too little lockable memory; raise `ulimit -l`",
-        Some(libc::EINVAL) => "it needs Linux 5.15",
-        _ => "the kernel refused it",
-    };
-    io::Error::new(error.kind(), format!("io_uring is unavailable: {cause} ({error})"))
 }
