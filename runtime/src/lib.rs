@@ -9,14 +9,16 @@ mod driver;
 mod executor;
 mod file;
 mod fork;
+pub mod gpu;
 mod inbox;
+mod library;
 pub mod rdma;
 mod socket;
 pub mod topology;
 
 pub use blocking::unblock;
 pub use buffer::{Buffer, Loan, pool};
-pub use driver::{Driver, DriverInfo, UringRefusal};
+pub use driver::{Driver, DriverInfo, Outstanding, UringRefusal, outstanding};
 pub use executor::{
     Handle, Ring, RingStats, RingThread, Sleep, Task, TaskError, TimedOut, sleep, sleep_until, spawn, timeout,
     timeout_at, yield_now,
@@ -24,3 +26,10 @@ pub use executor::{
 pub use file::File;
 pub use fork::Process;
 pub use socket::{Interest, TcpListener, TcpStream, ready};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// No state here is left half changed by a panic.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

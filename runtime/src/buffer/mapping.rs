@@ -1,25 +1,23 @@
 //! A large block, mapped on its own. It can be found by address, and carries its registrations with devices.
 
+use super::attachments::Attachments;
 use crate::executor::Local;
 use crate::{Process, unblock};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
-use std::any::Any;
 use std::collections::BTreeMap;
 use std::io;
 use std::ptr::{self, NonNull};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 
 type Directory = BTreeMap<usize, Weak<Mapping>>;
-type Attachments = Vec<(usize, Arc<dyn Any + Send + Sync>)>;
 
 /// Every live mapping, by its start. A mapping that is missing here is only registered more often.
 static DIRECTORY: Mutex<Directory> = Mutex::new(BTreeMap::new());
 
 pub(crate) struct Mapping {
-    /// At most one for each device.
-    attachments: Mutex<Attachments>,
+    pub(crate) registrations: Attachments,
     /// Taken only by drop.
     pages: Option<Pages>,
 }
@@ -45,7 +43,7 @@ impl Mapping {
             let _ = unsafe { mm::madvise(start, size, Advice::LinuxHugepage) };
         }
         let pages = Pages { start: NonNull::new(start.cast()).ok_or(io::ErrorKind::OutOfMemory)?, size };
-        let mapping = Arc::new(Mapping { attachments: Mutex::default(), pages: Some(pages) });
+        let mapping = Arc::new(Mapping { registrations: Attachments::default(), pages: Some(pages) });
         if let Some(mut directory) = directory() {
             directory.insert(start.addr(), Arc::downgrade(&mapping));
         }
@@ -58,26 +56,11 @@ impl Mapping {
         (address + len <= nearest.start().addr().get() + nearest.size()).then_some(nearest)
     }
 
-    /// What is attached under `key`. The first caller makes it from the start and size, while others wait.
-    pub(crate) fn attachment<T: Send + Sync + 'static>(
-        &self,
-        key: usize,
-        make: impl FnOnce(usize, usize) -> Option<T>,
-    ) -> Option<Arc<T>> {
-        let mut attachments = self.attachments.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, found)) = attachments.iter().find(|(found, _)| *found == key) {
-            return Arc::clone(found).downcast().ok();
-        }
-        let made = Arc::new(make(self.start().as_ptr().expose_provenance(), self.size())?);
-        attachments.push((key, made.clone()));
-        Some(made)
-    }
-
-    pub(super) fn start(&self) -> NonNull<u8> {
+    pub(crate) fn start(&self) -> NonNull<u8> {
         self.pages.as_ref().expect("taken only by drop").start
     }
 
-    pub(super) fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         self.pages.as_ref().expect("taken only by drop").size
     }
 }
@@ -89,7 +72,7 @@ impl Drop for Mapping {
         }
         // In this order: a registration ends before its pages go.
         let remains =
-            (std::mem::take(self.attachments.get_mut().unwrap_or_else(PoisonError::into_inner)), self.pages.take());
+            (std::mem::take(&mut self.registrations), self.pages.take());
         if !remains.0.is_empty() && Local::try_current().is_some() {
             unblock(move || drop(remains)).detach();
         }

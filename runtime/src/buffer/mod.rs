@@ -1,5 +1,6 @@
 //! Memory that can be handed to the kernel: owned, at a fixed address, and divisible.
 
+pub(crate) mod attachments;
 pub(crate) mod mapping;
 pub mod pool;
 

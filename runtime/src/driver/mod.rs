@@ -2,18 +2,23 @@
 
 mod epoll;
 mod operation;
+mod outstanding;
 mod pending;
 mod refusal;
 mod table;
 mod uring;
 
 pub(crate) use operation::{Message, Operation};
+pub use outstanding::{Outstanding, outstanding};
 pub(crate) use pending::Pending;
 pub use refusal::UringRefusal;
 
+use crate::gpu::Held;
 use crate::inbox::EventFd;
+use crossbeam_queue::SegQueue;
 use std::os::fd::AsRawFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 use std::{fmt, io, thread};
@@ -77,7 +82,12 @@ pub(crate) struct Reactor {
     backend: Backend,
     table: Table,
     completions: Vec<Completion>,
+    pub(crate) called_back: Arc<CalledBack>,
 }
+
+/// The keys of operations that a stream's callback has completed, each at most once. Unlike the inbox, it is still
+/// read while a ring stops.
+pub(crate) type CalledBack = SegQueue<u64>;
 
 /// What a turn leaves to do once the reactor is no longer borrowed: either can run anyone's code.
 #[derive(Default)]
@@ -114,7 +124,7 @@ impl Reactor {
                 (Backend::Epoll(epoll::Epoll::new(doorbell.as_raw_fd())?), Driver::Epoll, reason)
             }
         };
-        let reactor = Reactor { backend, table: Table::default(), completions: Vec::new() };
+        let reactor = Reactor { backend, table: Table::default(), completions: Vec::new(), called_back: Arc::default() };
         Ok((reactor, DriverInfo { driver, fallback_reason }))
     }
 
@@ -125,7 +135,7 @@ impl Reactor {
     fn submit(&mut self, operation: Operation) -> Key {
         let (key, operation) = self.table.insert(operation);
         match &mut self.backend {
-            _ if operation.is_for_a_nic() => {}
+            _ if !operation.is_for_the_driver() => {}
             // SAFETY: the operation is in the table, which releases it only on this key's completion.
             Backend::Uring(uring) => unsafe { uring.submit(key, operation) },
             Backend::Epoll(epoll) => epoll.submit(key, operation),
@@ -136,7 +146,7 @@ impl Reactor {
     /// Gives up on an operation. One that has finished is returned, for the caller to drop with `stale`.
     fn abandon(&mut self, key: Key, stale: &mut Option<Waker>) -> Option<Operation> {
         let finished = self.table.abandon(key, stale);
-        if finished.is_none() {
+        if finished.is_none() && self.table.get(key).is_some_and(Operation::is_for_the_driver) {
             self.cancel(key);
         }
         finished
@@ -151,11 +161,12 @@ impl Reactor {
 
     /// Submits what is queued, waits up to `limit` (`None`: for ever) for a completion, and reaps.
     pub(crate) fn turn(&mut self, limit: Option<Duration>, doorbell: &EventFd, reaped: &mut Reaped) -> io::Result<()> {
-        let limit = limit.map(|limit| limit.min(WAIT_MAX));
+        let limit = if self.called_back.is_empty() { limit.map(|limit| limit.min(WAIT_MAX)) } else { Some(Duration::ZERO) };
         match &mut self.backend {
             Backend::Uring(uring) => uring.wait(limit, &mut self.completions)?,
             Backend::Epoll(epoll) => epoll.wait(limit, &self.table, &mut self.completions)?,
         }
+        self.completions.extend(std::iter::from_fn(|| self.called_back.pop()).map(|key| (Key(key), 0)));
         for (key, result) in self.completions.drain(..) {
             if key == DOORBELL {
                 doorbell.silence();
@@ -177,7 +188,7 @@ impl Reactor {
             reaped.wakers.extend(stale);
         }
         let deadline = Instant::now() + DRAIN_LIMIT;
-        while self.table.len() > 0
+        while self.table.operations().any(|operation| !operation.held().is_some_and(Held::is_given_up))
             && let Some(left) = deadline.checked_duration_since(Instant::now())
             && self.turn(Some(left), doorbell, reaped).is_ok()
         {}

@@ -3,6 +3,7 @@
 //! The table moves operations about, so whatever a driver takes a pointer to is on the heap.
 
 use crate::Buffer;
+use crate::gpu::Held;
 use crate::rdma::Revoker;
 use crate::rdma::sys::ibv_wc;
 use bytes::Bytes;
@@ -61,6 +62,10 @@ pub(crate) enum Operation {
     Work {
         completion: Option<ibv_wc>,
     },
+    /// GPU memory that a helper thread is registering. Here too the lease holds the memory.
+    Registration,
+    /// Work on a GPU's stream. It cannot be cancelled, and the stream's callback completes it.
+    Stream(Box<Held>),
 }
 
 /// The most bytes asked of one operation: lengths and results are 32 bits wide.
@@ -76,13 +81,22 @@ impl Operation {
             | Operation::Receive { socket, .. } => socket.as_raw_fd(),
             Operation::Poll { descriptor, .. } => descriptor.as_fd().as_raw_fd(),
             Operation::Read { file, .. } | Operation::Write { file, .. } => file.as_raw_fd(),
-            Operation::Lease { .. } | Operation::Work { .. } => unreachable!("a NIC's operations reach no driver"),
+            _ => unreachable!("a device's operations reach no driver"),
         }
     }
 
     /// Whether a NIC carries this out, and not the driver.
     pub(super) fn is_for_a_nic(&self) -> bool {
-        matches!(self, Operation::Lease { .. } | Operation::Work { .. })
+        matches!(self, Operation::Lease { .. } | Operation::Work { .. } | Operation::Registration)
+    }
+
+    pub(super) fn is_for_the_driver(&self) -> bool {
+        !self.is_for_a_nic() && self.held().is_none()
+    }
+
+    /// What a GPU may touch, if this is work for one.
+    pub(crate) fn held(&self) -> Option<&Held> {
+        if let Operation::Stream(held) = self { Some(held) } else { None }
     }
 
     /// Takes ownership of what a result brings, so that it is closed even if nobody is waiting.

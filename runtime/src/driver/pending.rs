@@ -23,9 +23,14 @@ impl Pending {
         Pending { ring: Rc::downgrade(&ring), key: Some(key) }
     }
 
-    /// The key, as a work request's `wr_id`.
+    /// The key, as a work request's `wr_id` or in a stream's callback.
     pub(crate) fn id(&self) -> u64 {
         self.key.expect("it has not finished").0
+    }
+
+    /// Looks at the operation while it is in the table. `look` must not start or drop another.
+    pub(crate) fn inspect<T>(&self, look: impl FnOnce(&Operation) -> Option<T>) -> Option<T> {
+        look(self.ring.upgrade()?.reactor.borrow().table.get(self.key?)?)
     }
 
     /// Resolves the work request on this thread's ring that `finished` names.

@@ -53,6 +53,10 @@ impl Table {
         self.slots.len()
     }
 
+    pub(super) fn operations(&self) -> impl Iterator<Item = &Operation> {
+        self.slots.iter().map(|(_, slot)| &slot.operation)
+    }
+
     pub(super) fn keys(&self) -> Vec<Key> {
         self.slots.iter().map(|(_, slot)| slot.key).collect()
     }

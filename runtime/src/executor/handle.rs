@@ -3,7 +3,8 @@
 use super::Local;
 use super::schedule::Ticket;
 use super::task::{self, Task};
-use crate::inbox::{EventFd, Inbox};
+use crate::driver::CalledBack;
+use crate::inbox::{Doorbell, EventFd, Inbox};
 use crate::{DriverInfo, Process};
 use std::fmt;
 use std::sync::Arc;
@@ -16,6 +17,7 @@ pub struct Handle(Arc<Shared>);
 
 struct Shared {
     inbox: Inbox<Mail>,
+    called_back: Arc<CalledBack>,
     driver: DriverInfo,
     process: Process,
     started: Instant,
@@ -27,6 +29,8 @@ struct Shared {
 pub(super) enum Mail {
     Wake(Arc<Ticket>),
     Start(Box<dyn FnOnce() + Send>),
+    /// Only wakes the loop.
+    Nudge,
 }
 
 /// What a ring held at the start of its latest turn, and how hard it has worked.
@@ -47,12 +51,13 @@ pub struct RingStats {
 
 impl Handle {
     /// Must be called on the ring's own thread.
-    pub(super) fn new(doorbell: EventFd, driver: DriverInfo) -> Handle {
+    pub(super) fn new(doorbell: EventFd, called_back: Arc<CalledBack>, driver: DriverInfo) -> Handle {
         let mut clock: libc::clockid_t = 0;
         // SAFETY: the calling thread is alive, and `clock` is valid for the write.
         let found = unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &raw mut clock) } == 0;
         Handle(Arc::new(Shared {
             inbox: Inbox::new(doorbell),
+            called_back,
             driver,
             process: Process::current(),
             started: Instant::now(),
@@ -111,6 +116,16 @@ impl Handle {
             inbox: self.0.inbox.len(),
             busy: Duration::new(time.tv_sec as u64, time.tv_nsec as u32),
             age: self.0.started.elapsed(),
+        }
+    }
+
+    /// Completes the operation with this key, from any thread.
+    pub(crate) fn complete(&self, key: u64) {
+        self.0.called_back.push(key);
+        self.post(Mail::Nudge);
+        // A ring that is stopping reads no mail, and still waits for its operations.
+        if self.is_stopped() {
+            self.0.inbox.doorbell().ring();
         }
     }
 

@@ -56,10 +56,11 @@ impl Ring {
     pub fn new(driver: Driver) -> io::Result<Ring> {
         let doorbell = EventFd::new()?;
         let (reactor, info) = Reactor::new(driver, &doorbell)?;
+        let handle = Handle::new(doorbell, reactor.called_back.clone(), info);
         let local = Local {
             reactor: RefCell::new(reactor),
             helpers: Helpers::default(),
-            handle: Handle::new(doorbell, info),
+            handle,
             rdma: RingQueues::default(),
             scheduler: Scheduler::default(),
             timers: RefCell::default(),
@@ -152,6 +153,7 @@ impl Local {
             match mail {
                 Mail::Wake(ticket) => self.scheduler.enqueue(ticket),
                 Mail::Start(start) => start(),
+                Mail::Nudge => {}
             }
         }
     }

@@ -3,7 +3,8 @@
 //! librdmacm opens devices for itself, so the queue pair is ours, and is moved through its states from here.
 
 use super::device::Port;
-use super::library::{RdmaCm, c_text};
+use super::library::RdmaCm;
+use crate::library::c_text;
 use super::queue_pair::QueuePair;
 use super::sys::*;
 use super::{checked, created, set_nonblocking};

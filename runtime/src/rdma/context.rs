@@ -1,7 +1,8 @@
 //! An open device and its protection domain. They stay open, so that every client shares the pool's registrations.
 
 use super::alarm::Alarms;
-use super::library::{Verbs, c_text};
+use super::library::Verbs;
+use crate::library::c_text;
 use super::sys::*;
 use super::{checked, created, lock, set_nonblocking};
 use crate::Process;

@@ -4,7 +4,7 @@
 
 use super::alarm::Watched;
 use super::context::Context;
-use super::library::c_text;
+use crate::library::c_text;
 use super::sys::*;
 use super::{checked, created, set_nonblocking};
 use crate::driver::Pending;

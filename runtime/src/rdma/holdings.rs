@@ -9,6 +9,7 @@ use super::queue_pair::QueuePair;
 use super::region::{Region, Standing, Window};
 use super::sys::*;
 use super::{Remote, lock};
+use crate::gpu::{Gpu, GpuBuffer, GpuBytes, Span};
 use crate::{Buffer, Process};
 use bytes::Bytes;
 use std::io;
@@ -21,6 +22,28 @@ pub enum Memory {
     Writable(Buffer),
     /// A source: a peer may read it, and never write it.
     Readable(Bytes),
+    /// A destination on a GPU.
+    GpuWritable(GpuBuffer),
+    /// A source on a GPU.
+    GpuReadable(GpuBytes),
+}
+
+impl Memory {
+    /// The GPU that holds it, unless it is the host's.
+    pub fn gpu(&self) -> Option<&Gpu> {
+        self.on_gpu().map(|span| &span.allocation.gpu)
+    }
+
+    fn on_gpu(&self) -> Option<&Span> {
+        match self {
+            Memory::GpuWritable(GpuBuffer(span)) | Memory::GpuReadable(GpuBytes(span)) => Some(span),
+            Memory::Writable(_) | Memory::Readable(_) => None,
+        }
+    }
+
+    pub(super) fn is_writable(&self) -> bool {
+        matches!(self, Memory::Writable(_) | Memory::GpuWritable(_))
+    }
 }
 
 pub(super) struct Holdings {
@@ -43,14 +66,16 @@ pub(super) struct Holdings {
 
 impl Holdings {
     pub(super) fn new(port: Arc<Port>, memory: Memory) -> Holdings {
-        let (address, len, remote_access) = match &memory {
-            Memory::Writable(buffer) => (buffer.address().expose_provenance(), buffer.len(), IBV_ACCESS_REMOTE_WRITE),
-            Memory::Readable(bytes) => (bytes.as_ptr().expose_provenance(), bytes.len(), IBV_ACCESS_REMOTE_READ),
+        let (address, len) = match &memory {
+            Memory::Writable(buffer) => (buffer.address().expose_provenance() as u64, buffer.len()),
+            Memory::Readable(bytes) => (bytes.as_ptr().expose_provenance() as u64, bytes.len()),
+            Memory::GpuWritable(GpuBuffer(span)) | Memory::GpuReadable(GpuBytes(span)) => (span.address, span.len),
         };
+        let remote_access = if memory.is_writable() { IBV_ACCESS_REMOTE_WRITE } else { IBV_ACCESS_REMOTE_READ };
         Holdings {
             port,
             memory: Some(memory),
-            address: address as u64,
+            address,
             len,
             remote_access,
             standing: None,
@@ -75,7 +100,10 @@ impl Holdings {
     pub(super) fn register(&mut self) -> io::Result<&Region> {
         if self.registered().is_none() {
             // A block too large to lock as a whole still works a slice at a time.
-            self.standing = Region::standing(self.port.context, self.address, self.len);
+            self.standing = match self.memory.as_ref().and_then(Memory::on_gpu) {
+                Some(span) => Region::standing_on_gpu(self.port.context, &span.allocation),
+                None => Region::standing(self.port.context, self.address, self.len),
+            };
             if self.standing.is_none() {
                 self.register_privately()?;
             }
@@ -119,8 +147,14 @@ impl Holdings {
 
     fn own_region(&self, access: u32) -> io::Result<Region> {
         let local = if self.is_writable() { IBV_ACCESS_LOCAL_WRITE } else { 0 };
+        let (context, access) = (self.port.context, access | local);
         // SAFETY: `revoke` releases the region before the memory, and only a buffer that we own is ever writable.
-        unsafe { Region::register(self.port.context, self.address, self.len, access | local) }
+        unsafe {
+            match self.memory.as_ref().and_then(Memory::on_gpu) {
+                Some(span) => Region::register_on_gpu(context, &span.allocation, self.address, self.len, access),
+                None => Region::register(context, self.address, self.len, access),
+            }
+        }
     }
 
     pub(super) fn queue_pair(&self) -> io::Result<&QueuePair> {
@@ -146,9 +180,10 @@ impl Holdings {
         let standing = self.standing.take();
         let Some(failure) = steps.into_iter().flatten().find_map(Result::err) else { return Ok(memory) };
         std::mem::forget(standing);
+        memory.on_gpu().into_iter().for_each(Span::give_up);
         match memory {
             Memory::Writable(buffer) => buffer.forfeit(),
-            Memory::Readable(bytes) => std::mem::forget(bytes),
+            other => std::mem::forget(other),
         }
         Err(io::Error::new(
             failure.kind(),

@@ -7,7 +7,7 @@ use super::alarm::{Alarm, Watched};
 use super::connection_manager::Manager;
 use super::events::{Polling, Queues, RingQueues};
 use super::holdings::{Holdings, Memory, Revoker};
-use super::library::c_text;
+use crate::library::c_text;
 use super::queue_pair::{Peer, QueuePair};
 use super::sys::*;
 use super::{Device, lock};
@@ -45,6 +45,15 @@ pub struct Remote {
     pub key: u32,
 }
 
+/// How a NIC reaches a GPU's memory.
+#[derive(Clone, Debug)]
+pub enum GpuRegistration {
+    /// Through a dma-buf.
+    DmaBuf,
+    /// Through a plain memory region, since a dma-buf failed for this reason.
+    Region(String),
+}
+
 /// A peer's write that carried an immediate value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Arrival {
@@ -57,7 +66,7 @@ pub struct Arrival {
 impl Lease {
     /// Takes `memory`, which must not be empty. Nothing can touch it yet.
     pub fn new(device: &Device, memory: Memory) -> Lease {
-        let writable = matches!(memory, Memory::Writable(_));
+        let writable = memory.is_writable();
         let holdings = Arc::new(Mutex::new(Holdings::new(Arc::clone(&device.0), memory)));
         let entry = Pending::start(Operation::Lease { _revoker: Revoker::new(Arc::clone(&holdings)) });
         let alarm = Arc::new(Alarm::new(device.0.context, Some(device.port())));
@@ -70,6 +79,13 @@ impl Lease {
             Ok(Remote { key: holdings.register()?.keys().1, address: holdings.address, len: holdings.len as u64 })
         })
         .await
+    }
+
+    /// Registers a GPU's memory, for as long as its allocation lasts where the NIC can take all of that.
+    pub async fn register_gpu(&self) -> io::Result<GpuRegistration> {
+        let _entry = Pending::start(Operation::Registration);
+        let refusal = self.step(|holdings, _, _| Ok(holdings.register()?.no_dma_buf.clone())).await?;
+        Ok(refusal.map_or(GpuRegistration::DmaBuf, GpuRegistration::Region))
     }
 
     /// Opens the memory, in its one direction, to whoever is told the result.

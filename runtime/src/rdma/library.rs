@@ -1,38 +1,8 @@
 //! The function tables of libibverbs, librdmacm and libmlx5. Each is opened once and never closed.
 
 use super::sys::*;
-use libloading::Library;
+use crate::library::function_table;
 use std::ffi::{c_char, c_int, c_void};
-use std::io;
-use std::sync::OnceLock;
-
-macro_rules! function_table {
-    ($table:ident from $file:literal { $(fn $name:ident($($argument:ty),*) $(-> $result:ty)?;)* }) => {
-        pub(super) struct $table {
-            $(pub(super) $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
-            _library: Library,
-        }
-
-        impl $table {
-            /// The table, or the reason that there is none.
-            pub(super) fn get() -> io::Result<&'static $table> {
-                static TABLE: OnceLock<Result<$table, String>> = OnceLock::new();
-                // SAFETY: rdma-core's initialisers are sound to run, and each type is the one in its header.
-                let open = || unsafe {
-                    let library = Library::new($file)?;
-                    Ok($table { $($name: *library.get(stringify!($name))?,)* _library: library })
-                };
-                let table = TABLE.get_or_init(|| open().map_err(|error| explain($file, &error)));
-                table.as_ref().map_err(|reason| io::Error::new(io::ErrorKind::Unsupported, reason.clone()))
-            }
-        }
-    };
-}
-
-fn explain(file: &str, error: &libloading::Error) -> String {
-    let cause = std::error::Error::source(error).map_or_else(|| error.to_string(), ToString::to_string);
-    format!("cannot load {file}: {cause}")
-}
 
 function_table!(Verbs from "libibverbs.so.1" {
     fn ibv_get_device_list(*mut c_int) -> *mut *mut ibv_device;
@@ -59,6 +29,7 @@ function_table!(Verbs from "libibverbs.so.1" {
     fn ibv_create_qp(*mut ibv_pd, *mut ibv_qp_init_attr) -> *mut ibv_qp;
     fn ibv_modify_qp(*mut ibv_qp, *mut ibv_qp_attr, u32) -> c_int;
     fn ibv_destroy_qp(*mut ibv_qp) -> c_int;
+    optional fn ibv_reg_dmabuf_mr(*mut ibv_pd, u64, usize, u64, c_int, u32) -> *mut ibv_mr;
 });
 
 function_table!(RdmaCm from "librdmacm.so.1" {
@@ -84,10 +55,3 @@ function_table!(Mlx5 from "libmlx5.so.1" {
     fn mlx5dv_is_supported(*mut ibv_device) -> bool;
     fn mlx5dv_create_qp(*mut ibv_context, *mut ibv_qp_init_attr_ex, *mut mlx5dv_qp_init_attr) -> *mut ibv_qp;
 });
-
-/// # Safety
-/// `text` must be a C string that the library keeps alive.
-pub(super) unsafe fn c_text(text: *const c_char) -> String {
-    // SAFETY: as the caller promises.
-    unsafe { std::ffi::CStr::from_ptr(text) }.to_string_lossy().into_owned()
-}

@@ -21,13 +21,13 @@ pub use device::{Device, DeviceSettings};
 pub(crate) use events::RingQueues;
 pub use holdings::Memory;
 pub(crate) use holdings::Revoker;
-pub use lease::{Arrival, Lease, Remote};
+pub use lease::{Arrival, GpuRegistration, Lease, Remote};
 pub use queue_pair::Peer;
 pub use region::registrations;
 
+use crate::lock;
 use std::io;
 use std::ptr::NonNull;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// For calls that return a null pointer and set errno.
 fn created<T>(pointer: *mut T, call: &str) -> io::Result<NonNull<T>> {
@@ -55,8 +55,4 @@ fn failed(call: &str, cause: io::Error) -> io::Error {
 fn set_nonblocking(fd: i32) -> io::Result<()> {
     // SAFETY: the caller's object holds the descriptor open across this call.
     Ok(rustix::io::ioctl_fionbio(unsafe { std::os::fd::BorrowedFd::borrow_raw(fd) }, true)?)
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -4,10 +4,15 @@ use super::context::Context;
 use super::sys::*;
 use super::{checked, created};
 use crate::buffer::mapping::Mapping;
+use crate::gpu::Allocation;
+use std::any::Any;
 use std::io;
+use std::os::fd::AsRawFd;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+
+const STANDING_ACCESS: u32 = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND;
 
 static REGISTRATIONS: AtomicU64 = AtomicU64::new(0);
 
@@ -23,6 +28,8 @@ pub(super) struct Region {
     raw: Option<NonNull<ibv_mr>>,
     /// Pages that are mapped read-only cannot be registered for windows.
     pub(super) takes_windows: bool,
+    /// Why GPU memory was not registered as a dma-buf, if it was not.
+    pub(super) no_dma_buf: Option<String>,
 }
 
 // SAFETY: libibverbs is thread-safe.
@@ -30,10 +37,10 @@ unsafe impl Send for Region {}
 // SAFETY: as above; a shared reference only reads the keys.
 unsafe impl Sync for Region {}
 
-/// A pooled block's registration, which has no remote rights and lasts as long as the block.
+/// The registration of a pooled block or a GPU's allocation, which has no remote rights and lasts as long as that.
 pub(super) struct Standing {
     pub(super) region: Arc<Region>,
-    _mapping: Arc<Mapping>,
+    _memory: Arc<dyn Any + Send + Sync>,
 }
 
 impl Region {
@@ -60,19 +67,63 @@ impl Region {
             }
             other => other?,
         };
+        Ok(Region::new(context, raw, access))
+    }
+
+    /// Registers a GPU's memory as a dma-buf, or else as a plain region, which needs the vendor's peer-memory module.
+    ///
+    /// # Safety
+    /// As for [`Region::register`], and the bytes must be within `allocation`.
+    pub(super) unsafe fn register_on_gpu(
+        context: &'static Context,
+        allocation: &Allocation,
+        address: u64,
+        len: usize,
+        access: u32,
+    ) -> io::Result<Region> {
+        let as_dma_buf = || {
+            let exported = allocation.export(address, len).map_err(io::Error::other)?;
+            let too_old = || io::Error::other("this libibverbs cannot register a dma-buf");
+            let (register, fd) = (context.verbs.ibv_reg_dmabuf_mr.ok_or_else(too_old)?, exported.descriptor.as_raw_fd());
+            // SAFETY: as the caller promises. The region keeps the dma-buf, so its descriptor can be closed.
+            let raw = unsafe { register(context.domain.as_ptr(), exported.offset, len, address, fd, access) };
+            created(raw, "registering a dma-buf")
+        };
+        let refusal = match as_dma_buf() {
+            Ok(raw) => return Ok(Region::new(context, raw, access)),
+            Err(refusal) => refusal,
+        };
+        // SAFETY: as the caller promises.
+        let mut region = unsafe { Region::register(context, address, len, access) }
+            .map_err(|error| io::Error::new(error.kind(), format!("{refusal}; as a plain region, {error}")))?;
+        region.no_dma_buf = Some(refusal.to_string());
+        Ok(region)
+    }
+
+    fn new(context: &'static Context, raw: NonNull<ibv_mr>, access: u32) -> Region {
         REGISTRATIONS.fetch_add(1, Ordering::Relaxed);
-        Ok(Region { context, raw: Some(raw), takes_windows: access & IBV_ACCESS_MW_BIND != 0 })
+        Region { context, raw: Some(raw), takes_windows: access & IBV_ACCESS_MW_BIND != 0, no_dma_buf: None }
     }
 
     /// The registration of the pooled block around these bytes, made now if this is its first use.
     pub(super) fn standing(context: &'static Context, address: u64, len: usize) -> Option<Standing> {
         let mapping = Mapping::around(address as usize, len)?;
-        let access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND;
-        let region = mapping.attachment(std::ptr::from_ref(context).addr(), |start, size| {
-            // SAFETY: a mapping drops its attachments before it is unmapped, and no peer gets a right.
-            unsafe { Region::register(context, start as u64, size, access) }.ok()
+        let start = mapping.start().as_ptr().expose_provenance() as u64;
+        let region = mapping.registrations.get(std::ptr::from_ref(context).addr(), || {
+            // SAFETY: a mapping drops its registrations before it is unmapped, and no peer gets a right.
+            unsafe { Region::register(context, start, mapping.size(), STANDING_ACCESS) }.ok()
         })?;
-        Some(Standing { region, _mapping: mapping })
+        Some(Standing { region, _memory: mapping })
+    }
+
+    /// The same for a GPU's allocation. A refusal stands too, since trying costs so much more.
+    pub(super) fn standing_on_gpu(context: &'static Context, allocation: &Arc<Allocation>) -> Option<Standing> {
+        let made = allocation.registrations.get(std::ptr::from_ref(context).addr(), || {
+            let Allocation { start, len, .. } = **allocation;
+            // SAFETY: an allocation drops its registrations before it is freed, and no peer gets a right.
+            Some(unsafe { Region::register_on_gpu(context, allocation, start, len, STANDING_ACCESS) }.ok().map(Arc::new))
+        })?;
+        Some(Standing { region: Option::clone(&made)?, _memory: allocation.clone() })
     }
 
     pub(super) fn raw(&self) -> *mut ibv_mr {
