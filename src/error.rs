@@ -2,6 +2,7 @@
 
 use crate::s3::Location;
 use objring_runtime::TaskError;
+use objring_runtime::gpu::GpuError;
 use std::sync::Arc;
 use std::{fmt, io};
 
@@ -66,6 +67,8 @@ pub enum ErrorKind {
     Protocol,
     /// RDMA failed, or was demanded where it cannot be had.
     Rdma,
+    /// A GPU failed or is stuck, or its bytes needed staging where that is forbidden. See [`Error::gpu_code`].
+    Gpu,
     /// An argument or a setting is wrong.
     InvalidInput,
     /// A documented limit would be passed.
@@ -106,6 +109,11 @@ impl Error {
     /// The server's id for the request that failed.
     pub fn request_id(&self) -> Option<&str> {
         self.0.request_id.as_deref()
+    }
+
+    /// The GPU vendor's own code, a `CUresult` or a `hipError_t`, if its library gave one.
+    pub fn gpu_code(&self) -> Option<i32> {
+        self.0.cause.as_deref()?.downcast_ref::<GpuError>()?.code()
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
@@ -225,6 +233,14 @@ impl std::error::Error for Error {
 impl From<TaskError> for Error {
     fn from(error: TaskError) -> Error {
         Error::new(if error == TaskError::Forked { ErrorKind::Forked } else { ErrorKind::Stopped }, error.to_string())
+    }
+}
+
+impl From<GpuError> for Error {
+    fn from(cause: GpuError) -> Error {
+        let mut error = Error::new(ErrorKind::Gpu, cause.to_string());
+        error.0.cause = Some(Arc::new(cause));
+        error
     }
 }
 

@@ -35,10 +35,12 @@ mod transfer;
 mod transport;
 
 pub use client::{
-    Client, ClientBuilder, CopyObject, CreateBucket, Delete, FillError, Filled, Get, Head, List, MultipartUpload,
-    Object, Presign, Put, Ranges, RdmaDialect, Reader, Results, Saved, TransportChoice, Upload, Writer, Written,
+    Client, ClientBuilder, CopyObject, CreateBucket, Delete, Destination, FillError, Filled, Get, Head, List,
+    MultipartUpload, Object, Presign, Put, Ranges, RdmaDialect, Reader, Registration, Results, Saved, TransportChoice,
+    Upload, Writer, Written,
 };
 pub use error::{BoxError, Error, ErrorKind, Result};
+pub use objring_runtime::gpu::{Gpu, GpuBuffer, GpuBuilder, GpuBytes, GpuError, GpuStream, GpuVendor};
 pub use objring_runtime::{Buffer, Driver};
 pub use s3::address::Addressing;
 pub use s3::checksum::{Checksum, ChecksumAlgorithm};
@@ -49,12 +51,12 @@ pub use s3::multipart::UploadedPart;
 pub use s3::object::ObjectInfo;
 pub use s3::payload::Payload;
 pub use transfer::{Histogram, Snapshot};
-pub use transport::{LinkStats, Report, Timings, Transport};
+pub use transport::{GpuPath, LinkStats, Report, Timings, Transport};
 
 /// The completion loop, for running your own tasks, timers and sockets on a ring thread.
 pub mod runtime {
     pub use objring_runtime::{
-        DriverInfo, File, Handle, Interest, Ring, RingStats, Sleep, Task, TaskError, TcpListener, TcpStream, TimedOut,
-        ready, sleep, sleep_until, spawn, timeout, timeout_at, unblock, yield_now,
+        DriverInfo, File, Handle, Interest, Outstanding, Ring, RingStats, Sleep, Task, TaskError, TcpListener,
+        TcpStream, TimedOut, outstanding, ready, sleep, sleep_until, spawn, timeout, timeout_at, unblock, yield_now,
     };
 }

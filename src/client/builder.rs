@@ -50,6 +50,7 @@ pub struct ClientBuilder {
     upload_checksums: Option<bool>,
     verify_downloads: Option<bool>,
     sign_payloads: Option<bool>,
+    gpu_staging: Option<bool>,
     pub(super) nics: NicSettings,
     pub(super) rdma: RdmaSettings,
 }
@@ -112,6 +113,8 @@ impl ClientBuilder {
         verify_downloads: bool;
         /// Whether the signature covers an upload's bytes. Off by default, as SHA-256 costs more than the sending.
         sign_payloads: bool;
+        /// Whether a GPU's bytes may pass through host memory. On by default; without it, only direct RDMA moves them.
+        gpu_staging: bool;
     }
 
     /// Signs with these keys.
@@ -180,6 +183,7 @@ impl ClientBuilder {
                 signed_payload: self.sign_payloads.unwrap_or(false),
             },
             verify_downloads: self.verify_downloads.unwrap_or(true),
+            gpu_staging: self.gpu_staging.unwrap_or(true),
         };
         let endpoint = settings.endpoint.clone();
         let sender = Arc::new(Sender::new(settings, Arc::clone(&engine.pool))?);

@@ -1,19 +1,20 @@
 //! Reading an object, or only its description.
 
 use super::draft::{Draft, call_options, object_options};
-use super::{Client, FillError, Filled, Object, Ranges, Reader, Saved};
+use super::{Client, Destination, FillError, Filled, Object, Ranges, Reader, Saved};
 use crate::http::ByteRange;
 use crate::s3::get::Source;
 use crate::s3::location::IntoLocation;
 use crate::s3::object::ObjectInfo;
 use crate::transfer::download::{self, Selection};
 use crate::transfer::limits::Holder;
-use crate::transfer::{CallSpec, control};
-use crate::{Buffer, Error, ErrorKind, Result};
+use crate::transfer::{Call, CallSpec, control};
+use crate::{Error, ErrorKind, Result};
 use futures_util::future::BoxFuture;
 use objring_runtime::TaskError;
 use std::ops::{Bound, Range, RangeBounds};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 const RANGES_MAX: usize = 65_536;
@@ -26,7 +27,7 @@ impl Client {
     /// Reads an object. Await the result for its bytes, or choose another destination on [`Get`].
     pub fn get(&self, object: impl IntoLocation) -> Get {
         let draft = Draft::object(self, "GET", object);
-        Get { draft, version: None, selection: Selection::Whole, merge_gap: DEFAULT_MERGE_GAP_BYTES }
+        Get { draft, version: None, selection: Selection::Whole, merge_gap: DEFAULT_MERGE_GAP_BYTES, read_back: false }
     }
 
     /// Asks for an object's size, ETag and metadata.
@@ -42,6 +43,7 @@ pub struct Get {
     version: Option<String>,
     selection: Selection,
     merge_gap: u64,
+    pub(super) read_back: bool,
 }
 
 /// A HEAD request. Awaiting it gives an [`ObjectInfo`].
@@ -116,20 +118,40 @@ impl Get {
         self
     }
 
-    /// Receives straight into the front of `buffer`, which comes back on failure too.
+    /// For [`Get::fill`]: copies back what a NIC wrote straight into a GPU, so that its checksum can be verified.
     ///
-    /// The buffer does not count against the memory limit. If the future is dropped, the buffer is freed once the
-    /// kernel has let go of it.
-    pub async fn fill(self, buffer: Buffer) -> Result<Filled, FillError> {
+    /// Without this, such a download is reported as not verified. All other bytes pass the CPU anyway.
+    pub fn read_back(mut self) -> Get {
+        self.read_back = true;
+        self
+    }
+
+    /// Fills the front of `buffer`, on the host or on a GPU. The buffer comes back on failure too.
+    ///
+    /// It does not count against the memory limit. If the future is dropped, the buffer is freed once the kernel,
+    /// the NIC and the GPU have let go of it. On a GPU, the bytes are visible to all work that is launched afterwards.
+    pub fn fill<B: Destination>(self, buffer: B) -> impl Future<Output = Result<Filled<B>, FillError<B>>> + Send {
+        buffer.filled_by(self)
+    }
+
+    pub(super) async fn fill_lent<B: Send + 'static, L: Future<Output = Option<B>>, F>(
+        self,
+        buffer: B,
+        lend: impl FnOnce(B) -> (B, L),
+        download: impl FnOnce(Arc<Call>, Source, Selection, B) -> F + Send + 'static,
+    ) -> Result<Filled<B>, FillError<B>>
+    where
+        F: Future<Output = Result<ObjectInfo>> + 'static,
+    {
         let selection = self.selection;
         let (spec, source) = match source(self.draft, self.version) {
             Ok(call) => call,
             Err(error) => return Err(FillError { error, buffer: Some(buffer) }),
         };
-        let (lent, loan) = buffer.lend();
+        let (lent, loan) = lend(buffer);
         let process = spec.core.engine.process;
         let forked_before = process.has_forked();
-        let outcome = spec.run(move |call| download::to_buffer(call, source, selection, lent)).await;
+        let outcome = spec.run(move |call| download(call, source, selection, lent)).await;
         if process.has_forked() && !forked_before {
             // In a child, a slice that a ring thread held at the fork never comes back.
             return Err(FillError { error: TaskError::Forked.into(), buffer: None });

@@ -4,9 +4,11 @@
 mod aws;
 mod builder;
 mod defaults;
+mod destination;
 mod draft;
 mod environment;
 mod get;
+mod gpu;
 mod list;
 mod manage;
 mod many;
@@ -20,7 +22,9 @@ mod results;
 mod writer;
 
 pub use builder::ClientBuilder;
+pub use destination::Destination;
 pub use get::{Get, Head};
+pub use gpu::Registration;
 pub use list::List;
 pub use manage::{CopyObject, CreateBucket, Delete};
 pub use many::Results;

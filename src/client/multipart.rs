@@ -41,7 +41,7 @@ impl MultipartUpload {
                 let error = Error::limit("parts are limited to the numbers 1 to 10,000, and to 5 GiB each");
                 return Err(error.during(spec.operation, &spec.location));
             }
-            Ok(spec.run(async move |call| upload::put_part(&call, &upload, number, bytes, None).await).await?.0)
+            Ok(spec.run(async move |call| upload::put_callers_part(&call, &upload, number, bytes).await).await?.0)
         }
     }
 

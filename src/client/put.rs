@@ -2,22 +2,23 @@
 
 use super::draft::{Draft, attribute_options, call_options, object_options};
 use super::{Client, MultipartUpload, Writer, Written};
-use crate::Result;
+use crate::s3::checksum::Checksum;
 use crate::s3::location::IntoLocation;
 use crate::s3::payload::Payload;
 use crate::transfer::upload;
+use crate::{GpuStream, Result};
 use futures_util::future::BoxFuture;
 use std::path::PathBuf;
 
 impl Client {
-    /// Writes an object from memory, in parallel parts if it is large. The bytes are shared, not copied.
+    /// Writes an object from host or GPU memory, in parallel parts if it is large. The bytes are shared, not copied.
     pub fn put(&self, object: impl IntoLocation, bytes: impl Into<Payload>) -> Put {
-        Put { draft: Draft::object(self, "PUT", object), origin: Origin::Memory(bytes.into()) }
+        Put::new(Draft::object(self, "PUT", object), Origin::Memory(bytes.into()))
     }
 
     /// Writes an object from a regular file, a few parts at a time. It fails if the file changes meanwhile.
     pub fn put_file(&self, object: impl IntoLocation, path: impl Into<PathBuf>) -> Put {
-        Put { draft: Draft::object(self, "PUT", object), origin: Origin::File(path.into()) }
+        Put::new(Draft::object(self, "PUT", object), Origin::File(path.into()))
     }
 
     /// Writes an object whose bytes come later: through a [`Writer`], or as numbered parts.
@@ -35,6 +36,8 @@ impl Client {
 pub struct Put {
     draft: Draft,
     origin: Origin,
+    stated: Option<Checksum>,
+    after: Option<GpuStream>,
 }
 
 enum Origin {
@@ -53,6 +56,27 @@ call_options!(Put, Upload);
 object_options!(Put, Upload);
 attribute_options!(Put, Upload);
 
+impl Put {
+    fn new(draft: Draft, origin: Origin) -> Put {
+        Put { draft, origin, stated: None, after: None }
+    }
+
+    /// States the CRC-64/NVME of all the bytes. If they have another, the upload fails.
+    ///
+    /// With it, up to one part of GPU memory goes by direct RDMA in a single, verified PUT. A larger direct upload
+    /// cannot be checked against it, and is reported as not verified.
+    pub fn crc64nvme(mut self, value: u64) -> Put {
+        self.stated = Some(Checksum::crc64nvme(value));
+        self
+    }
+
+    /// Reads the bytes only once the work that is on `stream` has finished.
+    pub fn after(mut self, stream: GpuStream) -> Put {
+        self.after = Some(stream);
+        self
+    }
+}
+
 impl IntoFuture for Put {
     type Output = Result<Written>;
     type IntoFuture = BoxFuture<'static, Result<Written>>;
@@ -61,11 +85,17 @@ impl IntoFuture for Put {
         Box::pin(async move {
             let (spec, headers) = self.draft.finish()?;
             let location = spec.location.clone();
-            let outcome = match self.origin {
-                Origin::Memory(bytes) => spec.run(move |call| upload::from_memory(call, headers, bytes)).await,
-                Origin::File(path) => spec.run(move |call| upload::from_file(call, headers, path)).await,
-            };
-            Ok(Written::new(location, outcome?))
+            let Put { origin, stated, after, .. } = self;
+            let uploading = spec.run(async move |call| {
+                if let Some(stream) = after {
+                    Box::pin(call.on_gpu(stream.finished())).await?;
+                }
+                match origin {
+                    Origin::Memory(bytes) => upload::from_memory(call, headers, bytes, stated).await,
+                    Origin::File(path) => Box::pin(upload::from_file(call, headers, path, stated)).await,
+                }
+            });
+            Ok(Written::new(location, uploading.await?))
         })
     }
 }

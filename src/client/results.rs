@@ -3,7 +3,7 @@
 use crate::s3::Location;
 use crate::s3::object::ObjectInfo;
 use crate::s3::put::Stored;
-use crate::{Buffer, Error, Report};
+use crate::{Buffer, Error, GpuBuffer, GpuBytes, Report};
 use bytes::Bytes;
 use std::fmt;
 
@@ -17,8 +17,8 @@ pub struct Object {
 
 /// A buffer that was filled.
 #[derive(Debug)]
-pub struct Filled {
-    pub(super) buffer: Buffer,
+pub struct Filled<B = Buffer> {
+    pub(super) buffer: B,
     pub(super) info: ObjectInfo,
     pub(super) report: Report,
 }
@@ -39,8 +39,8 @@ pub struct Ranges {
 }
 
 macro_rules! download_accessors {
-    ($($result:ident),*) => {$(
-        impl $result {
+    ($($result:ident $(<$memory:ident>)?),*) => {$(
+        impl $(<$memory>)? $result $(<$memory>)? {
             /// The object's location, size, ETag and metadata.
             pub fn info(&self) -> &ObjectInfo {
                 &self.info
@@ -54,7 +54,7 @@ macro_rules! download_accessors {
     )*};
 }
 
-download_accessors!(Object, Filled, Saved, Ranges);
+download_accessors!(Object, Filled<B>, Saved, Ranges);
 
 impl Object {
     /// The bytes.
@@ -68,15 +68,25 @@ impl Object {
     }
 }
 
-impl Filled {
+impl<B> Filled<B> {
+    /// The whole buffer, at the length that it was given with.
+    pub fn into_buffer(self) -> B {
+        self.buffer
+    }
+}
+
+impl Filled<GpuBuffer> {
+    /// The filled bytes, without a copy.
+    pub fn into_bytes(mut self) -> GpuBytes {
+        self.buffer.truncate(self.report.bytes() as usize);
+        self.buffer.into_bytes()
+    }
+}
+
+impl Filled<Buffer> {
     /// The front of the buffer, as far as it was filled.
     pub fn bytes(&self) -> &[u8] {
         &self.buffer[..self.report.bytes() as usize]
-    }
-
-    /// The whole buffer, at the length that it was given with.
-    pub fn into_buffer(self) -> Buffer {
-        self.buffer
     }
 
     /// The filled bytes, without a copy.
@@ -112,12 +122,12 @@ impl fmt::Debug for Ranges {
 
 /// A failed [`Get::fill`](super::Get::fill), with the buffer. `?` turns it into an [`Error`].
 #[derive(Debug)]
-pub struct FillError {
+pub struct FillError<B = Buffer> {
     pub(super) error: Error,
-    pub(super) buffer: Option<Buffer>,
+    pub(super) buffer: Option<B>,
 }
 
-impl FillError {
+impl<B> FillError<B> {
     /// What failed.
     pub fn error(&self) -> &Error {
         &self.error
@@ -125,26 +135,26 @@ impl FillError {
 
     /// The error, and the buffer, of which any part may have been written.
     ///
-    /// The buffer is missing only if something may still touch it, as after a stuck NIC, or a fork during the call.
-    pub fn into_parts(self) -> (Error, Option<Buffer>) {
+    /// The buffer is missing only if something may still touch it, as after a stuck NIC or GPU, or a fork during the call.
+    pub fn into_parts(self) -> (Error, Option<B>) {
         (self.error, self.buffer)
     }
 }
 
-impl fmt::Display for FillError {
+impl<B> fmt::Display for FillError<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(&self.error, f)
     }
 }
 
-impl std::error::Error for FillError {
+impl<B: fmt::Debug> std::error::Error for FillError<B> {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
         self.error.source()
     }
 }
 
-impl From<FillError> for Error {
-    fn from(failure: FillError) -> Error {
+impl<B> From<FillError<B>> for Error {
+    fn from(failure: FillError<B>) -> Error {
         failure.error
     }
 }

@@ -73,9 +73,13 @@ impl Checksum {
     }
 
     pub(crate) fn of<'a>(algorithm: ChecksumAlgorithm, chunks: impl IntoIterator<Item = &'a [u8]>) -> Checksum {
-        let mut digest = Digest::new(algorithm.crc());
-        chunks.into_iter().for_each(|chunk| digest.update(chunk));
-        Checksum { algorithm, value: digest.finalize() }
+        let mut sum = Summing::new(algorithm);
+        chunks.into_iter().for_each(|chunk| sum.update(chunk));
+        sum.finish()
+    }
+
+    pub(crate) fn crc64nvme(value: u64) -> Checksum {
+        Checksum { algorithm: ChecksumAlgorithm::Crc64Nvme, value }
     }
 
     /// Extends `total` by `next`, which covers the `len` bytes that follow.
@@ -108,11 +112,37 @@ impl Checksum {
 
     /// Compares the server's checksum, `self`, with that of the bytes here.
     pub(crate) fn verify(self, local: Checksum) -> Result<()> {
+        self.compare(local, "the server's")
+    }
+
+    /// The same for a checksum that the caller stated.
+    pub(crate) fn verify_stated(self, local: Checksum) -> Result<()> {
+        self.compare(local, "the stated one")
+    }
+
+    fn compare(self, local: Checksum, whose: &str) -> Result<()> {
         if self == local {
             return Ok(());
         }
-        let message = format!("the bytes have the {} {local}, but the server's is {self}", self.algorithm);
+        let message = format!("the bytes have the {} {local}, but {whose} is {self}", self.algorithm);
         Err(Error::new(ErrorKind::ChecksumMismatch, message))
+    }
+}
+
+/// A checksum of bytes that come in order.
+pub(crate) struct Summing(ChecksumAlgorithm, Digest);
+
+impl Summing {
+    pub(crate) fn new(algorithm: ChecksumAlgorithm) -> Summing {
+        Summing(algorithm, Digest::new(algorithm.crc()))
+    }
+
+    pub(crate) fn update(&mut self, bytes: &[u8]) {
+        self.1.update(bytes);
+    }
+
+    pub(crate) fn finish(self) -> Checksum {
+        Checksum { algorithm: self.0, value: self.1.finalize() }
     }
 }
 

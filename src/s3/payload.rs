@@ -2,14 +2,17 @@
 
 use bytes::Bytes;
 use objring_runtime::Buffer;
+use objring_runtime::gpu::{GpuBuffer, GpuBytes};
 use std::collections::VecDeque;
 use std::fmt;
 
-/// Shared, read-only bytes to upload, in one piece or several. Neither making nor cloning one copies them.
+/// Shared, read-only bytes to upload, in one piece or several, or on a GPU. Neither making nor cloning one copies them.
 #[derive(Clone, Default)]
 pub struct Payload {
     chunks: VecDeque<Bytes>,
     len: u64,
+    /// If set, there are no chunks.
+    gpu: Option<Box<GpuBytes>>,
 }
 
 impl Payload {
@@ -23,16 +26,26 @@ impl Payload {
         self.len == 0
     }
 
+    pub(crate) fn on_gpu(&self) -> Option<&GpuBytes> {
+        self.gpu.as_deref()
+    }
+
     pub(crate) fn chunks(&self) -> impl Iterator<Item = &Bytes> {
+        assert!(self.gpu.is_none(), "a GPU's bytes must be staged before the CPU reads them");
         self.chunks.iter()
     }
 
     pub(crate) fn slices(&self) -> impl Iterator<Item = &[u8]> {
-        self.chunks.iter().map(|chunk| &chunk[..])
+        self.chunks().map(|chunk| &chunk[..])
     }
 
     /// Removes and returns up to `len` bytes from the front.
     pub(crate) fn split_to(&mut self, len: u64) -> Payload {
+        if let Some(bytes) = self.gpu.take() {
+            let at = len.min(self.len) as usize;
+            *self = bytes.slice(at..).into();
+            return bytes.slice(..at).into();
+        }
         let mut front = Payload::default();
         while front.len < len
             && let Some(mut chunk) = self.chunks.pop_front()
@@ -52,7 +65,19 @@ impl Payload {
 impl FromIterator<Bytes> for Payload {
     fn from_iter<I: IntoIterator<Item = Bytes>>(chunks: I) -> Payload {
         let chunks: VecDeque<Bytes> = chunks.into_iter().filter(|chunk| !chunk.is_empty()).collect();
-        Payload { len: chunks.iter().map(|chunk| chunk.len() as u64).sum(), chunks }
+        Payload { len: chunks.iter().map(|chunk| chunk.len() as u64).sum(), chunks, gpu: None }
+    }
+}
+
+impl From<GpuBytes> for Payload {
+    fn from(bytes: GpuBytes) -> Payload {
+        Payload { chunks: VecDeque::new(), len: bytes.len() as u64, gpu: (!bytes.is_empty()).then(|| Box::new(bytes)) }
+    }
+}
+
+impl From<GpuBuffer> for Payload {
+    fn from(buffer: GpuBuffer) -> Payload {
+        buffer.into_bytes().into()
     }
 }
 

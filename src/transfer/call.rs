@@ -38,6 +38,7 @@ pub(crate) struct Tuning {
     pub(crate) call_timeout: Option<Duration>,
     pub(crate) integrity: Integrity,
     pub(crate) verify_downloads: bool,
+    pub(crate) gpu_staging: bool,
 }
 
 /// A call that has not begun.
@@ -55,6 +56,8 @@ pub(crate) struct Call {
     pub(crate) trace: Trace,
     /// A write has gone out whose fate matters and is not known.
     pub(crate) in_doubt: AtomicBool,
+    /// The bytes are a GPU's, and even a few are to go by RDMA.
+    pub(crate) rdma_at_any_size: AtomicBool,
     pub(crate) location: Location,
     operation: &'static str,
     started: Instant,
@@ -184,7 +187,7 @@ macro_rules! spans {
                 "call", operation, object = ?location, bytes = field::Empty, attempts = field::Empty,
                 transport = field::Empty, rdma_bytes = field::Empty, fallback_reason = field::Empty,
                 peer = field::Empty, request_id = field::Empty, retry_reasons = field::Empty,
-                limited_by = field::Empty, $($phase = field::Empty),*
+                gpu_path = field::Empty, limited_by = field::Empty, $($phase = field::Empty),*
             )
         }
 
@@ -193,7 +196,7 @@ macro_rules! spans {
                 span, bytes = report.bytes, attempts = report.attempts, peer = report.peer.map(field::display),
                 request_id = report.request_id.as_deref(), retry_reasons = ?report.retry_reasons,
                 transport = %report.transport(), rdma_bytes = report.rdma_bytes,
-                fallback_reason = report.fallback_reason(),
+                fallback_reason = report.fallback_reason(), gpu_path = report.gpu_path().map(field::display),
                 limited_by = report.timings.limited_by(), $($phase = ?report.timings.$phase),*
             );
             let (error, verified) = (error.map(field::display), report.verified.map(field::display));
@@ -202,13 +205,22 @@ macro_rules! spans {
     };
 }
 
-spans!(total, admission, memory, credentials, dns, connect, tls, first_byte, body, backoff, disk, caller);
+spans!(total, admission, memory, credentials, dns, connect, tls, first_byte, body, backoff, disk, gpu, caller);
 
 impl Call {
     fn new(spec: CallSpec, started: Instant) -> Call {
         let CallSpec { core, operation, location, .. } = spec;
         let span = open_span(operation, &location);
-        Call { core, trace: Trace::default(), in_doubt: AtomicBool::new(false), location, operation, started, span }
+        Call {
+            core,
+            trace: Trace::default(),
+            in_doubt: AtomicBool::new(false),
+            rdma_at_any_size: AtomicBool::new(false),
+            location,
+            operation,
+            started,
+            span,
+        }
     }
 
     pub(crate) fn engine(&self) -> &Engine {

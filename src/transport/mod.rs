@@ -21,7 +21,7 @@ pub(crate) use proxy::Proxies;
 pub(crate) use rdma::{Miss, RdmaSender, Receipt, Transfer};
 pub(crate) use reply::Reply;
 pub(crate) use report::Trace;
-pub use report::{Report, Timings, Transport};
+pub use report::{GpuPath, Report, Timings, Transport};
 pub(crate) use route::{Network, Resolver};
 pub(crate) use send::{Failure, Remedy, Sender, SenderSettings};
 pub(crate) use signing::CredentialSource;

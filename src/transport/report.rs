@@ -17,6 +17,8 @@ pub struct Report {
     pub(crate) transport: Transport,
     pub(crate) rdma: Option<Transport>,
     pub(crate) rdma_bytes: u64,
+    pub(crate) gpu_direct: Option<GpuPath>,
+    pub(crate) staged_bytes: u64,
     pub(crate) fallback_reason: Option<Arc<str>>,
     pub(crate) attempts: u32,
     pub(crate) retries: u32,
@@ -46,6 +48,18 @@ pub enum Transport {
     RdmaV1,
 }
 
+/// How bytes get between the network and a GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum GpuPath {
+    /// Directly: the NIC reaches the GPU's memory as a dma-buf.
+    DmaBuf,
+    /// Directly: the NIC reaches it as a plain memory region, through the vendor's peer-memory module.
+    Region,
+    /// Through pinned host memory, and a copy.
+    Staged,
+}
+
 /// Where a call's time went. Phases are summed over its requests, so with parallel parts they can pass `total`.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
@@ -72,6 +86,8 @@ pub struct Timings {
     pub backoff: Duration,
     /// Reading or writing a local file.
     pub disk: Duration,
+    /// Waiting for a GPU: for staging memory, copies, a registration or the caller's stream.
+    pub gpu: Duration,
     /// Waiting for the caller to take a reader's bytes, or to give a writer more.
     pub caller: Duration,
 }
@@ -103,6 +119,16 @@ impl Report {
     /// The bytes that TCP or TLS carried.
     pub fn tcp_bytes(&self) -> u64 {
         self.bytes.saturating_sub(self.rdma_bytes)
+    }
+
+    /// How the bytes got to or from a GPU: staged if any of them were. `None` if the call moved none of a GPU's.
+    pub fn gpu_path(&self) -> Option<GpuPath> {
+        if self.staged_bytes > 0 { Some(GpuPath::Staged) } else { self.gpu_direct }
+    }
+
+    /// The bytes that went through a GPU's staging memory.
+    pub fn staged_bytes(&self) -> u64 {
+        self.staged_bytes
     }
 
     /// Why bytes went over TCP although RDMA was allowed. With several reasons, this is the first.
@@ -156,6 +182,7 @@ impl Timings {
             ("credentials", self.credentials),
             ("retries", self.backoff),
             ("disk", self.disk),
+            ("gpu", self.gpu),
         ];
         match suspects.into_iter().max_by_key(|(_, time)| *time) {
             Some((name, time)) if time > self.total / 3 => name,
@@ -174,6 +201,16 @@ impl fmt::Display for Transport {
             Transport::RdmaRcV2 => "rdma-rc-v2",
             Transport::RdmaRcV3 => "rdma-rc-v3",
             Transport::RdmaV1 => "rdma-v1",
+        })
+    }
+}
+
+impl fmt::Display for GpuPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            GpuPath::DmaBuf => "dma-buf",
+            GpuPath::Region => "region",
+            GpuPath::Staged => "staged",
         })
     }
 }

@@ -71,8 +71,7 @@ impl Drop for Mapping {
             directory.remove(&self.start().addr().get());
         }
         // In this order: a registration ends before its pages go.
-        let remains =
-            (std::mem::take(&mut self.registrations), self.pages.take());
+        let remains = (std::mem::take(&mut self.registrations), self.pages.take());
         if !remains.0.is_empty() && Local::try_current().is_some() {
             unblock(move || drop(remains)).detach();
         }

@@ -150,7 +150,9 @@ fn attempt(operation: &Operation) -> Option<i32> {
                 }
             }
             Operation::Read { .. } | Operation::Write { .. } => unreachable!("files use helper threads under epoll"),
-            Operation::Lease { .. } | Operation::Work { .. } | Operation::Registration | Operation::Stream(_) => unreachable!("a device's operations reach no driver"),
+            Operation::Lease { .. } | Operation::Work { .. } | Operation::Registration | Operation::Stream(_) => {
+                unreachable!("a device's operations reach no driver")
+            }
         }
     };
     if result >= 0 {

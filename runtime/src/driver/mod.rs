@@ -124,7 +124,8 @@ impl Reactor {
                 (Backend::Epoll(epoll::Epoll::new(doorbell.as_raw_fd())?), Driver::Epoll, reason)
             }
         };
-        let reactor = Reactor { backend, table: Table::default(), completions: Vec::new(), called_back: Arc::default() };
+        let reactor =
+            Reactor { backend, table: Table::default(), completions: Vec::new(), called_back: Arc::default() };
         Ok((reactor, DriverInfo { driver, fallback_reason }))
     }
 
@@ -161,7 +162,8 @@ impl Reactor {
 
     /// Submits what is queued, waits up to `limit` (`None`: for ever) for a completion, and reaps.
     pub(crate) fn turn(&mut self, limit: Option<Duration>, doorbell: &EventFd, reaped: &mut Reaped) -> io::Result<()> {
-        let limit = if self.called_back.is_empty() { limit.map(|limit| limit.min(WAIT_MAX)) } else { Some(Duration::ZERO) };
+        let limit =
+            if self.called_back.is_empty() { limit.map(|limit| limit.min(WAIT_MAX)) } else { Some(Duration::ZERO) };
         match &mut self.backend {
             Backend::Uring(uring) => uring.wait(limit, &mut self.completions)?,
             Backend::Epoll(epoll) => epoll.wait(limit, &self.table, &mut self.completions)?,

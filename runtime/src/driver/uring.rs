@@ -89,7 +89,9 @@ impl Uring {
                 let (start, len) = source(data);
                 opcode::Write::new(fd, start, len).offset(*offset).build()
             }
-            Operation::Lease { .. } | Operation::Work { .. } | Operation::Registration | Operation::Stream(_) => unreachable!("a device's operations reach no driver"),
+            Operation::Lease { .. } | Operation::Work { .. } | Operation::Registration | Operation::Stream(_) => {
+                unreachable!("a device's operations reach no driver")
+            }
         };
         self.backlog.push_back(entry.user_data(key.0));
     }

@@ -91,7 +91,7 @@ impl GpuBuffer {
             for piece in bytes.chunks(inflow.chunk_size()) {
                 let mut chunk = inflow.free_chunk().await?;
                 chunk[..piece.len()].copy_from_slice(piece);
-                inflow.copy(chunk, rest.split_to(piece.len()));
+                inflow.copy(chunk, &rest.split_to(piece.len()));
             }
             inflow.finish().await
         });

@@ -6,6 +6,7 @@ use super::{Gpu, GpuBuffer, GpuBytes, GpuError};
 use crate::{Buffer, Task};
 use std::cell::Cell;
 use std::collections::VecDeque;
+use std::ops::Range;
 
 /// Small enough to stay in the cache between a receive and its checksum, and to let many requests share the staging.
 pub(super) const CHUNK_BYTES: usize = 512 << 10;
@@ -81,10 +82,14 @@ impl Copying {
 }
 
 impl GpuBuffer {
-    /// Fills these bytes from the front of `host`.
+    /// Fills `range` from the front of `host`.
     #[doc(hidden)]
-    pub fn copy_from(&self, host: Buffer) -> impl Future<Output = Result<Buffer, GpuError>> + use<> {
-        Copying::start(host, self.0.clone(), true).host()
+    pub fn copy_from(
+        &self,
+        range: Range<usize>,
+        host: Buffer,
+    ) -> impl Future<Output = Result<Buffer, GpuError>> + use<> {
+        Copying::start(host, self.0.slice(range), true).host()
     }
 }
 
@@ -142,8 +147,8 @@ impl Inflow {
     }
 
     /// Starts to fill `destination` from the front of `chunk`.
-    pub fn copy(&mut self, chunk: Buffer, destination: GpuBuffer) {
-        self.copying.push_back(Copying::start(chunk, destination.0, true));
+    pub fn copy(&mut self, chunk: Buffer, destination: &GpuBuffer) {
+        self.copying.push_back(Copying::start(chunk, destination.0.clone(), true));
     }
 
     /// Waits until every byte is visible to later work on the GPU.

@@ -68,7 +68,11 @@ impl Gpu {
         let gpu = self.clone();
         async move {
             let own = gpu.clone();
-            gpu.0.allocator.run(move |session| Allocation::make(own, session, len).map(Span::whole)).await?.map(GpuBuffer)
+            gpu.0
+                .allocator
+                .run(move |session| Allocation::make(own, session, len).map(Span::whole))
+                .await?
+                .map(GpuBuffer)
         }
     }
 

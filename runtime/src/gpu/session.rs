@@ -26,7 +26,9 @@ pub(super) struct Session {
 pub(super) enum Keeper {
     /// We have retained the primary context of this device.
     Primary(i32),
-    Caller { _owner: Box<dyn Any + Send + Sync> },
+    Caller {
+        _owner: Box<dyn Any + Send + Sync>,
+    },
 }
 
 impl Session {

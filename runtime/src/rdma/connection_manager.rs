@@ -4,10 +4,10 @@
 
 use super::device::Port;
 use super::library::RdmaCm;
-use crate::library::c_text;
 use super::queue_pair::QueuePair;
 use super::sys::*;
 use super::{checked, created, set_nonblocking};
+use crate::library::c_text;
 use socket2::SockAddr;
 use std::io;
 use std::net::SocketAddr;

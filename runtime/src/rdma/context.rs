@@ -2,10 +2,10 @@
 
 use super::alarm::Alarms;
 use super::library::Verbs;
-use crate::library::c_text;
 use super::sys::*;
 use super::{checked, created, lock, set_nonblocking};
 use crate::Process;
+use crate::library::c_text;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr::NonNull;

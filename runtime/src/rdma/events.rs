@@ -4,10 +4,10 @@
 
 use super::alarm::Watched;
 use super::context::Context;
-use crate::library::c_text;
 use super::sys::*;
 use super::{checked, created, set_nonblocking};
 use crate::driver::Pending;
+use crate::library::c_text;
 use crate::{Interest, Task, ready, spawn, unblock};
 use std::cell::RefCell;
 use std::io;

@@ -84,7 +84,8 @@ impl Region {
         let as_dma_buf = || {
             let exported = allocation.export(address, len).map_err(io::Error::other)?;
             let too_old = || io::Error::other("this libibverbs cannot register a dma-buf");
-            let (register, fd) = (context.verbs.ibv_reg_dmabuf_mr.ok_or_else(too_old)?, exported.descriptor.as_raw_fd());
+            let (register, fd) =
+                (context.verbs.ibv_reg_dmabuf_mr.ok_or_else(too_old)?, exported.descriptor.as_raw_fd());
             // SAFETY: as the caller promises. The region keeps the dma-buf, so its descriptor can be closed.
             let raw = unsafe { register(context.domain.as_ptr(), exported.offset, len, address, fd, access) };
             created(raw, "registering a dma-buf")
@@ -121,7 +122,9 @@ impl Region {
         let made = allocation.registrations.get(std::ptr::from_ref(context).addr(), || {
             let Allocation { start, len, .. } = **allocation;
             // SAFETY: an allocation drops its registrations before it is freed, and no peer gets a right.
-            Some(unsafe { Region::register_on_gpu(context, allocation, start, len, STANDING_ACCESS) }.ok().map(Arc::new))
+            Some(
+                unsafe { Region::register_on_gpu(context, allocation, start, len, STANDING_ACCESS) }.ok().map(Arc::new),
+            )
         })?;
         Some(Standing { region: Option::clone(&made)?, _memory: allocation.clone() })
     }

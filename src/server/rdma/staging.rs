@@ -48,7 +48,7 @@ impl Destination {
     pub async fn close(mut self) -> Result<Bytes, Fault> {
         match self.lease.end().await.map_err(transfer_failed)? {
             Memory::Writable(buffer) => self.room.buffer = buffer,
-            Memory::Readable(_) => unreachable!("a lease returns the memory that it was given"),
+            _ => unreachable!("a lease returns the memory that it was given"),
         }
         Ok(Bytes::from_owner(self.room))
     }

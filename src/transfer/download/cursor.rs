@@ -5,7 +5,7 @@
 use crate::http::ByteRange;
 use crate::s3::get::{self, Extent, Identity, Source};
 use crate::transfer::attempts::Attempts;
-use crate::transfer::rdma;
+use crate::transfer::rdma::{self, Target};
 use crate::transport::{Failure, Reply};
 use crate::{Error, ErrorKind, Result};
 use objring_runtime::{Buffer, timeout};
@@ -51,11 +51,11 @@ pub(super) struct Body {
     pub(super) end: Option<u64>,
 }
 
-pub(super) enum Filled {
+pub(super) enum Filled<B> {
     /// The buffer, cut to the bytes that there were.
-    Bytes(Buffer),
+    Bytes(B),
     /// The server ignored the range. The buffer's contents mean nothing.
-    RangeIgnored(Buffer),
+    RangeIgnored(B),
 }
 
 impl Cursor {
@@ -65,17 +65,7 @@ impl Cursor {
         Cursor { attempts, version, position, end, body: None, unranged: false, delivered: false, unframed: false }
     }
 
-    /// Fills `buffer`, and falls back to one unranged stream if the server ignores ranges.
-    pub(super) async fn fill(&mut self, mut buffer: Buffer) -> Result<Buffer> {
-        loop {
-            match self.try_fill(buffer).await? {
-                Filled::Bytes(filled) => return Ok(filled),
-                Filled::RangeIgnored(back) => (buffer, self.unranged) = (back, true),
-            }
-        }
-    }
-
-    pub(super) async fn try_fill(&mut self, mut buffer: Buffer) -> Result<Filled> {
+    pub(super) async fn try_fill(&mut self, mut buffer: Buffer) -> Result<Filled<Buffer>> {
         let (start, pinned) = (self.position, self.version.identity.etag.is_some());
         if self.version.by_rdma && self.body.is_none() {
             buffer = Box::pin(self.fill_by_rdma(buffer)).await?;
@@ -107,13 +97,17 @@ impl Cursor {
         }
         self.delivered = true;
         buffer.truncate((self.position - start) as usize);
-        self.attempts.call.engine().counters.bytes_received.fetch_add(buffer.len() as u64, Ordering::Relaxed);
+        self.count_received(buffer.len());
         Ok(Filled::Bytes(buffer))
     }
 
+    pub(super) fn count_received(&self, len: usize) {
+        self.attempts.call.engine().counters.bytes_received.fetch_add(len as u64, Ordering::Relaxed);
+    }
+
     /// Moves the position past whatever RDMA can put at the front of `buffer`.
-    async fn fill_by_rdma(&mut self, buffer: Buffer) -> Result<Buffer> {
-        let bytes = self.position..self.end.unwrap_or(self.position).min(self.position + buffer.len() as u64);
+    pub(super) async fn fill_by_rdma<T: Target>(&mut self, buffer: T) -> Result<T> {
+        let bytes = self.position..self.end.unwrap_or(self.position).min(self.position + buffer.size());
         let Version { source, identity, .. } = &*self.version;
         let (buffer, moved) = rdma::read(&mut self.attempts, source, identity, bytes, buffer).await?;
         self.position += moved;

@@ -43,6 +43,7 @@ struct Appender<'a> {
 }
 
 impl Sink for Appender<'_> {
+    type Part = Buffer;
     type Hold = Room;
 
     async fn lease(&self, len: u64) -> Result<(Buffer, Room)> {

@@ -1,6 +1,7 @@
 //! Downloads into one run of memory: the caller's buffer, or a new one. Parts land at their final offsets.
 
 use super::Sink;
+use super::landing::Divisible;
 use super::open::{Download, Selection};
 use crate::s3::get::Source;
 use crate::s3::object::ObjectInfo;
@@ -44,15 +45,19 @@ pub(crate) async fn to_new_buffer(
 }
 
 impl Download {
-    async fn fill(&mut self, buffer: Buffer) -> Result<u64> {
-        let capacity = buffer.len();
-        if let Some(len) = self.len().filter(|&len| len > capacity as u64) {
-            return Err(Error::new(
-                ErrorKind::BufferTooSmall,
-                format!("{len} bytes do not fit a buffer of {capacity}"),
-            ));
-        }
+    pub(super) async fn fill<B: Divisible>(&mut self, buffer: B) -> Result<u64> {
+        let capacity = buffer.size();
+        self.check_room(capacity)?;
         self.run(&Slices { rest: RefCell::new(buffer), capacity }).await
+    }
+
+    pub(super) fn check_room(&self, capacity: u64) -> Result<()> {
+        match self.len().filter(|&len| len > capacity) {
+            Some(len) => {
+                Err(Error::new(ErrorKind::BufferTooSmall, format!("{len} bytes do not fit a buffer of {capacity}")))
+            }
+            None => Ok(()),
+        }
     }
 
     /// Fills a buffer of at least the download's known length, and returns it cut to that.
@@ -71,23 +76,27 @@ pub(crate) fn forfeited() -> Error {
     Error::new(ErrorKind::Rdma, "the NIC's access to the buffer could not be revoked")
 }
 
-struct Slices {
-    rest: RefCell<Buffer>,
-    capacity: usize,
+struct Slices<B> {
+    rest: RefCell<B>,
+    capacity: u64,
 }
 
-impl Sink for Slices {
+impl<B: Divisible> Sink for Slices<B> {
+    type Part = B;
     /// Whether this is only a probe, for a body of no stated length that has filled the buffer.
     type Hold = bool;
 
-    async fn lease(&self, len: u64) -> Result<(Buffer, bool)> {
-        let mut rest = self.rest.borrow_mut();
-        let available = len.min(rest.len() as u64) as usize;
-        Ok(if available == 0 && len > 0 { (Buffer::new(1), true) } else { (rest.split_to(available), false) })
+    async fn lease(&self, len: u64) -> Result<(B, bool)> {
+        let available = len.min(self.rest.borrow().size());
+        if available == 0 && len > 0 {
+            let spare = self.rest.borrow().spare_byte();
+            return Ok((spare.await?, true));
+        }
+        Ok((self.rest.borrow_mut().cut(available), false))
     }
 
-    async fn accept(&self, part: Buffer, probe: bool) -> Result<()> {
-        if probe && !part.is_empty() {
+    async fn accept(&self, part: B, probe: bool) -> Result<()> {
+        if probe && part.size() > 0 {
             return Err(Error::new(
                 ErrorKind::BufferTooSmall,
                 format!("the object is over the buffer's {} bytes", self.capacity),
@@ -122,6 +131,7 @@ struct Pieces<'a> {
 }
 
 impl Sink for Pieces<'_> {
+    type Part = Buffer;
     type Hold = Reservation;
 
     async fn lease(&self, len: u64) -> Result<(Buffer, Reservation)> {

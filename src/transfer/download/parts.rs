@@ -5,13 +5,14 @@
 
 use super::Sink;
 use super::cursor::{Cursor, Filled, Version};
+use super::landing::Landing;
 use super::open::Download;
 use crate::Result;
 use crate::s3::checksum::{Checksum, ChecksumAlgorithm};
 use crate::transfer::Call;
 use crate::transfer::attempts::Attempts;
 use futures_util::future::try_join;
-use objring_runtime::{Buffer, Task};
+use objring_runtime::Task;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -29,9 +30,9 @@ struct Plan {
     serial: AtomicBool,
 }
 
-enum Part {
-    Unread(Buffer),
-    Launched(Task<Result<(Filled, Option<Checksum>)>>),
+enum Part<B> {
+    Unread(B),
+    Launched(Task<Result<(Filled<B>, Option<Checksum>)>>),
 }
 
 impl Download {
@@ -49,9 +50,26 @@ impl Download {
     }
 
     /// Reads a download of known length into a buffer of that length.
-    pub(super) async fn run_single(&mut self, buffer: Buffer) -> Result<Buffer> {
-        let buffer = self.cursor.fill(buffer).await?;
-        self.conclude(buffer.len() as u64, sum(self.algorithm(), &buffer)).await.map(|()| buffer)
+    pub(super) async fn run_single<B: Landing>(&mut self, buffer: B) -> Result<B> {
+        let (buffer, checksum) = self.read(buffer).await?;
+        self.conclude(buffer.size(), checksum).await.map(|()| buffer)
+    }
+
+    /// Fills `buffer` through the download's own cursor, as one unranged stream if the server ignores ranges.
+    async fn read<B: Landing>(&mut self, mut buffer: B) -> Result<(B, Option<Checksum>)> {
+        loop {
+            let algorithm = self.algorithm();
+            match buffer.land(&mut self.cursor, algorithm).await? {
+                (Filled::Bytes(filled), checksum) => return Ok(self.noting(filled, checksum)),
+                (Filled::RangeIgnored(back), _) => (buffer, self.cursor.unranged) = (back, true),
+            }
+        }
+    }
+
+    /// One part without a sum leaves the whole unverified.
+    fn noting<B>(&mut self, part: B, checksum: Option<Checksum>) -> (B, Option<Checksum>) {
+        self.expected.take_if(|_| checksum.is_none());
+        (part, checksum)
     }
 
     async fn run_parts<S: Sink>(&mut self, sink: &S, len: u64, part_size: u64) -> Result<()> {
@@ -63,8 +81,13 @@ impl Download {
         let launch = async {
             for start in span.clone().step_by(part_size as usize) {
                 let bytes = start..span.end.min(start.saturating_add(part_size));
-                let (buffer, hold) = sink.lease(bytes.end - start).await?;
-                let part = match start == span.start || plan.serial.load(Relaxed) {
+                let (mut buffer, hold) = sink.lease(bytes.end - start).await?;
+                let (first, serial) = (start == span.start, plan.serial.load(Relaxed));
+                // A part that waits in the queue must hold nothing that an earlier one could need.
+                if first || !serial {
+                    buffer.prepare(&call).await?;
+                }
+                let part = match first || serial {
                     true => Part::Unread(buffer),
                     false => launch_part(&call, &plan, bytes, buffer).await,
                 };
@@ -77,8 +100,8 @@ impl Download {
             while offset < span.end {
                 let (part, hold) = self.cursor.idle_while(uncollected.recv()).await.expect("the sender outlives this");
                 let (buffer, checksum) = self.collect_part(part, offset, &plan).await?;
-                offset += buffer.len() as u64;
-                checksum.into_iter().for_each(|checksum| Checksum::append(&mut total, checksum, buffer.len() as u64));
+                offset += buffer.size();
+                checksum.into_iter().for_each(|checksum| Checksum::append(&mut total, checksum, buffer.size()));
                 if offset == span.end {
                     self.conclude(len, total).await?;
                 }
@@ -89,11 +112,16 @@ impl Download {
         try_join(launch, collect).await.map(drop)
     }
 
-    async fn collect_part(&mut self, part: Part, offset: u64, plan: &Plan) -> Result<(Buffer, Option<Checksum>)> {
+    async fn collect_part<B: Landing>(
+        &mut self,
+        part: Part<B>,
+        offset: u64,
+        plan: &Plan,
+    ) -> Result<(B, Option<Checksum>)> {
         let buffer = match part {
             Part::Unread(buffer) => buffer,
             Part::Launched(task) => match self.cursor.idle_while(task).await?? {
-                (Filled::Bytes(buffer), checksum) => return Ok((buffer, checksum)),
+                (Filled::Bytes(buffer), checksum) => return Ok(self.noting(buffer, checksum)),
                 (Filled::RangeIgnored(buffer), _) => {
                     self.cursor.unranged = true;
                     buffer
@@ -104,12 +132,11 @@ impl Download {
         let (end, parallel) = (self.cursor.end, !plan.serial.load(Relaxed));
         self.cursor.position = offset;
         if parallel {
-            self.cursor.end = Some(offset + buffer.len() as u64);
+            self.cursor.end = Some(offset + buffer.size());
         }
-        let buffer = self.cursor.fill(buffer).await?;
+        let read = self.read(buffer).await?;
         self.cursor.end = end;
-        let checksum = sum(plan.algorithm, &buffer);
-        Ok((buffer, checksum))
+        Ok(read)
     }
 
     async fn run_unsized<S: Sink>(&mut self, sink: &S, part_size: u64) -> Result<u64> {
@@ -117,10 +144,10 @@ impl Download {
         loop {
             let step = FIRST_UNSIZED_BYTES.max(len).min(part_size);
             let (buffer, hold) = self.cursor.idle_while(sink.lease(step)).await?;
-            let buffer = self.cursor.fill(buffer).await?;
-            len += buffer.len() as u64;
-            if let Some(checksum) = sum(self.algorithm(), &buffer) {
-                Checksum::append(&mut total, checksum, buffer.len() as u64);
+            let (buffer, checksum) = self.read(buffer).await?;
+            len += buffer.size();
+            if let Some(checksum) = checksum {
+                Checksum::append(&mut total, checksum, buffer.size());
             }
             if self.len() == Some(0) {
                 self.conclude(len, total).await?;
@@ -135,24 +162,15 @@ impl Download {
     }
 }
 
-async fn launch_part(call: &Arc<Call>, plan: &Arc<Plan>, bytes: Range<u64>, buffer: Buffer) -> Part {
+async fn launch_part<B: Landing>(call: &Arc<Call>, plan: &Arc<Plan>, bytes: Range<u64>, buffer: B) -> Part<B> {
     let (lane, plan) = (call.lane().await, Arc::clone(plan));
     Part::Launched(call.spawn(move |call| async move {
         let mut cursor = Cursor::new(Attempts::new(&call, Some(lane)), Arc::clone(&plan.version), bytes);
-        match cursor.try_fill(buffer).await {
-            Ok(Filled::Bytes(buffer)) => {
-                let checksum = sum(plan.algorithm, &buffer);
-                Ok((Filled::Bytes(buffer), checksum))
-            }
-            // After a failure too, since the collector stops when it reaches this part.
-            other => {
-                plan.serial.store(true, Relaxed);
-                other.map(|ignored| (ignored, None))
-            }
+        let outcome = buffer.land(&mut cursor, plan.algorithm).await;
+        // After a failure too, since the collector stops when it reaches this part.
+        if !matches!(outcome, Ok((Filled::Bytes(_), _))) {
+            plan.serial.store(true, Relaxed);
         }
+        outcome
     }))
-}
-
-fn sum(algorithm: Option<ChecksumAlgorithm>, bytes: &[u8]) -> Option<Checksum> {
-    algorithm.map(|algorithm| Checksum::of(algorithm, [bytes]))
 }

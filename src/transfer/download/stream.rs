@@ -64,6 +64,7 @@ struct Queue<'a> {
 }
 
 impl Sink for Queue<'_> {
+    type Part = Buffer;
     type Hold = Room;
 
     async fn lease(&self, len: u64) -> Result<(Buffer, Room)> {

@@ -2,13 +2,17 @@
 //!
 //! Under `auto`, whatever RDMA does not carry goes over TCP, and the report says why. Otherwise it is an error.
 
+mod gpu;
 mod knowledge;
 mod probe;
 mod read;
+mod target;
 mod write;
 
+pub(super) use gpu::{GpuRoute, route_of_read, route_of_write};
 pub(super) use read::read;
-pub(super) use write::{Sent, write};
+pub(super) use target::Target;
+pub(super) use write::{Sent, on_host, write};
 
 use super::attempts::Attempts;
 use super::{Call, Core};
@@ -71,6 +75,16 @@ impl Rdma {
         Ok(())
     }
 
+    fn moved(&self, attempts: &mut Attempts, dialect: Dialect, len: u64) {
+        self.knowledge.succeeded();
+        attempts.succeeded();
+        attempts.leave_lane();
+        attempts.call.trace.update(|report| {
+            report.rdma = Some(dialect.into());
+            report.rdma_bytes += len;
+        });
+    }
+
     /// Decides what follows a miss: `true` is another attempt by RDMA, and `false` is TCP.
     async fn after_miss(&self, attempts: &mut Attempts, dialect: Dialect, miss: Miss) -> Result<bool> {
         let failure = match miss {
@@ -126,7 +140,9 @@ impl Call {
         let reason = match &self.core.rdma {
             RdmaState::Unwanted => return false,
             RdmaState::Unavailable(reason) => Arc::clone(reason),
-            RdmaState::Ready(rdma) if len < rdma.min_bytes => "too few bytes to be worth RDMA".into(),
+            RdmaState::Ready(rdma) if len < if self.rdma_at_any_size.load(Relaxed) { 1 } else { rdma.min_bytes } => {
+                "too few bytes to be worth RDMA".into()
+            }
             RdmaState::Ready(rdma) => match rdma.knowledge.objection().filter(|_| !rdma.demanded) {
                 Some(reason) => reason,
                 None => return true,
@@ -134,12 +150,5 @@ impl Call {
         };
         self.trace.fell_back(reason);
         false
-    }
-
-    fn moved_by_rdma(&self, dialect: Dialect, len: u64) {
-        self.trace.update(|report| {
-            report.rdma = Some(dialect.into());
-            report.rdma_bytes += len;
-        });
     }
 }

@@ -1,31 +1,29 @@
 //! Reading by RDMA. The bytes land before the reply comes, so the reply is checked before anyone may see them.
 
-use super::Rdma;
+use super::{Rdma, Target, is_local};
 use crate::Result;
 use crate::http::{ByteRange, ContentRange};
 use crate::s3::get::{self, Identity, Source};
 use crate::transfer::attempts::Attempts;
 use crate::transport::{Miss, Receipt};
-use objring_runtime::Buffer;
-use objring_runtime::rdma::Memory;
 use std::ops::Range;
 use std::sync::Arc;
 
 /// Fills the front of `buffer` with `bytes` of the object, and returns how many. The rest are left to TCP.
-pub(in crate::transfer) async fn read(
+pub(in crate::transfer) async fn read<T: Target>(
     attempts: &mut Attempts,
     source: &Source,
     identity: &Identity,
     bytes: Range<u64>,
-    mut buffer: Buffer,
-) -> Result<(Buffer, u64)> {
+    mut buffer: T,
+) -> Result<(T, u64)> {
     let (call, source) = (Arc::clone(&attempts.call), source.pinned(identity));
     let rdma = call.core.rdma().expect("only a client with RDMA gets here");
     let mut position = bytes.start;
     while position < bytes.end {
-        let piece = buffer.split_off((position - bytes.start) as usize);
+        let piece = buffer.split_at(position - bytes.start);
         let (piece, moved) = rdma.read_piece(attempts, &source, identity, position..bytes.end, piece).await?;
-        buffer.unsplit(piece).expect("it was split from there");
+        buffer.rejoin(piece);
         if moved == 0 {
             break;
         }
@@ -36,14 +34,14 @@ pub(in crate::transfer) async fn read(
 
 impl Rdma {
     /// Reads as much of `wanted` as one transfer takes, or nothing.
-    async fn read_piece(
+    async fn read_piece<T: Target>(
         &self,
         attempts: &mut Attempts,
         source: &Source,
         identity: &Identity,
         wanted: Range<u64>,
-        mut buffer: Buffer,
-    ) -> Result<(Buffer, u64)> {
+        mut buffer: T,
+    ) -> Result<(T, u64)> {
         let dialect = match self.dialect_for_reads(attempts, source).await.map_err(get::explain_later_refusal)? {
             Ok(dialect) => dialect,
             Err(reason) => return self.fall_back(&attempts.call, &reason).map(|()| (buffer, 0)),
@@ -56,18 +54,25 @@ impl Rdma {
             return self.fall_back(&attempts.call, &reason).map(|()| (buffer, 0));
         }
         // The server is let at these bytes and no others.
-        let beyond = buffer.split_off(len as usize);
+        let beyond = buffer.split_at(len);
         let moved = loop {
-            let canary = Canary::plant(&mut buffer);
+            let canary = fastrand::u128(..).to_ne_bytes();
+            buffer.plant(&canary).await?;
             let (memory, outcome) =
-                attempts.send_by_rdma(&self.sender, dialect, &request, bytes.clone(), Memory::Writable(buffer)).await?;
-            let Memory::Writable(back) = memory else { unreachable!("memory comes back as it went in") };
-            buffer = back;
+                attempts.send_by_rdma(&self.sender, dialect, &request, bytes.clone(), buffer.into_memory()).await?;
+            buffer = T::from_memory(memory);
             let miss = match outcome.and_then(|receipt| check(&receipt, &bytes).map(|size| (receipt, size))) {
-                Ok(_) if canary.survives_in(&buffer) => botched("the server confirmed bytes that it never wrote"),
+                Ok(_) if buffer.still_holds(&canary).await? => {
+                    botched("the server confirmed bytes that it never wrote")
+                }
                 Ok((receipt, size)) => {
                     identity.check_parts(receipt.etag.as_deref(), size)?;
                     break len;
+                }
+                Err(Miss::Failed(failure))
+                    if T::IS_ON_A_GPU && is_local(&failure) && attempts.call.core.tuning.gpu_staging =>
+                {
+                    break 0;
                 }
                 Err(miss) => miss,
             };
@@ -76,12 +81,9 @@ impl Rdma {
             }
         };
         if moved > 0 {
-            self.knowledge.succeeded();
-            attempts.succeeded();
-            attempts.leave_lane();
-            attempts.call.moved_by_rdma(dialect, moved);
+            self.moved(attempts, dialect, moved);
         }
-        buffer.unsplit(beyond).expect("it was split from there");
+        buffer.rejoin(beyond);
         Ok((buffer, moved))
     }
 }
@@ -102,26 +104,4 @@ fn check(receipt: &Receipt, bytes: &Range<u64>) -> Result<Option<u64>, Miss> {
 
 fn botched(reason: &str) -> Miss {
     Miss::Botched { reason: reason.to_owned(), etag: None }
-}
-
-/// Random bytes at both ends of a destination. Most dialects give no completion, so only their loss shows a write.
-struct Canary([u8; 16]);
-
-impl Canary {
-    fn plant(buffer: &mut [u8]) -> Canary {
-        let canary = Canary(fastrand::u128(..).to_ne_bytes());
-        match buffer.first_chunk_mut() {
-            Some(first) => *first = canary.0,
-            // Too short to tell, so at least it shows nothing of an earlier object.
-            None => buffer.fill(0),
-        }
-        if let Some(last) = buffer.last_chunk_mut() {
-            *last = canary.0;
-        }
-        canary
-    }
-
-    fn survives_in(&self, buffer: &[u8]) -> bool {
-        [buffer.first_chunk(), buffer.last_chunk()].contains(&Some(&self.0))
-    }
 }

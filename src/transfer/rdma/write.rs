@@ -1,6 +1,6 @@
 //! Writing by RDMA. A PUT counts only if the server confirms every byte, and one that was botched is made good.
 
-use super::Rdma;
+use super::{Rdma, is_local};
 use crate::rdma::dialect::Dialect;
 use crate::s3::Request;
 use crate::s3::checksum::{Checksum, ChecksumAlgorithm};
@@ -9,6 +9,7 @@ use crate::s3::payload::Payload;
 use crate::s3::put::Stored;
 use crate::transfer::Call;
 use crate::transfer::attempts::Attempts;
+use crate::transfer::upload::stage;
 use crate::transport::{Failure, Miss, Receipt};
 use crate::{Error, ErrorKind, Result};
 use bytes::Bytes;
@@ -19,7 +20,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub(in crate::transfer) enum Sent {
     Stored(Stored),
-    /// Nothing is lost by sending the request over TCP now.
+    /// Nothing is lost by sending the request over TCP now, or by staging it if its bytes are on a GPU.
     LeftToTcp,
 }
 
@@ -40,7 +41,9 @@ pub(in crate::transfer) async fn write(
         Ok(guarded) => guarded,
         Err(reason) => return rdma.fall_back(&call, &reason).map(|()| Sent::LeftToTcp),
     };
-    let (source, len) = (contiguous(&request.body, &call)?, request.body.len());
+    let (on_gpu, len) = (request.body.on_gpu(), request.body.len());
+    let host = if on_gpu.is_none() { contiguous(&request.body, &call)? } else { Bytes::new() };
+    let source = || on_gpu.cloned().map_or_else(|| Memory::Readable(host.clone()), Memory::GpuReadable);
     // Once READY is out, rc-v2 gives no way to learn what became of the object.
     let (unrepeatable, conditional) = (dialect == Dialect::RcV2 && !part, request.headers.has_write_condition());
     loop {
@@ -49,14 +52,11 @@ pub(in crate::transfer) async fn write(
             return rdma.fall_back(&call, &reason).map(|()| Sent::LeftToTcp);
         }
         call.in_doubt.store(!part, Relaxed);
-        let sending = attempts.send_by_rdma(&rdma.sender, dialect, &guarded, 0..len, Memory::Readable(source.clone()));
+        let sending = attempts.send_by_rdma(&rdma.sender, dialect, &guarded, 0..len, source());
         let miss = match sending.await?.1.and_then(|receipt| confirm(receipt, checksum, part)) {
             Ok(stored) => {
                 call.in_doubt.store(false, Relaxed);
-                rdma.knowledge.succeeded();
-                attempts.succeeded();
-                attempts.leave_lane();
-                call.moved_by_rdma(dialect, len);
+                rdma.moved(attempts, dialect, len);
                 return Ok(Sent::Stored(stored));
             }
             Err(Miss::Botched { reason, etag }) if !part => {
@@ -68,7 +68,14 @@ pub(in crate::transfer) async fn write(
             }
             // With a condition, a request that lands late is refused because of the one sent after it.
             Err(Miss::Failed(failure)) if !part && !conditional && may_still_land(&failure) => {
-                return Err(rdma.cover(attempts, request, failure.error).await);
+                return Err(rdma.cover(attempts, request, checksum, failure.error).await);
+            }
+            // The NIC cannot take this memory, or the caller's CRC is wrong. Neither is the endpoint's fault.
+            Err(Miss::Failed(failure))
+                if on_gpu.is_some() && (is_local(&failure) || failure.error.kind() == ErrorKind::ChecksumMismatch) =>
+            {
+                call.in_doubt.store(conditional && attempts.maybe_applied, Relaxed);
+                return if call.core.tuning.gpu_staging { Ok(Sent::LeftToTcp) } else { Err(failure.error) };
             }
             // The guard has worked: the server summed the empty body.
             Err(Miss::Failed(failure)) if failure.error.kind() == ErrorKind::ChecksumMismatch => Miss::Botched {
@@ -91,7 +98,7 @@ fn may_still_land(failure: &Failure) -> bool {
 }
 
 /// These digests are of the HTTP body, which a request with a token does not have.
-fn digest_in_the_way(call: &Call, request: &Request) -> Option<&'static str> {
+pub(super) fn digest_in_the_way(call: &Call, request: &Request) -> Option<&'static str> {
     if call.core.tuning.integrity.signed_payload {
         return Some("bytes that go by RDMA cannot be signed");
     }
@@ -137,6 +144,21 @@ fn confirm(receipt: Receipt, sent: Option<Checksum>, part: bool) -> Result<Store
     }
 }
 
+/// The request with a body that the CPU can send. A GPU's bytes are staged, and checked against their stated CRC.
+pub(in crate::transfer) async fn on_host(
+    attempts: &mut Attempts,
+    request: &Request,
+    stated: Option<Checksum>,
+) -> Result<Request> {
+    let Some(bytes) = request.body.on_gpu() else { return Ok(request.clone()) };
+    attempts.leave_lane();
+    let body = stage(&attempts.call, bytes).await?;
+    if let Some(stated) = stated {
+        stated.verify_stated(Checksum::of(stated.algorithm(), body.slices()))?;
+    }
+    Ok(request.clone().body(body, false))
+}
+
 /// A NIC takes one run of memory, so a payload in several pieces is copied.
 fn contiguous(payload: &Payload, call: &Call) -> Result<Bytes> {
     if let Some(only) = payload.chunks().next().filter(|first| first.len() as u64 == payload.len()) {
@@ -156,9 +178,19 @@ fn contiguous(payload: &Payload, call: &Call) -> Result<Bytes> {
 impl Rdma {
     /// An unanswered PUT may have emptied the object, or may yet. The bytes are stored again over TCP, but only an
     /// error is honest: nothing shows which of the two requests lands last.
-    async fn cover(&self, attempts: &mut Attempts, request: &Request, error: Error) -> Error {
+    async fn cover(
+        &self,
+        attempts: &mut Attempts,
+        request: &Request,
+        checksum: Option<Checksum>,
+        error: Error,
+    ) -> Error {
         self.knowledge.failed(&error.to_string());
-        let explanation = match attempts.exchange(request, |_, _| Ok(())).await {
+        let storing = async {
+            let request = on_host(attempts, request, checksum).await?;
+            attempts.exchange(&request, |_, _| Ok(())).await
+        };
+        let explanation = match storing.await {
             Ok(()) => "the bytes were stored again over TCP, but an unanswered RDMA PUT could still empty the object",
             Err(_) => "an RDMA PUT went unanswered, so the object may now be empty",
         };
@@ -175,8 +207,12 @@ impl Rdma {
         reason: &str,
         etag: Option<String>,
     ) -> Result<Sent> {
-        self.knowledge.distrust(reason);
-        let (call, mut repair) = (Arc::clone(&attempts.call), request.clone());
+        let (call, repair) = (Arc::clone(&attempts.call), on_host(attempts, request, checksum).await);
+        // A stated CRC that the bytes never had says nothing against the endpoint.
+        if !repair.as_ref().is_err_and(|error| error.kind() == ErrorKind::ChecksumMismatch) {
+            self.knowledge.distrust(reason);
+        }
+        let mut repair = repair.map_err(|error| error.meaning(ErrorKind::Rdma, reason))?;
         if request.headers.has_write_condition() {
             // The caller's condition was met by the botched write, and that is what this one must replace.
             if let Some(etag) = etag.filter(|etag| is_printable(etag)) {

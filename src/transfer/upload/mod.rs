@@ -1,23 +1,26 @@
 //! Uploads: one PUT for what fits a part, and parallel parts for the rest.
 
 mod copy;
+mod gpu;
 mod multipart;
 mod source;
 
 pub(crate) use copy::copy;
-pub(crate) use multipart::{OpenUpload, put_part};
+pub(super) use gpu::stage;
+pub(crate) use multipart::{OpenUpload, put_callers_part};
 pub(crate) use source::{Piece, from_file, from_memory, from_stream};
 
 use super::Call;
 use super::attempts::Attempts;
-use super::rdma::{self, Sent};
+use super::rdma::{self, GpuRoute, Sent};
 use crate::s3::Request;
 use crate::s3::checksum::Checksum;
 use crate::s3::headers::Headers;
 use crate::s3::multipart::PARTS_MAX;
-use crate::s3::put::{self, Stored};
+use crate::s3::put::{self, Integrity, Stored};
 use crate::{Error, Result};
 use futures_util::{TryStreamExt, stream};
+use multipart::put_part;
 use source::Pieces;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -26,25 +29,35 @@ async fn upload(call: &Arc<Call>, headers: Headers, mut pieces: impl Pieces) -> 
     let first = pieces.next(call).await?;
     match first.last {
         true => put_whole(call, headers, first).await,
-        false => Box::pin(put_in_parts(call, headers, first, pieces)).await,
+        false => Box::pin(put_in_parts(call, headers, call.core.tuning.integrity, first, pieces)).await,
     }
 }
 
 async fn put_whole(call: &Arc<Call>, headers: Headers, piece: Piece) -> Result<Stored> {
     // The lane comes first, so that the bytes are still in the cache from their checksum when they are sent.
-    let mut attempts = Attempts::new(call, Some(call.lane().await));
+    let attempts = Attempts::new(call, Some(call.lane().await));
     let (request, sent) = put::request(&call.location, headers, piece.payload, call.core.tuning.integrity);
-    let stored = match try_rdma(&mut attempts, &request, sent).await? {
+    send_whole(attempts, request, sent).await
+}
+
+async fn send_whole(mut attempts: Attempts, mut request: Request, sent: Option<Checksum>) -> Result<Stored> {
+    let stored = match try_rdma(&mut attempts, &mut request, sent).await? {
         Sent::Stored(stored) => stored,
         Sent::LeftToTcp => attempts.commit(&request, |head, _| Stored::from_fields(&head.fields, sent)).await?,
     };
-    count_sent(call, request.body.len());
-    note_verified(call, &stored);
+    count_sent(&attempts.call, request.body.len());
+    note_verified(&attempts.call, &stored);
     Ok(stored)
 }
 
-async fn put_in_parts(call: &Arc<Call>, headers: Headers, first: Piece, pieces: impl Pieces) -> Result<Stored> {
-    let open = OpenUpload::create(call, headers, call.core.tuning.integrity).await?;
+async fn put_in_parts(
+    call: &Arc<Call>,
+    headers: Headers,
+    integrity: Integrity,
+    first: Piece,
+    pieces: impl Pieces,
+) -> Result<Stored> {
+    let open = OpenUpload::create(call, headers, integrity).await?;
     let upload = &Arc::clone(open.upload());
     let launches = stream::try_unfold((Some(first), Some(pieces), 1), async move |(first, pieces, number)| {
         let Some(mut pieces) = pieces else { return Ok(None) };
@@ -68,10 +81,18 @@ async fn put_in_parts(call: &Arc<Call>, headers: Headers, first: Piece, pieces: 
     open.conclude(call, parts).await
 }
 
-async fn try_rdma(attempts: &mut Attempts, request: &Request, checksum: Option<Checksum>) -> Result<Sent> {
-    match attempts.call.wants_rdma(request.body.len()) {
-        true => Box::pin(rdma::write(attempts, request, checksum)).await,
-        false => Ok(Sent::LeftToTcp),
+/// If the request is left to TCP, its body is then on the host.
+async fn try_rdma(attempts: &mut Attempts, request: &mut Request, checksum: Option<Checksum>) -> Result<Sent> {
+    loop {
+        let sent = match attempts.call.wants_rdma(request.body.len()) {
+            true => Box::pin(rdma::write(attempts, request, checksum)).await?,
+            false => Sent::LeftToTcp,
+        };
+        if matches!(sent, Sent::Stored(_)) || request.body.on_gpu().is_none() {
+            return Ok(sent);
+        }
+        attempts.call.check_staging_is_allowed(&GpuRoute::Tcp)?;
+        *request = Box::pin(rdma::on_host(attempts, request, checksum)).await?;
     }
 }
 

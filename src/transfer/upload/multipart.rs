@@ -1,5 +1,6 @@
 //! The steps of a multipart upload, and the guard that aborts one which is neither completed nor aborted.
 
+use super::gpu::put_gpu_part;
 use super::{count_sent, note_verified, try_rdma};
 use crate::s3::get::Source;
 use crate::s3::headers::Headers;
@@ -129,7 +130,19 @@ pub(super) async fn starting_over(call: &Arc<Call>, mut upload: impl AsyncFnMut(
     }
 }
 
-pub(crate) async fn put_part(
+pub(crate) async fn put_callers_part(
+    call: &Arc<Call>,
+    upload: &Upload,
+    number: u32,
+    payload: Payload,
+) -> Result<UploadedPart> {
+    match payload.on_gpu() {
+        Some(bytes) => Box::pin(put_gpu_part(call, upload, number, bytes.clone())).await,
+        None => put_part(call, upload, number, payload, None).await,
+    }
+}
+
+pub(super) async fn put_part(
     call: &Arc<Call>,
     upload: &Upload,
     number: u32,
@@ -137,9 +150,9 @@ pub(crate) async fn put_part(
     lane: Option<Lane>,
 ) -> Result<UploadedPart> {
     let len = payload.len();
-    let (request, checksum) = upload.part(number, payload);
+    let (mut request, checksum) = upload.part(number, payload);
     let mut attempts = Attempts::new(call, lane);
-    let part = match try_rdma(&mut attempts, &request, checksum).await? {
+    let part = match try_rdma(&mut attempts, &mut request, checksum).await? {
         Sent::Stored(Stored { etag, .. }) => UploadedPart { number, etag: etag.unwrap_or_default(), len, checksum },
         Sent::LeftToTcp => {
             attempts.exchange(&request, |head, _| multipart::parse_part(&head.fields, number, len, checksum)).await?

@@ -1,7 +1,9 @@
 //! Where an upload's parts come from: memory, a file, or a writer.
 
+use super::gpu::from_gpu;
 use super::multipart::starting_over;
 use super::upload;
+use crate::s3::checksum::{Checksum, Summing};
 use crate::s3::headers::Headers;
 use crate::s3::multipart::part_size;
 use crate::s3::payload::Payload;
@@ -30,18 +32,51 @@ pub(super) trait Pieces {
     async fn next(&mut self, call: &Call) -> Result<Piece>;
 }
 
-pub(crate) async fn from_memory(call: Arc<Call>, headers: Headers, rest: Payload) -> Result<Stored> {
-    let part_size = part_size(call.core.tuning.part_size, Some(rest.len()))?;
-    if rest.len() <= part_size || !headers.has_write_condition() {
-        return upload(&call, headers, MemoryPieces { rest, part_size }).await;
-    }
-    let once = async || upload(&call, headers.clone(), MemoryPieces { rest: rest.clone(), part_size }).await;
-    Box::pin(starting_over(&call, once)).await
+/// Holds back the last piece unless all of them have the checksum that the caller stated.
+pub(super) struct Checked<P> {
+    pieces: P,
+    stated: Option<Box<(Checksum, Summing)>>,
 }
 
-struct MemoryPieces {
+impl<P> Checked<P> {
+    pub(super) fn new(pieces: P, stated: Option<Checksum>) -> Checked<P> {
+        Checked { pieces, stated: stated.map(|stated| Box::new((stated, Summing::new(stated.algorithm())))) }
+    }
+}
+
+impl<P: Pieces> Pieces for Checked<P> {
+    async fn next(&mut self, call: &Call) -> Result<Piece> {
+        let piece = self.pieces.next(call).await?;
+        if let Some((_, sum)) = self.stated.as_deref_mut() {
+            piece.payload.slices().for_each(|slice| sum.update(slice));
+        }
+        if let Some((stated, sum)) = self.stated.take_if(|_| piece.last).map(|both| *both) {
+            stated.verify_stated(sum.finish())?;
+        }
+        Ok(piece)
+    }
+}
+
+pub(crate) async fn from_memory(
+    call: Arc<Call>,
+    headers: Headers,
     rest: Payload,
-    part_size: u64,
+    stated: Option<Checksum>,
+) -> Result<Stored> {
+    if let Some(bytes) = rest.on_gpu() {
+        return Box::pin(from_gpu(&call, headers, bytes.clone(), stated)).await;
+    }
+    let part_size = part_size(call.core.tuning.part_size, Some(rest.len()))?;
+    if rest.len() <= part_size || !headers.has_write_condition() {
+        return upload(&call, headers, Checked::new(MemoryPieces { rest, part_size }, stated)).await;
+    }
+    let pieces = || Checked::new(MemoryPieces { rest: rest.clone(), part_size }, stated);
+    Box::pin(starting_over(&call, async || upload(&call, headers.clone(), pieces()).await)).await
+}
+
+pub(super) struct MemoryPieces {
+    pub(super) rest: Payload,
+    pub(super) part_size: u64,
 }
 
 impl Pieces for MemoryPieces {
@@ -67,7 +102,12 @@ impl Pieces for mpsc::UnboundedReceiver<Piece> {
     }
 }
 
-pub(crate) async fn from_file(call: Arc<Call>, headers: Headers, path: PathBuf) -> Result<Stored> {
+pub(crate) async fn from_file(
+    call: Arc<Call>,
+    headers: Headers,
+    path: PathBuf,
+    stated: Option<Checksum>,
+) -> Result<Stored> {
     let _slot = call.file_slot().await;
     let opening = path.clone();
     let opened = call.trace.timed(|time| &mut time.disk, unblock(move || open(&opening))).await?;
@@ -76,9 +116,10 @@ pub(crate) async fn from_file(call: Arc<Call>, headers: Headers, path: PathBuf) 
     let turns = Arc::new(Semaphore::new(call.core.parts_ahead()));
     let pieces = FilePieces { file, path, len, modified, offset: 0, part_size, holder: Holder::default(), turns };
     if len <= part_size {
-        return upload(&call, headers, pieces).await;
+        return upload(&call, headers, Checked::new(pieces, stated)).await;
     }
-    Box::pin(starting_over(&call, async || upload(&call, headers.clone(), pieces.clone()).await)).await
+    let once = async || upload(&call, headers.clone(), Checked::new(pieces.clone(), stated)).await;
+    Box::pin(starting_over(&call, once)).await
 }
 
 #[derive(Clone)]

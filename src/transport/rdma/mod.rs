@@ -1,5 +1,6 @@
 //! One attempt to move bytes by RDMA, in any dialect. Whatever happens, access is revoked before it returns.
 
+mod register;
 mod session;
 mod token;
 
@@ -79,9 +80,12 @@ impl RdmaSender {
             Dialect::RcV2 => self.send_in_session(transfer, &lease, Arc::clone(&turn)).await,
             _ => self.send_with_token(transfer, &lease).await,
         };
-        let memory = lease.end().await.map_err(|cause| Error::caused(ErrorKind::Rdma, "RDMA failed", cause))?;
-        Ok((memory, outcome))
+        Ok((end(lease).await?, outcome))
     }
+}
+
+async fn end(lease: Lease) -> Result<Memory> {
+    lease.end().await.map_err(|cause| Error::caused(ErrorKind::Rdma, "RDMA failed", cause))
 }
 
 impl Miss {

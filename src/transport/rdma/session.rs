@@ -26,12 +26,10 @@ impl RdmaSender {
         lease: &Lease,
         turn: Arc<dyn Any>,
     ) -> Result<Receipt, Miss> {
-        let (gid, lid, port) = (self.device.gid(), self.device.lid(), self.device.port());
-        // Both can fail for lack of lockable memory, which is better known before the server sets anything aside.
-        let own = lease.register().await.map_err(Miss::unprepared)?;
-        let queue_pair = lease.open_queue_pair().await.map_err(Miss::unprepared)?;
+        // This can fail for lack of lockable memory, which is better known before the server sets anything aside.
+        let (token, own) = self.session_token(lease).await.map_err(Miss::unprepared)?;
         let offer = Offer {
-            token: QueuePairToken { reliable: true, queue_pair, gid, lid, port, ..QueuePairToken::default() },
+            token,
             // At random, so that a late packet for an earlier queue pair of this number does not fit.
             first_packet: fastrand::u32(1..1 << 24),
             cookie: fastrand::u32(1..),
@@ -73,6 +71,13 @@ impl RdmaSender {
         let Final { etag, version_id, checksum } =
             Final::parse(&answer, &offer).map_err(|error| Miss::Failed(Failure::unanswered(error)))?;
         Ok(Receipt { etag, version_id, checksum, fields: None })
+    }
+
+    /// Registers the memory, and makes the queue pair that the token names.
+    pub(super) async fn session_token(&self, lease: &Lease) -> io::Result<(QueuePairToken, Remote)> {
+        let (gid, lid, port) = (self.device.gid(), self.device.lid(), self.device.port());
+        let (own, queue_pair) = (lease.register().await?, lease.open_queue_pair().await?);
+        Ok((QueuePairToken { reliable: true, queue_pair, gid, lid, port, ..QueuePairToken::default() }, own))
     }
 
     /// Sends READY beside the NIC's work. Both must succeed, and after any failure a PUT may have been stored.

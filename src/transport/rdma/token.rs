@@ -51,7 +51,7 @@ impl RdmaSender {
     }
 
     /// The header that opens the lease's memory to the server.
-    async fn make_token(&self, dialect: Dialect, lease: &Lease) -> io::Result<(&'static str, String)> {
+    pub(super) async fn make_token(&self, dialect: Dialect, lease: &Lease) -> io::Result<(&'static str, String)> {
         let (gid, lid, port) = (self.device.gid(), self.device.lid(), self.device.port());
         Ok(match dialect {
             Dialect::Dc => {

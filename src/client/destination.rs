@@ -1,0 +1,34 @@
+//! The kinds of memory that a download can fill.
+
+use crate::{Buffer, GpuBuffer};
+
+/// Memory that [`Get::fill`](super::Get::fill) takes: a [`Buffer`] or a [`GpuBuffer`].
+pub trait Destination: sealed::Sealed + Send + Sized + 'static {}
+
+impl Destination for Buffer {}
+impl Destination for GpuBuffer {}
+
+pub(super) mod sealed {
+    use crate::client::{FillError, Filled, Get};
+    use crate::transfer::download;
+    use crate::{Buffer, GpuBuffer};
+
+    pub trait Sealed: Sized {
+        fn filled_by(self, get: Get) -> impl Future<Output = Result<Filled<Self>, FillError<Self>>> + Send;
+    }
+
+    impl Sealed for Buffer {
+        fn filled_by(self, get: Get) -> impl Future<Output = Result<Filled, FillError>> + Send {
+            get.fill_lent(self, Buffer::lend, download::to_buffer)
+        }
+    }
+
+    impl Sealed for GpuBuffer {
+        fn filled_by(self, get: Get) -> impl Future<Output = Result<Filled<Self>, FillError<Self>>> + Send {
+            let read_back = get.read_back;
+            get.fill_lent(self, GpuBuffer::lend, move |call, source, selection, lent| {
+                download::to_gpu(call, source, selection, lent, read_back)
+            })
+        }
+    }
+}

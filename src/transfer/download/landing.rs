@@ -1,0 +1,60 @@
+//! The memory of one part, wherever it is, and how bytes get from a cursor into it.
+
+use super::cursor::{Cursor, Filled};
+use crate::Result;
+use crate::s3::checksum::{Checksum, ChecksumAlgorithm};
+use crate::transfer::Call;
+use objring_runtime::Buffer;
+
+pub(super) trait Landing: Sized + Send + 'static {
+    fn size(&self) -> u64;
+
+    /// Waits for whatever [`Landing::land`] needs, so that no lane is held meanwhile.
+    async fn prepare(&mut self, _: &Call) -> Result<()> {
+        Ok(())
+    }
+
+    /// Reads from the cursor's position on. There is no sum if the CPU never saw the bytes.
+    async fn land(
+        self,
+        cursor: &mut Cursor,
+        sum: Option<ChecksumAlgorithm>,
+    ) -> Result<(Filled<Self>, Option<Checksum>)>;
+}
+
+/// A caller's whole destination, from which parts are cut.
+pub(super) trait Divisible: Landing {
+    fn cut(&mut self, len: u64) -> Self;
+
+    /// A byte of the same kind from elsewhere, to learn whether a body of no stated length goes on.
+    fn spare_byte(&self) -> impl Future<Output = Result<Self>> + use<Self>;
+}
+
+impl Landing for Buffer {
+    fn size(&self) -> u64 {
+        self.len() as u64
+    }
+
+    async fn land(
+        self,
+        cursor: &mut Cursor,
+        sum: Option<ChecksumAlgorithm>,
+    ) -> Result<(Filled<Buffer>, Option<Checksum>)> {
+        let filled = cursor.try_fill(self).await?;
+        let checksum = match &filled {
+            Filled::Bytes(bytes) => sum.map(|algorithm| Checksum::of(algorithm, [&bytes[..]])),
+            Filled::RangeIgnored(_) => None,
+        };
+        Ok((filled, checksum))
+    }
+}
+
+impl Divisible for Buffer {
+    fn cut(&mut self, len: u64) -> Buffer {
+        self.split_to(len as usize)
+    }
+
+    fn spare_byte(&self) -> impl Future<Output = Result<Buffer>> + use<> {
+        std::future::ready(Ok(Buffer::new(1)))
+    }
+}

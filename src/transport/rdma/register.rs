@@ -1,0 +1,28 @@
+//! Giving memory to the NIC with no request: to register it, or to show its token.
+
+use super::RdmaSender;
+use crate::Result;
+use crate::rdma::dialect::Dialect;
+use crate::rdma::token::QueuePairToken;
+use objring_runtime::gpu::GpuBytes;
+use objring_runtime::rdma::{GpuRegistration, Lease, Memory};
+use std::io;
+
+impl RdmaSender {
+    /// The outer error is for memory that could not be taken back.
+    pub(crate) async fn register_gpu(&self, bytes: GpuBytes) -> Result<io::Result<GpuRegistration>> {
+        let lease = Lease::new(&self.device, Memory::GpuReadable(bytes));
+        let registration = lease.register_gpu().await;
+        super::end(lease).await.map(|_| registration)
+    }
+
+    /// The token of a transfer in `dialect`. It opens nothing, since its lease has ended.
+    pub(crate) async fn sample_token(&self, dialect: Dialect, memory: Memory) -> Result<io::Result<String>> {
+        let lease = Lease::new(&self.device, memory);
+        let token = match dialect {
+            Dialect::RcV2 => self.session_token(&lease).await.map(|(token, _)| QueuePairToken::to_string(&token)),
+            _ => self.make_token(dialect, &lease).await.map(|(_, token)| token),
+        };
+        super::end(lease).await.map(|_| token)
+    }
+}
