@@ -27,6 +27,7 @@ mod error;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod http;
+mod libraries;
 mod rdma;
 mod s3;
 #[cfg(feature = "server")]
@@ -40,6 +41,7 @@ pub use client::{
     Upload, Writer, Written,
 };
 pub use error::{BoxError, Error, ErrorKind, Result};
+pub use libraries::{Library, LibraryState, VERSION, libraries};
 pub use objring_runtime::gpu::{Gpu, GpuBuffer, GpuBuilder, GpuBytes, GpuError, GpuStream, GpuVendor};
 pub use objring_runtime::{Buffer, Driver};
 pub use s3::address::Addressing;

@@ -14,6 +14,7 @@ mod lease;
 mod library;
 mod queue_pair;
 mod region;
+pub mod survey;
 #[doc(hidden)]
 pub mod sys;
 
