@@ -7,7 +7,7 @@ use crate::support::MIB;
 use crate::support::content::{assert_same, object};
 use std::os::unix::process::CommandExt;
 
-with_a_device!([rc_v2, rc_v3]: cp_goes_both_ways, bench_starts_its_own_server);
+with_a_device!([rc_v2, rc_v3]: cp_goes_both_ways, bench_starts_its_own_server, doctor_finds_the_dialect);
 with_a_device!([rc_v2]: a_low_limit_on_locked_memory_is_named);
 
 const NOBODY: u32 = 65534;
@@ -35,6 +35,24 @@ async fn bench_starts_its_own_server(setup: Setup) {
         assert_eq!(line["transport"], format!("rdma-{}", setup.name), "{line}");
         assert_eq!([&line["bytes"], &line["errors"]], [3 * MIB, 0], "{line}");
         assert!(packets_received().await - before >= 3 * MIB / PACKET_MAX_BYTES);
+    }
+}
+
+async fn doctor_finds_the_dialect(setup: Setup) {
+    let front = Front::start(setup);
+    front.store("object", &object(1, MIB));
+    let named = if setup.name == "rc-v2" { "auto" } else { setup.name };
+    let doctor =
+        format!("doctor s3://test/object --require rdma --rdma-dialect {named} --endpoint-url {}", front.url());
+    let lines = json_lines(&mut objring(setup.driver, &doctor));
+    for (check, detail) in [
+        ("rdma-port", "=10.77.0.1 (RoCE v2 on roce0)"),
+        ("rdma", "rxe0:1 with GID 10.77.0.1 does RC, and no DC"),
+        ("library", "(rxe0)"),
+        ("dialect", &format!("rdma-{} carried a read", setup.name)),
+    ] {
+        let mut passed = lines.iter().filter(|line| line["check"] == check && line["status"] == "ok");
+        assert!(passed.any(|line| line["detail"].as_str().unwrap().contains(detail)), "{check}: {lines:#?}");
     }
 }
 

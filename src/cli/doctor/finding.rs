@@ -27,8 +27,8 @@ impl Need {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Ok,
-    /// objring works without it. It fails only if the need is required.
-    Lack(Need),
+    /// objring works without it. It fails only if it belongs to a need that is required.
+    Lack(Option<Need>),
     Warn,
     Fail,
 }
@@ -46,7 +46,11 @@ impl Finding {
     }
 
     pub fn lack(check: &'static str, need: Need, detail: impl Display, remedy: impl Display) -> Finding {
-        Finding { status: Status::Lack(need), ..Finding::warn(check, detail, remedy) }
+        Finding { status: Status::Lack(Some(need)), ..Finding::warn(check, detail, remedy) }
+    }
+
+    pub fn optional(check: &'static str, detail: impl Display, remedy: impl Display) -> Finding {
+        Finding { status: Status::Lack(None), ..Finding::warn(check, detail, remedy) }
     }
 
     pub fn warn(check: &'static str, detail: impl Display, remedy: impl Display) -> Finding {
@@ -54,12 +58,16 @@ impl Finding {
     }
 
     pub fn fail(check: &'static str, detail: impl Display, remedy: impl Display) -> Finding {
-        Finding { status: Status::Fail, ..Finding::warn(check, detail, remedy) }
+        Finding::warn(check, detail, remedy).failing()
+    }
+
+    pub fn failing(self) -> Finding {
+        Finding { status: Status::Fail, ..self }
     }
 
     pub fn given(self, required: &[Need]) -> Finding {
         match self.status {
-            Status::Lack(need) if required.contains(&need) => Finding { status: Status::Fail, ..self },
+            Status::Lack(Some(need)) if required.contains(&need) => self.failing(),
             _ => self,
         }
     }

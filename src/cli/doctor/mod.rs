@@ -4,6 +4,7 @@ mod endpoint;
 mod finding;
 mod gpus;
 mod kernel;
+mod libraries;
 mod limits;
 mod nics;
 mod rdma;
@@ -37,7 +38,7 @@ impl Doctor {
             failed: Vec::new(),
             warnings: 0,
         };
-        verdict.print(check_host(globals)?)?;
+        verdict.print(check_host(globals, &verdict.required)?)?;
         if let Some(object) = self.object.as_ref().filter(|_| !verdict.failed.contains(&settings::CHECK)) {
             verdict.print(endpoint::check(globals, object)?)?;
         }
@@ -56,14 +57,15 @@ impl Doctor {
     }
 }
 
-fn check_host(globals: &Globals) -> Outcome<Vec<Finding>> {
+fn check_host(globals: &Globals, required: &[Need]) -> Outcome<Vec<Finding>> {
     let (topology, allowed) = (Topology::of_this_host(), CpuSet::allowed()?);
     let mut findings = vec![kernel::version(), kernel::uring(), limits::descriptors(globals)];
     findings.extend([limits::locked_memory(globals), limits::cpus(globals, &topology, &allowed)]);
-    findings.extend(settings::check(globals));
-    findings.extend(nics::check(&topology, &allowed));
+    findings.push(settings::check(globals));
+    findings.extend(nics::check(globals, &topology, &allowed));
+    findings.extend(libraries::check());
     findings.extend(rdma::check(globals, &topology));
-    findings.extend(gpus::check(&topology));
+    findings.extend(gpus::check(&topology, required.contains(&Need::Gpu)));
     Ok(findings)
 }
 

@@ -1,7 +1,8 @@
 //! The network interfaces, with their MTU and NUMA node.
 
 use super::finding::Finding;
-use objring_runtime::topology::{CpuSet, Nic, PciPath, Topology};
+use crate::options::Globals;
+use objring_runtime::topology::{CpuSet, Nic, NicBinding, PciPath, Topology};
 
 const CHECK: &str = "nic";
 /// A host of containers has one for each of them.
@@ -10,7 +11,18 @@ const VIRTUAL_LISTED_MAX: usize = 8;
 const FAST_MBPS: u32 = 25_000;
 const STANDARD_MTU: u32 = 1500;
 
-pub fn check(topology: &Topology, allowed: &CpuSet) -> Vec<Finding> {
+/// Where `--nic` names one that is not there, the check of the settings says so, and all are listed.
+pub fn check(globals: &Globals, topology: &Topology, allowed: &CpuSet) -> Vec<Finding> {
+    let bindings = globals.nic.as_deref().and_then(|list| NicBinding::parse_list(list).ok());
+    let judge_named = |binding: &NicBinding| {
+        let nic = topology.nic(&binding.name)?;
+        let finding = judge(nic, topology, binding.cpus.as_ref().unwrap_or(allowed));
+        Some(if nic.is_up { finding } else { finding.failing() })
+    };
+    bindings.and_then(|named| named.iter().map(judge_named).collect()).unwrap_or_else(|| check_all(topology, allowed))
+}
+
+fn check_all(topology: &Topology, allowed: &CpuSet) -> Vec<Finding> {
     let (hardware, virtuals): (Vec<&Nic>, Vec<&Nic>) = topology
         .nics()
         .iter()
@@ -37,8 +49,8 @@ fn judge(nic: &Nic, topology: &Topology, allowed: &CpuSet) -> Finding {
         let remedy = format!("if it is to carry data, run `ip link set {name} up` and check its cable");
         Finding::warn(CHECK, format!("{detail}; it is down"), remedy)
     } else if let Some(cpus) = local_cpus.filter(|cpus| cpus.intersection(allowed).is_empty()) {
-        let remedy = format!("allow some of CPUs {cpus}, or name a nearer interface with --nic");
-        Finding::warn(CHECK, format!("{detail}; this process has no CPU on that node"), remedy)
+        let remedy = format!("give it some of CPUs {cpus}, or name a nearer interface with --nic");
+        Finding::warn(CHECK, format!("{detail}; its threads have no CPU on that node"), remedy)
     } else if nic.pci.is_some() && nic.speed_mbps >= Some(FAST_MBPS) && *mtu <= STANDARD_MTU {
         let remedy = format!("if the switches and the store allow it, run `ip link set {name} mtu 9000`");
         Finding::warn(CHECK, format!("{detail}; the MTU is small for that speed"), remedy)

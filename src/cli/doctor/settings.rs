@@ -14,16 +14,17 @@ pub fn tolerant_builder(globals: &Globals) -> ClientBuilder {
     globals.client_builder().driver(driver).transport(TransportChoice::Tcp)
 }
 
-pub fn check(globals: &Globals) -> Vec<Finding> {
+pub fn check(globals: &Globals) -> Finding {
     // Building sends nothing. A plain endpoint and no keys keep certificates and credentials out of it.
     let client = match tolerant_builder(globals).endpoint("http://localhost").anonymous().build() {
         Ok(client) => client,
-        Err(error) => return vec![refused(&error)],
+        Err(error) => return refused(&error),
     };
     let (threads, driver, now) = (client.rings().len(), client.driver().driver(), client.snapshot());
     let (memory, part) = (BinaryBytes(now.memory_limit), BinaryBytes(client.part_size()));
     let limits = format!("{} requests under way, parts of {part}, at most {memory} held", now.window_limit);
-    vec![Finding::ok(CHECK, format!("ring threads: {threads} on {driver}; {limits}"))]
+    let places: String = now.nics.iter().map(|nic| format!("; {} on CPUs {}", nic.name, nic.cpus)).collect();
+    Finding::ok(CHECK, format!("ring threads: {threads} on {driver}; {limits}{places}"))
 }
 
 pub fn refused(error: &Error) -> Finding {
