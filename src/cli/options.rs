@@ -42,6 +42,12 @@ pub struct Globals {
     /// The most sockets [default: the concurrency]
     #[arg(long, global = true, value_name = "N")]
     pub connections: Option<NonZeroUsize>,
+    /// Keep the window at the concurrency, rather than tune it to the server
+    #[arg(long, global = true)]
+    pub no_tuning: bool,
+    /// Never repeat a slow read on another connection
+    #[arg(long, global = true)]
+    pub no_hedging: bool,
     /// The size at which transfers are split [default: 8M]
     #[arg(long, global = true, value_name = "SIZE", value_parser = units::size)]
     pub part_size: Option<u64>,
@@ -118,6 +124,8 @@ impl Globals {
         builder = set(builder, self.memory_limit, ClientBuilder::memory_limit);
         builder = set(builder, self.stall_timeout, ClientBuilder::stall_timeout);
         builder = set(builder, self.nic.as_deref(), ClientBuilder::nics);
+        builder = set(builder, self.no_tuning.then_some(false), ClientBuilder::self_tuning);
+        builder = set(builder, self.no_hedging.then_some(false), ClientBuilder::hedging);
         builder = self.with_rdma(builder);
         if self.no_sign_request { builder.anonymous() } else { builder }
     }

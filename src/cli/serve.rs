@@ -10,6 +10,8 @@ use objring::server::{RdmaMode, Server, ServerBuilder};
 use rustix::process::{Signal, set_parent_process_death_signal};
 use serde_json::json;
 use std::net::SocketAddr;
+use std::num::NonZeroU32;
+use std::time::Duration;
 
 #[derive(Args)]
 pub struct Serve {
@@ -19,6 +21,21 @@ pub struct Serve {
     /// The most memory for objects; a write past it is refused [default: 2G]
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
     storage_limit: Option<u64>,
+    /// Hold every reply back by this long; S3 takes about 30ms
+    #[arg(long, value_name = "DURATION", value_parser = units::duration)]
+    first_byte: Option<Duration>,
+    /// The most bytes a second on each connection; S3 gives about 90M
+    #[arg(long, value_name = "SIZE", value_parser = rate)]
+    connection_rate: Option<u64>,
+    /// The share of replies that are slow, from 0 to 1; 0.005 is every 200th
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    slow_share: Option<f64>,
+    /// How much later a slow reply comes
+    #[arg(long, value_name = "DURATION", value_parser = units::duration, default_value = "1s", requires = "slow_share")]
+    slow_delay: Duration,
+    /// The most requests a second; others get 503 SlowDown
+    #[arg(long, value_name = "N")]
+    request_rate: Option<NonZeroU32>,
     /// The RDMA dialect to speak beside plain HTTP
     #[arg(long, value_name = "DIALECT", default_value = "off")]
     rdma: Dialect,
@@ -52,6 +69,10 @@ impl Serve {
         builder = set(builder, globals.rdma_traffic_class, ServerBuilder::rdma_traffic_class);
         builder = set(builder, globals.rdma_service_level, ServerBuilder::rdma_service_level);
         builder = set(builder, self.storage_limit, ServerBuilder::storage_limit);
+        builder = set(builder, self.first_byte, ServerBuilder::first_byte);
+        builder = set(builder, self.connection_rate, ServerBuilder::connection_rate);
+        builder = set(builder, self.slow_share, |builder, share| builder.slow_replies(share, self.slow_delay));
+        builder = set(builder, self.request_rate.map(u32::from), ServerBuilder::request_rate);
         builder = set(builder, globals.threads.map(usize::from), ServerBuilder::threads);
 
         tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
@@ -81,4 +102,14 @@ fn credentials_from_environment() -> Outcome<Credentials> {
         })
     };
     Ok(Credentials::new(variable("AWS_ACCESS_KEY_ID")?, variable("AWS_SECRET_ACCESS_KEY")?))
+}
+
+/// Reads `90M` or `90M/s`.
+fn rate(text: &str) -> Result<u64, String> {
+    Some(units::size(text.trim().trim_end_matches("/s"))?).filter(|rate| *rate > 0).ok_or("a rate is above zero".into())
+}
+
+fn share(text: &str) -> Result<f64, String> {
+    let share = text.trim().parse().ok().filter(|share| (0.0..=1.0).contains(share));
+    share.ok_or("a share is a number from 0 to 1, such as 0.005".into())
 }

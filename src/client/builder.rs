@@ -39,6 +39,8 @@ pub struct ClientBuilder {
     driver: Option<Driver>,
     concurrency: Option<usize>,
     connections: Option<usize>,
+    self_tuning: Option<bool>,
+    hedging: Option<bool>,
     memory_limit: Option<u64>,
     part_size: Option<u64>,
     max_attempts: Option<u32>,
@@ -91,6 +93,10 @@ impl ClientBuilder {
         concurrency: usize;
         /// The most sockets. The default is the concurrency. Both are lowered to fit the descriptor limit.
         connections: usize;
+        /// Whether the window of requests tunes itself beneath the concurrency. On, unless `connections` is set.
+        self_tuning: bool;
+        /// Whether a slow read is tried on a second connection, for at most 5% more requests. On by default.
+        hedging: bool;
         /// The most bytes that the client holds. The default is a quarter of the memory.
         memory_limit: u64;
         /// The size at which transfers are split, from 4 KiB to 5 GiB. The default is 8 MiB. Uploads use at least 5.
@@ -183,6 +189,7 @@ impl ClientBuilder {
                 signed_payload: self.sign_payloads.unwrap_or(false),
             },
             verify_downloads: self.verify_downloads.unwrap_or(true),
+            hedging: self.hedging.unwrap_or(true),
             gpu_staging: self.gpu_staging.unwrap_or(true),
         };
         let endpoint = settings.endpoint.clone();
@@ -255,7 +262,7 @@ impl ClientBuilder {
     fn engine(&self) -> Result<Arc<Engine>> {
         if let Some(shared) = &self.shared {
             let counts = self.threads.or(self.concurrency).or(self.connections);
-            if counts.is_some() || self.driver.is_some() || self.memory_limit.is_some() {
+            if counts.is_some() || self.driver.is_some() || self.memory_limit.is_some() || self.self_tuning.is_some() {
                 return Err(Error::invalid(
                     "a client that shares threads cannot set its own threads, driver or limits",
                 ));

@@ -1,6 +1,7 @@
 //! One connection: a head, its body, the reply, and again. All of the server's socket I/O is here.
 
 use super::fault::Fault;
+use super::imitation::{Imitation, Pace};
 use super::reply::Reply;
 use super::service::{Admission, Service};
 use crate::http::{HEAD_MAX_BYTES, Method, RequestBody, RequestHead};
@@ -20,14 +21,16 @@ const LINGER: Duration = Duration::from_secs(5);
 const LINGER_BUFFER_BYTES: usize = 16 << 10;
 const CONTINUE: Bytes = Bytes::from_static(b"HTTP/1.1 100 Continue\r\n\r\n");
 
-pub async fn serve(stream: TcpStream, service: &Arc<Service>, patience: Duration) {
+pub async fn serve(stream: TcpStream, service: &Arc<Service>, imitation: &Imitation, patience: Duration) {
     // An error means that the peer has left or gone silent, so there is nobody to tell.
-    let _ = Connection { stream, service, patience }.run().await;
+    let _ = Connection { stream, service, imitation, pace: imitation.pace(), patience }.run().await;
 }
 
 struct Connection<'a> {
     stream: TcpStream,
     service: &'a Arc<Service>,
+    imitation: &'a Imitation,
+    pace: Pace,
     patience: Duration,
 }
 
@@ -48,6 +51,7 @@ impl Connection<'_> {
                 Ok(head) => self.answer(head, &mut input).await?,
                 Err(fault) => (fault.into(), false),
             };
+            self.imitation.delay_reply().await;
             self.send(reply.into_chunks(self.service.next_id(), head_only, keep_alive)).await?;
             if !keep_alive {
                 return self.linger().await;
@@ -77,7 +81,8 @@ impl Connection<'_> {
     async fn answer(&self, head: RequestHead, input: &mut Input) -> io::Result<(Reply, bool)> {
         let (keep_alive, expects_continue) = (head.keep_alive, head.expects_continue);
         let has_body = !matches!(head.body, RequestBody::Undeclared | RequestBody::Length(0));
-        let admission = match self.service.admit(head, SystemTime::now()) {
+        let admission = match self.imitation.count_request().and_then(|()| self.service.admit(head, SystemTime::now()))
+        {
             Ok(admission) => admission,
             Err(fault) => return Ok((fault.into(), keep_alive && !has_body)),
         };
@@ -103,9 +108,13 @@ impl Connection<'_> {
         let (mut filled, len) = (input.len.min(body.len()), body.len());
         body[..filled].copy_from_slice(&input.bytes()[..filled]);
         input.consume(filled);
+        self.pace.begin();
+        self.pace.moved(filled);
         while filled < len {
+            let end = filled + self.pace.next_slice().await.min(len - filled);
             let count;
-            (body, count) = self.receive(body, filled..len, Instant::now() + self.patience).await?;
+            (body, count) = self.receive(body, filled..end, Instant::now() + self.patience).await?;
+            self.pace.moved(count);
             filled += count;
         }
         Ok(body)
@@ -120,15 +129,23 @@ impl Connection<'_> {
         }
     }
 
-    async fn send(&self, mut chunks: impl Iterator<Item = Bytes>) -> io::Result<()> {
-        let mut queue = VecDeque::new();
-        loop {
-            queue.extend(chunks.by_ref().take(CHUNKS_PER_SEND - queue.len()));
-            if queue.is_empty() {
-                return Ok(());
+    async fn send(&self, chunks: impl Iterator<Item = Bytes>) -> io::Result<()> {
+        let (mut chunks, mut queue) = (chunks.peekable(), VecDeque::new());
+        self.pace.begin();
+        while chunks.peek().is_some() {
+            let mut room = self.pace.next_slice().await;
+            while let Some(chunk) = chunks.peek_mut().filter(|_| room > 0 && queue.len() < CHUNKS_PER_SEND) {
+                let piece = chunk.split_to(room.min(chunk.len()));
+                room -= piece.len();
+                queue.push_back(piece);
+                chunks.next_if(Bytes::is_empty);
             }
-            timeout(self.patience, self.stream.send(&mut queue)).await.map_err(|_| io::ErrorKind::TimedOut)??;
+            while !queue.is_empty() {
+                let sent = timeout(self.patience, self.stream.send(&mut queue)).await;
+                self.pace.moved(sent.map_err(|_| io::ErrorKind::TimedOut)??);
+            }
         }
+        Ok(())
     }
 
     /// Closing over unread input sends a reset, which can destroy the reply before the peer has read it.

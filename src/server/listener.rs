@@ -1,6 +1,7 @@
 //! Accepts connections, and deals them out to the rings.
 
 use super::connection;
+use super::imitation::Imitation;
 use super::quota::Quota;
 use super::service::Service;
 use objring_runtime::{Handle, RingThread, TcpListener, sleep};
@@ -21,14 +22,22 @@ struct Listener {
     accepted: AtomicUsize,
     places: Arc<Quota>,
     service: Arc<Service>,
+    imitation: Arc<Imitation>,
     patience: Duration,
 }
 
 /// Serves `socket` until the rings stop.
-pub fn start(socket: TcpListener, rings: &[RingThread], service: Arc<Service>, patience: Duration) {
+pub fn start(
+    socket: TcpListener,
+    rings: &[RingThread],
+    service: Arc<Service>,
+    imitation: Imitation,
+    patience: Duration,
+) {
     let rings = rings.iter().map(|ring| ring.handle().clone()).collect();
     let (accepted, places) = (AtomicUsize::new(0), Quota::new(CONNECTIONS_MAX));
-    let listener = Arc::new(Listener { socket, rings, accepted, places, service, patience });
+    let listener =
+        Arc::new(Listener { socket, rings, accepted, places, service, imitation: Arc::new(imitation), patience });
     for _ in 0..ACCEPTS_IN_FLIGHT {
         let shared = Arc::clone(&listener);
         listener.rings[0].spawn(move || shared.accept_for_ever()).detach();
@@ -45,9 +54,10 @@ impl Listener {
             match self.socket.accept().await {
                 Ok(stream) => {
                     let ring = &self.rings[self.accepted.fetch_add(1, Ordering::Relaxed) % self.rings.len()];
-                    let (service, patience) = (Arc::clone(&self.service), self.patience);
+                    let (service, imitation, patience) =
+                        (Arc::clone(&self.service), Arc::clone(&self.imitation), self.patience);
                     let serve = move || async move {
-                        connection::serve(stream, &service, patience).await;
+                        connection::serve(stream, &service, &imitation, patience).await;
                         drop(place);
                     };
                     ring.spawn(serve).detach();

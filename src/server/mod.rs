@@ -17,6 +17,7 @@ mod digest;
 mod fault;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod imitation;
 mod listener;
 mod object;
 mod quota;
@@ -32,6 +33,7 @@ mod tests;
 pub use rdma::RdmaMode;
 
 use crate::s3::credentials::Credentials;
+use imitation::Imitation;
 use objring_runtime::rdma::DeviceSettings;
 use objring_runtime::{Driver, DriverInfo, RingThread, TcpListener};
 use rdma::Rdma;
@@ -62,6 +64,7 @@ pub struct ServerBuilder {
     driver: Driver,
     rdma: RdmaMode,
     rdma_device: DeviceSettings,
+    imitation: imitation::Settings,
     /// The longest wait for a whole head, and the longest silence within a body or a reply.
     patience: Duration,
 }
@@ -77,6 +80,7 @@ impl Server {
             driver: Driver::Auto,
             rdma: RdmaMode::Off,
             rdma_device: DeviceSettings::default(),
+            imitation: imitation::Settings::default(),
             patience: PATIENCE,
         }
     }
@@ -144,6 +148,30 @@ impl ServerBuilder {
         self
     }
 
+    /// How long every reply is held back. S3 takes about 30 ms; the default is no delay.
+    pub fn first_byte(mut self, delay: Duration) -> ServerBuilder {
+        self.imitation.first_byte = delay;
+        self
+    }
+
+    /// The most bytes a second on each connection, either way. S3 gives about 90 MB/s; by default there is no limit.
+    pub fn connection_rate(mut self, bytes_per_second: u64) -> ServerBuilder {
+        self.imitation.connection_rate = Some(bytes_per_second);
+        self
+    }
+
+    /// Holds a `share` of the replies, from 0 to 1, back by a further `delay`. With 0.005, that is every 200th.
+    pub fn slow_replies(mut self, share: f64, delay: Duration) -> ServerBuilder {
+        (self.imitation.slow_share, self.imitation.slow_delay) = (share, delay);
+        self
+    }
+
+    /// The most requests a second, over all connections. Others get 503 `SlowDown`. By default there is no limit.
+    pub fn request_rate(mut self, per_second: u32) -> ServerBuilder {
+        self.imitation.request_rate = Some(per_second);
+        self
+    }
+
     /// The RDMA dialect to speak. The default is [`RdmaMode::Off`]; with any other, starting fails without a device.
     pub fn rdma(mut self, mode: RdmaMode) -> ServerBuilder {
         self.rdma = mode;
@@ -179,6 +207,7 @@ impl ServerBuilder {
         if self.threads == 0 {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "the server needs at least one thread"));
         }
+        let imitation = Imitation::new(self.imitation)?;
         // Half, so that a client as patient as this server hears why a transfer failed.
         let rdma = Rdma::open(self.rdma, self.rdma_device, self.patience / 2)?;
         let socket = TcpListener::bind(self.address)
@@ -187,7 +216,7 @@ impl ServerBuilder {
         let rings = (0..self.threads).map(|_| RingThread::start("objring-server", self.driver));
         let rings = rings.collect::<io::Result<Vec<_>>>()?;
         let service = Arc::new(Service::new(self.credentials, self.storage_limit, rdma));
-        listener::start(socket, &rings, Arc::clone(&service), self.patience);
+        listener::start(socket, &rings, Arc::clone(&service), imitation, self.patience);
         Ok(Server { address, service, rings })
     }
 }

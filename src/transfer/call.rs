@@ -38,6 +38,7 @@ pub(crate) struct Tuning {
     pub(crate) call_timeout: Option<Duration>,
     pub(crate) integrity: Integrity,
     pub(crate) verify_downloads: bool,
+    pub(crate) hedging: bool,
     pub(crate) gpu_staging: bool,
 }
 

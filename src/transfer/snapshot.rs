@@ -17,6 +17,8 @@ pub(crate) struct Counters {
     pub(crate) successes: AtomicU64,
     pub(crate) retries: AtomicU64,
     pub(crate) throttled: AtomicU64,
+    pub(crate) hedges: AtomicU64,
+    pub(crate) hedges_won: AtomicU64,
     pub(crate) bytes_received: AtomicU64,
     pub(crate) bytes_sent: AtomicU64,
     pub(crate) bytes_copied: AtomicU64,
@@ -45,6 +47,10 @@ pub struct Snapshot {
     pub retries: u64,
     /// Replies that asked for fewer requests: 503 and 429.
     pub throttled: u64,
+    /// Requests that were sent because another was slow.
+    pub hedges: u64,
+    /// Those among them that were answered first, or that took over a crawling body.
+    pub hedges_won: u64,
     /// The retries that the shared budget still allows.
     pub retry_budget: u64,
     /// How many requests may be under way now.
@@ -102,6 +108,8 @@ impl Engine {
             requests_waiting,
             retries: counters.retries.load(Relaxed),
             throttled: counters.throttled.load(Relaxed),
+            hedges: counters.hedges.load(Relaxed),
+            hedges_won: counters.hedges_won.load(Relaxed),
             retry_budget: self.budget.retries_left(),
             window,
             window_limit: self.window.full_size(),

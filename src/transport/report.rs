@@ -22,6 +22,7 @@ pub struct Report {
     pub(crate) fallback_reason: Option<Arc<str>>,
     pub(crate) attempts: u32,
     pub(crate) retries: u32,
+    pub(crate) hedges: u32,
     pub(crate) retry_reasons: Vec<String>,
     pub(crate) verified: Option<ChecksumAlgorithm>,
     pub(crate) peer: Option<SocketAddr>,
@@ -144,6 +145,11 @@ impl Report {
     /// How many of the attempts were retries.
     pub fn retries(&self) -> u32 {
         self.retries
+    }
+
+    /// How many of the attempts were hedges: requests that were sent because another was slow.
+    pub fn hedges(&self) -> u32 {
+        self.hedges
     }
 
     /// Why each of the first 16 retries was needed.
