@@ -1,7 +1,7 @@
 //! Helper threads for calls that block, such as name lookups. Results come back through the inbox.
 
-use crate::Task;
 use crate::executor::Local;
+use crate::{Task, placement};
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -56,8 +56,13 @@ impl Helpers {
         if state.jobs.len() <= state.idle || state.threads == THREADS_PER_RING_MAX {
             return;
         }
-        let shared = Arc::clone(&self.0);
-        if thread::Builder::new().name("objring-helper".to_owned()).spawn(move || shared.serve()).is_ok() {
+        let (shared, cpus) = (Arc::clone(&self.0), placement::helper_cpus());
+        let serve = move || {
+            // If its CPUs have been taken away since, it stays on its ring's.
+            let _ = cpus.map(|cpus| cpus.pin_this_thread());
+            shared.serve();
+        };
+        if thread::Builder::new().name("objring-helper".to_owned()).spawn(serve).is_ok() {
             state.threads += 1;
         } else if state.threads == 0 {
             // Nobody would ever run it, and dropping it fails its task.

@@ -11,7 +11,9 @@ mod file;
 mod fork;
 pub mod gpu;
 mod inbox;
+mod interface;
 mod library;
+mod placement;
 pub mod rdma;
 mod socket;
 pub mod topology;
@@ -25,7 +27,9 @@ pub use executor::{
 };
 pub use file::File;
 pub use fork::Process;
-pub use socket::{Interest, TcpListener, TcpStream, ready};
+pub use interface::Interface;
+pub use placement::Placement;
+pub use socket::{Interest, SocketOptions, TcpListener, TcpStream, ready};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -1,7 +1,7 @@
 //! TCP sockets. They belong to no ring: each operation runs on the ring of the thread that awaits it.
 
 use crate::driver::{Message, Operation, Pending};
-use crate::{Buffer, Process};
+use crate::{Buffer, Interface, Process};
 use bytes::{Buf, Bytes};
 use socket2::{Domain, Socket, Type};
 use std::collections::VecDeque;
@@ -11,6 +11,7 @@ use std::net::{Shutdown, SocketAddr};
 use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::sync::Arc;
+use std::time::Duration;
 
 /// A TCP connection, with Nagle's algorithm off.
 #[derive(Debug)]
@@ -19,13 +20,41 @@ pub struct TcpStream {
     process: Process,
 }
 
-impl TcpStream {
+/// What must be set on a socket before it connects.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SocketOptions<'a> {
+    /// The only interface that it uses.
+    pub interface: Option<&'a Interface>,
+    /// The most that the kernel holds for it in each direction, in place of a size that grows.
+    pub buffer_bytes: Option<usize>,
+}
+
+impl SocketOptions<'_> {
     /// Connects to `address`.
-    pub async fn connect(address: SocketAddr) -> io::Result<TcpStream> {
+    pub async fn connect(self, address: SocketAddr) -> io::Result<TcpStream> {
         let stream = TcpStream::new(Socket::new(Domain::for_address(address), Type::STREAM, None)?)?;
+        if let Some(interface) = self.interface {
+            // Without a carrier the kernel would keep trying until the caller's deadline.
+            if !interface.is_running() {
+                return Err(io::Error::new(io::ErrorKind::NetworkDown, "the link is down"));
+            }
+            stream.socket.bind_device(Some(interface.name().as_bytes()))?;
+        }
+        if let Some(bytes) = self.buffer_bytes {
+            // The kernel doubles what it is given.
+            stream.socket.set_recv_buffer_size(bytes / 2)?;
+            stream.socket.set_send_buffer_size(bytes / 2)?;
+        }
         let connect = Operation::Connect { socket: Arc::clone(&stream.socket), address: Box::new(address.into()) };
         Pending::start(connect).await.1?;
         Ok(stream)
+    }
+}
+
+impl TcpStream {
+    /// Connects to `address`.
+    pub async fn connect(address: SocketAddr) -> io::Result<TcpStream> {
+        SocketOptions::default().connect(address).await
     }
 
     fn new(socket: Socket) -> io::Result<TcpStream> {
@@ -111,6 +140,13 @@ impl TcpStream {
         if !self.process.has_forked() {
             let _ = self.socket.shutdown(direction);
         }
+    }
+
+    /// Ends both directions, and has the close discard what is unsent: it must not arrive when a link comes back.
+    #[doc(hidden)]
+    pub fn abandon(&self) {
+        let _ = self.socket.set_linger(Some(Duration::ZERO));
+        self.shutdown(Shutdown::Both);
     }
 }
 

@@ -76,6 +76,14 @@ pub fn print_snapshot(end: &Snapshot, peaks: &Peaks) {
     ));
     print_histogram("call latency", &end.call_latency);
     print_histogram("first byte latency", &end.first_byte_latency);
+    for (kind, links) in [("nic", &end.nics), ("endpoint", &end.endpoints), ("rdma device", &end.rdma_devices)] {
+        for link in links {
+            note(format_args!(
+                "{kind} {}: received={} sent={} requests={} failures={} set_aside={}",
+                link.name, link.bytes_received, link.bytes_sent, link.requests, link.failures, link.set_aside
+            ));
+        }
+    }
     for (index, ring) in end.rings.iter().enumerate() {
         let percent = 100.0 * ring.busy.div_duration_f64(ring.age);
         note(format_args!("ring {index}: busy={percent:.1}% cpu={:.1?} age={:.1?}", ring.busy, ring.age));

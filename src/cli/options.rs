@@ -12,7 +12,7 @@ use std::time::Duration;
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Global options")]
 pub struct Globals {
-    /// The server, such as http://127.0.0.1:9000 [default: AWS_ENDPOINT_URL, or AWS]
+    /// The server, such as http://127.0.0.1:9000, or several nodes with commas [default: AWS_ENDPOINT_URL, or AWS]
     #[arg(long, global = true, value_name = "URL")]
     pub endpoint_url: Option<String>,
     /// The region to try first [default: AWS_REGION, the profile's, or us-east-1]
@@ -60,6 +60,15 @@ pub struct Globals {
     /// The NICs that carry data: eth1,eth2, or with CPUs for each: 'eth1:8-21,112-125;eth2:60-73'
     #[arg(long, global = true, value_name = "SPEC")]
     pub nic: Option<String>,
+    /// Sockets for each ring thread, in place of --connections
+    #[arg(long, global = true, value_name = "N")]
+    pub sockets_per_thread: Option<NonZeroUsize>,
+    /// The most bytes in one send or receive [default: no limit]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = units::size)]
+    pub chunk_size: Option<u64>,
+    /// A ceiling on the bytes a second in each direction, such as 500M or 500MB/s
+    #[arg(long, global = true, value_name = "RATE", value_parser = units::rate)]
+    pub max_bandwidth: Option<u64>,
     /// The kernel interface; `auto` takes epoll where io_uring is refused, and says so
     #[arg(long, global = true, value_enum, ignore_case = true, default_value = "auto")]
     driver: DriverChoice,
@@ -69,7 +78,7 @@ pub struct Globals {
     /// The form of S3 over RDMA; `auto` tries dc and rc-v2
     #[arg(long, global = true, value_enum, ignore_case = true, default_value = "auto")]
     pub rdma_dialect: DialectName,
-    /// The RDMA device, such as mlx5_0 or mlx5_0:2 [default: HIPOBJ_NIC_HINT, or the first active one]
+    /// The RDMA device, such as mlx5_0 or mlx5_0:2, or several with commas [default: HIPOBJ_NIC_HINT, or the first active one]
     #[arg(long, global = true, value_name = "NAME")]
     pub rdma_device: Option<String>,
     /// The GID to send from [default: by its type]
@@ -124,6 +133,9 @@ impl Globals {
         builder = set(builder, self.memory_limit, ClientBuilder::memory_limit);
         builder = set(builder, self.stall_timeout, ClientBuilder::stall_timeout);
         builder = set(builder, self.nic.as_deref(), ClientBuilder::nics);
+        builder = set(builder, self.sockets_per_thread.map(usize::from), ClientBuilder::sockets_per_thread);
+        builder = set(builder, self.chunk_size, ClientBuilder::chunk_size);
+        builder = set(builder, self.max_bandwidth, ClientBuilder::max_bandwidth);
         builder = set(builder, self.no_tuning.then_some(false), ClientBuilder::self_tuning);
         builder = set(builder, self.no_hedging.then_some(false), ClientBuilder::hedging);
         builder = self.with_rdma(builder);

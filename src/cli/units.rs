@@ -8,6 +8,14 @@ pub fn size(text: &str) -> Result<u64, String> {
     size.map_err(|error| format!("{error}; a size reads like 4096, 4K, 4KiB or 1M"))
 }
 
+/// Reads bytes a second: a size, with or without `/s`.
+pub fn rate(text: &str) -> Result<u64, String> {
+    let amount = text.trim().trim_end_matches("/s").trim_end_matches("/S");
+    // To a network's operator `10Gb/s` is bits, and reading it as bytes would allow eight times too much.
+    let bits = amount.ends_with('b') && amount.contains(|letter: char| letter.is_ascii_uppercase());
+    size(amount).ok().filter(|_| !bits).ok_or_else(|| "a rate is in bytes, not bits: 500M or 500MB/s".to_owned())
+}
+
 /// Reads `500ms` or `2s`.
 pub fn duration(text: &str) -> Result<Duration, String> {
     humantime::parse_duration(text).map_err(|_| "a duration reads like 500ms or 2s".to_owned())

@@ -8,7 +8,9 @@ use crate::s3::address::{Addressing, Endpoint, check_region};
 use crate::s3::multipart::PART_MAX_BYTES;
 use crate::s3::put::Integrity;
 use crate::transfer::{Core, Engine, EngineSettings, Tuning};
-use crate::transport::{CredentialSource, Network, Proxies, Resolver, Roots, Sender, SenderSettings, tls_config};
+use crate::transport::{
+    CredentialSource, Network, Paths, Proxies, Resolver, Roots, Sender, SenderSettings, tls_config,
+};
 use crate::{BoxError, Credentials, Error, ErrorKind, Result};
 use objring_runtime::Driver;
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -78,6 +80,8 @@ impl ClientBuilder {
         /// The profile of the AWS config files. It implies [`from_env`](Self::from_env), less the keys in variables.
         profile: impl Into<String>;
         /// The server's URL, such as `http://127.0.0.1:9000`. The default is AWS.
+        ///
+        /// With commas between the URLs of several nodes of one store, requests spread over those that work.
         endpoint: impl Into<String>;
         /// The region to try first; a bucket's own is discovered. The default is `us-east-1`.
         region: impl Into<String>;
@@ -85,7 +89,7 @@ impl ClientBuilder {
         addressing: Addressing;
         /// A PEM file of the certificates to trust, in place of the system's.
         ca_bundle: impl Into<PathBuf>;
-        /// The number of ring threads. The default is half the CPUs, from 1 to 8.
+        /// The number of ring threads. The default is half the CPUs, from 1 to 8. Each NIC gets at least one.
         threads: usize;
         /// The kernel interface. The default is io_uring, or epoll where that is refused.
         driver: Driver;
@@ -174,7 +178,7 @@ impl ClientBuilder {
             false => Environment::default(),
         };
         let settings = self.sender_settings(&environment)?;
-        let engine = self.engine()?;
+        let engine = self.engine(settings.endpoints.len())?;
         let tuning = Tuning {
             part_size: self.checked_part_size(engine.memory.limit())?,
             max_attempts: within(
@@ -192,9 +196,11 @@ impl ClientBuilder {
             hedging: self.hedging.unwrap_or(true),
             gpu_staging: self.gpu_staging.unwrap_or(true),
         };
-        let endpoint = settings.endpoint.clone();
-        let sender = Arc::new(Sender::new(settings, Arc::clone(&engine.pool))?);
-        let rdma = self.rdma.open(&endpoint, &sender, self.reads_environment())?;
+        let endpoint = settings.endpoints[0].clone();
+        let (nics, rings) = (Arc::clone(&engine.nics), engine.rings.iter().map(|ring| ring.handle().clone()).collect());
+        let paths = Paths::new(nics, rings, &settings.endpoints, engine.ceiling.clone(), self.nics.chunk_size()?);
+        let sender = Arc::new(Sender::new(settings, Arc::clone(&engine.pool), paths)?);
+        let rdma = self.rdma.open(&endpoint, &sender, &engine.nics, self.reads_environment())?;
         Ok(Client { core: Arc::new(Core { sender, rdma, tuning, engine }) })
     }
 
@@ -205,11 +211,11 @@ impl ClientBuilder {
     fn sender_settings(&self, environment: &Environment) -> Result<SenderSettings> {
         let mut region =
             check_region(self.region.as_ref().or(environment.region.as_ref()).map_or("us-east-1", |name| name))?;
-        let endpoint = match self.endpoint.as_ref().or(environment.endpoint.as_ref()) {
-            Some(url) => Endpoint::parse(url)?,
+        let endpoints = match self.endpoint.as_ref().or(environment.endpoint.as_ref()) {
+            Some(urls) => Endpoint::parse_list(urls)?,
             None => {
                 region.make_ascii_lowercase();
-                Endpoint::Aws { fips: environment.fips, dual_stack: environment.dual_stack }
+                vec![Endpoint::Aws { fips: environment.fips, dual_stack: environment.dual_stack }]
             }
         };
         let roots =
@@ -231,7 +237,6 @@ impl ClientBuilder {
                 return Err(Error::new(ErrorKind::Credentials, remedy));
             }
         };
-        let plain = matches!(&endpoint, Endpoint::Custom { origin, .. } if !origin.tls);
         let duration = |name: &str, given: Option<Duration>, default_seconds: u64| {
             within(name, given.unwrap_or(Duration::from_secs(default_seconds)), DURATIONS)
         };
@@ -241,14 +246,14 @@ impl ClientBuilder {
                 .resolver
                 .clone()
                 .unwrap_or_else(|| Arc::new(|host, port| Ok((host, port).to_socket_addrs()?.collect()))),
-            tls: if plain { None } else { Some(tls_config(&roots)?) },
+            tls: endpoints[0].is_encrypted().then(|| tls_config(&roots)).transpose()?,
             connect_timeout: duration("the connect timeout", self.connect_timeout, 5)?,
             dns_refresh: duration("the DNS refresh", self.dns_refresh, 30)?,
             connection_max_age: duration("a connection's maximum age", self.connection_max_age, 300)?,
         };
         let stall_timeout = duration("the stall timeout", self.stall_timeout, 20)?;
         let addressing = self.addressing.or(environment.addressing).unwrap_or_default();
-        Ok(SenderSettings { endpoint, addressing, region, credentials, network, stall_timeout })
+        Ok(SenderSettings { endpoints, addressing, region, credentials, network, stall_timeout })
     }
 
     /// The credentials given in code, or else in variables.
@@ -259,25 +264,41 @@ impl ClientBuilder {
         Ok(self.credentials.clone())
     }
 
-    fn engine(&self) -> Result<Arc<Engine>> {
+    fn engine(&self, endpoints: usize) -> Result<Arc<Engine>> {
         if let Some(shared) = &self.shared {
             let counts = self.threads.or(self.concurrency).or(self.connections);
-            if counts.is_some() || self.driver.is_some() || self.memory_limit.is_some() || self.self_tuning.is_some() {
+            let limits = self.memory_limit.is_some() || self.self_tuning.is_some() || self.nics.concerns_threads();
+            if counts.is_some() || self.driver.is_some() || limits {
                 return Err(Error::invalid(
-                    "a client that shares threads cannot set its own threads, driver or limits",
+                    "a client that shares threads cannot set its own threads, driver, NICs or limits",
                 ));
             }
             return Ok(Arc::clone(shared));
         }
-        let threads = within("the number of threads", self.threads.unwrap_or_else(defaults::threads), 1..=1024)?;
-        let connections = self.connections.map(|count| within("connections", count, 1..=1_000_000)).transpose()?;
+        let (nics, ceiling) = (self.nics.find()?, self.nics.ceiling()?);
+        let ranks = if self.reads_environment() { environment::ranks_on_this_node() } else { 1 };
+        let threads = self.threads.unwrap_or_else(|| defaults::threads(ranks).next_multiple_of(nics.len().max(1)));
+        let threads = within("the number of threads", threads, 1..=1024)?.max(nics.len());
+        let connections = self.nics.connections(threads, self.connections)?;
+        let connections = connections.map(|count| within("connections", count, 1..=1_000_000)).transpose()?;
         let concurrency = self.concurrency.unwrap_or(connections.unwrap_or(0).max(256));
         let concurrency = within("the concurrency", concurrency, 1..=1_000_000)?;
-        let (connections, open_files) = defaults::descriptors(threads, concurrency, connections);
-        let memory_limit = self.memory_limit.unwrap_or_else(defaults::memory_limit);
+        // As load shifts between paths, spare sockets save closing one here to open one there.
+        let wanted = if nics.len() > 1 || endpoints > 1 { 2 * concurrency } else { concurrency };
+        let (connections, open_files) = defaults::descriptors(threads, wanted, connections);
+        let memory_limit = self.memory_limit.unwrap_or_else(|| defaults::memory_limit(ranks));
         let memory_limit = within("the memory limit", memory_limit, 1 << 20..=1 << 60)?;
         let driver = self.driver.unwrap_or_default();
-        Engine::start(&EngineSettings { threads, driver, concurrency, connections, open_files, memory_limit })
+        Engine::start(&EngineSettings {
+            threads,
+            driver,
+            concurrency,
+            connections,
+            open_files,
+            memory_limit,
+            nics,
+            ceiling,
+        })
     }
 
     fn checked_part_size(&self, memory_limit: u64) -> Result<u64> {
@@ -289,7 +310,7 @@ impl ClientBuilder {
     }
 }
 
-fn within<T: PartialOrd + fmt::Debug>(name: &str, value: T, range: RangeInclusive<T>) -> Result<T> {
+pub(super) fn within<T: PartialOrd + fmt::Debug>(name: &str, value: T, range: RangeInclusive<T>) -> Result<T> {
     if range.contains(&value) {
         return Ok(value);
     }

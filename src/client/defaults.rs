@@ -1,5 +1,6 @@
 //! The limits that follow from the machine: its CPUs and memory as the cgroup allows them, and the descriptor limit.
 
+use objring_runtime::topology::CpuSet;
 use rustix::process::{Resource, getrlimit};
 use sysinfo::{MemoryRefreshKind, System};
 
@@ -10,12 +11,22 @@ const SPARE_DESCRIPTORS: usize = 32;
 /// The ring and its doorbell, and what a name lookup opens.
 const DESCRIPTORS_PER_THREAD: usize = 4;
 
-pub(super) fn threads() -> usize {
-    (std::thread::available_parallelism().map_or(1, usize::from) / 2).clamp(1, THREADS_MAX)
+/// Half of this rank's share of the CPUs.
+pub(super) fn threads(ranks: usize) -> usize {
+    let usable = std::thread::available_parallelism().map_or(1, usize::from);
+    let allowed = CpuSet::allowed().map_or(usable, |cpus| cpus.len());
+    let online = std::fs::read_to_string("/sys/devices/system/cpu/online").ok().and_then(|list| list.parse().ok());
+    thread_share(usable, allowed, online.map_or(allowed, |cpus: CpuSet| cpus.len()), ranks)
 }
 
-/// A quarter of what the process may use.
-pub(super) fn memory_limit() -> u64 {
+/// A launcher that binds each rank to some of the CPUs has done that much of the dividing already.
+fn thread_share(usable: usize, allowed: usize, online: usize, ranks: usize) -> usize {
+    let sharers = (ranks * allowed).div_ceil(online).clamp(1, ranks);
+    (usable / sharers / 2).clamp(1, THREADS_MAX)
+}
+
+/// This rank's share of a quarter of what the process may use.
+pub(super) fn memory_limit(ranks: usize) -> u64 {
     let mut system = System::new();
     system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
     // Without /proc there is no total, and asking for the cgroup's would panic.
@@ -23,14 +34,29 @@ pub(super) fn memory_limit() -> u64 {
         0 => 4 << 30,
         total => system.cgroup_limits().map_or(total, |limits| limits.total_memory),
     };
-    (total / 4).max(32 << 20)
+    (total / 4 / ranks as u64).max(32 << 20)
 }
 
 /// The most sockets and the most files to have open. Unless told otherwise, sockets take at most half the limit.
-pub(super) fn descriptors(threads: usize, concurrency: usize, connections: Option<usize>) -> (usize, usize) {
+pub(super) fn descriptors(threads: usize, wanted: usize, connections: Option<usize>) -> (usize, usize) {
     let limit = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize);
     let usable = limit.saturating_sub(SPARE_DESCRIPTORS + threads * DESCRIPTORS_PER_THREAD);
     let files = (usable / 4).clamp(1, OPEN_FILES_MAX);
-    let sockets = connections.unwrap_or(concurrency.min(limit / 2));
+    let sockets = connections.unwrap_or(wanted.min(limit / 2));
     (sockets.min(usable.saturating_sub(files)).max(1), files)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::thread_share;
+
+    #[test]
+    fn ranks_divide_the_cpus_that_they_share() {
+        assert_eq!(thread_share(64, 64, 64, 1), 8);
+        assert_eq!(thread_share(64, 64, 64, 8), 4);
+        assert_eq!(thread_share(32, 32, 64, 8), 4, "bound to a socket");
+        assert_eq!(thread_share(8, 8, 64, 8), 4, "bound to CPUs of its own");
+        assert_eq!(thread_share(16, 64, 64, 4), 2, "under a cgroup's quota");
+        assert_eq!(thread_share(2, 2, 2, 8), 1);
+    }
 }

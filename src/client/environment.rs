@@ -73,6 +73,20 @@ pub(super) fn keys() -> Result<Option<Credentials>> {
     }
 }
 
+/// How many ranks a launcher has started on this node. The inner launcher comes first, as Slurm may start the others.
+pub(super) fn ranks_on_this_node() -> usize {
+    let stated = first_of(&[
+        "LOCAL_WORLD_SIZE",
+        "OMPI_COMM_WORLD_LOCAL_SIZE",
+        "MPI_LOCALNRANKS",
+        "MV2_COMM_WORLD_LOCAL_SIZE",
+        "SLURM_STEP_TASKS_PER_NODE",
+    ]);
+    // Slurm lists all nodes, as in `4(x3),2`. A default is not worth an error, nor the finding of our own entry.
+    let count = |entry: &str| entry.split('(').next()?.trim().parse::<u16>().ok();
+    stated.and_then(|list| list.split(',').filter_map(count).max()).map_or(1, |ranks| ranks.max(1).into())
+}
+
 fn proxies() -> Proxies {
     // Under CGI, whoever sends the request can set HTTP_PROXY with a header.
     let http =

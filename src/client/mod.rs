@@ -79,7 +79,7 @@ impl Client {
 
     /// The counters and gauges at this moment.
     pub fn snapshot(&self) -> Snapshot {
-        self.core.engine.snapshot()
+        self.core.snapshot()
     }
 
     /// Waits until no call is running and all cleaning up is done.

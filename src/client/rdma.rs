@@ -5,7 +5,7 @@ use super::environment::variable;
 use crate::rdma::dialect::Dialect;
 use crate::s3::address::Endpoint;
 use crate::transfer::{Rdma, RdmaState};
-use crate::transport::{RdmaSender, Sender};
+use crate::transport::{Devices, Nic, RdmaSender, Sender};
 use crate::{Error, ErrorKind, Result};
 use objring_runtime::rdma::{Device, DeviceSettings};
 use std::sync::Arc;
@@ -65,8 +65,9 @@ impl ClientBuilder {
         self
     }
 
-    /// The RDMA device, such as `mlx5_0` or `mlx5_0:2`, or several with commas between them, of which the first
-    /// active one is used. The default is `HIPOBJ_NIC_HINT`, and then the first active device.
+    /// The RDMA device, such as `mlx5_0` or `mlx5_0:2`, or several with commas between them, over the active ones
+    /// of which transfers spread. The default is `HIPOBJ_NIC_HINT`, then the devices of the [`nics`](Self::nics), and
+    /// then the first active device. A GPU's memory takes the nearest.
     pub fn rdma_device(mut self, name: impl Into<String>) -> ClientBuilder {
         self.rdma.device.hint = Some(name.into());
         self
@@ -105,7 +106,13 @@ impl ClientBuilder {
 
 impl RdmaSettings {
     /// Opens the libraries and the device, unless RDMA is ruled out already.
-    pub(super) fn open(&self, endpoint: &Endpoint, sender: &Arc<Sender>, read_environment: bool) -> Result<RdmaState> {
+    pub(super) fn open(
+        &self,
+        endpoint: &Endpoint,
+        sender: &Arc<Sender>,
+        nics: &[Nic],
+        read_environment: bool,
+    ) -> Result<RdmaState> {
         if self.transport == TransportChoice::Tcp {
             return Ok(RdmaState::Unwanted);
         }
@@ -115,15 +122,14 @@ impl RdmaSettings {
         let hint = self.device.hint.clone().or_else(|| variable("HIPOBJ_NIC_HINT").filter(|_| read_environment));
         let (demanded, settings) =
             (self.transport == TransportChoice::Rdma, DeviceSettings { hint, ..self.device.clone() });
-        let device = match Device::open(&settings) {
-            Ok(device) => device,
+        let devices = match Device::open_all(&settings) {
+            Ok(devices) => devices,
             Err(cause) if demanded || settings.hint.is_some() || settings.gid_index.is_some() => {
                 return Err(Error::caused(ErrorKind::Rdma, "cannot use RDMA", cause));
             }
             Err(cause) => return Ok(RdmaState::Unavailable(cause.to_string().into())),
         };
-        let encrypted = !matches!(endpoint, Endpoint::Custom { origin, .. } if !origin.tls);
-        if encrypted && !demanded && self.dialect == RdmaDialect::Auto {
+        if endpoint.is_encrypted() && !demanded && self.dialect == RdmaDialect::Auto {
             return Ok(RdmaState::Unavailable(
                 "RDMA is not encrypted, so beside TLS it must be asked for by name".into(),
             ));
@@ -135,8 +141,17 @@ impl RdmaSettings {
             RdmaDialect::RcV3 => vec![Dialect::RcV3],
             RdmaDialect::V1 => vec![Dialect::V1],
         };
-        let (sender, min_bytes) =
-            (RdmaSender::new(Arc::clone(sender), device), self.min_bytes.unwrap_or(DEFAULT_MIN_BYTES));
+        let sender = RdmaSender::new(Arc::clone(sender), narrow(devices, settings.hint.is_some(), nics));
+        let min_bytes = self.min_bytes.unwrap_or(DEFAULT_MIN_BYTES);
         Ok(RdmaState::Ready(Box::new(Rdma::new(sender, dialects, demanded, min_bytes))))
+    }
+}
+
+/// Where no device is `named`, naming the NICs that some are on chooses those.
+fn narrow(devices: Vec<Device>, named: bool, nics: &[Nic]) -> Devices {
+    let on_a_nic = |device: &Device| nics.iter().any(|nic| nic.interface.index() == device.interface_index());
+    match !named && devices.iter().any(on_a_nic) {
+        true => Devices::new(devices.into_iter().filter(on_a_nic).collect(), true),
+        false => Devices::new(devices, named),
     }
 }

@@ -44,6 +44,41 @@ pub struct Address {
 }
 
 impl Endpoint {
+    /// One URL, or those of several nodes of one store with commas between them.
+    pub fn parse_list(urls: &str) -> Result<Vec<Endpoint>> {
+        // A password may hold a comma, and no piece of it must get into a message.
+        if urls.contains('@') || urls.split(',').all(|url| url.trim().is_empty()) {
+            return Endpoint::parse(urls).map(|endpoint| vec![endpoint]);
+        }
+        let mut endpoints: Vec<Endpoint> = Vec::new();
+        for url in urls.split(',').filter(|url| !url.trim().is_empty()) {
+            let endpoint = Endpoint::parse(url)?;
+            if endpoints.iter().any(|earlier| earlier.is_encrypted() != endpoint.is_encrypted()) {
+                return Err(Error::invalid("the endpoint URLs must all be http, or all https"));
+            }
+            if endpoints.iter().any(|earlier| earlier.name() == endpoint.name()) {
+                return Err(Error::invalid(format!("the endpoint {} is named twice", endpoint.name())));
+            }
+            if endpoints.len() == ENDPOINTS_MAX {
+                return Err(Error::invalid(format!("there are over {ENDPOINTS_MAX} endpoint URLs")));
+            }
+            endpoints.push(endpoint);
+        }
+        Ok(endpoints)
+    }
+
+    pub fn is_encrypted(&self) -> bool {
+        !matches!(self, Endpoint::Custom { origin, .. } if !origin.tls)
+    }
+
+    /// Its host and port.
+    pub fn name(&self) -> String {
+        match self {
+            Endpoint::Aws { .. } => "AWS".to_owned(),
+            Endpoint::Custom { origin, .. } => origin.to_string(),
+        }
+    }
+
     pub fn parse(url: &str) -> Result<Endpoint> {
         let url = url.trim();
         if url.contains('@') {
@@ -87,6 +122,7 @@ impl Endpoint {
     }
 }
 
+const ENDPOINTS_MAX: usize = 64;
 const HOSTED_DOMAINS: &[&str] = &[".amazonaws.com", ".amazonaws.com.cn", ".googleapis.com"];
 
 fn can_be_hosted(bucket: &str, origin: &Origin) -> bool {

@@ -5,7 +5,7 @@ use super::limits::Lane;
 use crate::http::Head;
 use crate::rdma::dialect::Dialect;
 use crate::s3::{Request, xml};
-use crate::transport::{Failure, Miss, RdmaSender, Receipt, Remedy, Reply, Transfer};
+use crate::transport::{Failure, Miss, Passage, RdmaSender, Receipt, Remedy, Reply, Transfer};
 use crate::{Error, ErrorKind, Result};
 use objring_runtime::rdma::Memory;
 use objring_runtime::sleep;
@@ -64,7 +64,8 @@ impl Attempts {
     pub(super) async fn send(&mut self, request: &Request) -> Result<(Head, Reply)> {
         loop {
             let fresh = self.begin().await;
-            match self.call.core.sender.send(request, fresh, &self.call.trace).await {
+            let passage = self.booked();
+            match self.call.core.sender.send(request, passage, fresh, &self.call.trace).await {
                 Ok(answer) => {
                     self.call.engine().counters.first_byte_latency.record(self.sent_at.elapsed());
                     return Ok(answer);
@@ -84,8 +85,14 @@ impl Attempts {
         memory: Memory,
     ) -> Result<(Memory, Result<Receipt, Miss>)> {
         let (fresh_connection, offset, len) = (self.begin().await, bytes.start, bytes.end - bytes.start);
+        // The bytes will not take that path.
+        drop(self.booked());
         let (trace, busy) = (&self.call.trace, Arc::new(self.call.active()));
         sender.send(&Transfer { dialect, request, offset, len, fresh_connection, trace, busy }, memory).await
+    }
+
+    fn booked(&mut self) -> Option<Box<Passage>> {
+        self.lane.as_mut()?.passage.take()
     }
 
     /// Takes a lane for an attempt, and returns whether it needs a new connection.
@@ -146,6 +153,8 @@ impl Attempts {
                 self.corrections += 1;
                 (self.corrections <= CORRECTIONS_MAX).then_some(Duration::ZERO)
             }
+            // Each time there is one sound link fewer.
+            Remedy::Elsewhere => Some(Duration::ZERO),
             Remedy::Wait(_) if !error.is_transient() || (self.race_is_final && lost_a_race(&error)) => None,
             Remedy::Wait(asked) if error.kind() == ErrorKind::Throttled => {
                 self.after_throttling().map(|own| own.max(asked))

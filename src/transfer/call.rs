@@ -7,7 +7,7 @@ use super::limits::{Counted, Holder, Lane, Reservation};
 use super::{Engine, RdmaState};
 use crate::s3::Location;
 use crate::s3::put::Integrity;
-use crate::transport::{Report, Sender, Trace};
+use crate::transport::{Passage, Purpose, Report, Sender, Trace};
 use crate::{Error, ErrorKind, Result};
 use objring_runtime::{Task, TaskError, timeout_at};
 use std::pin::{Pin, pin};
@@ -262,15 +262,26 @@ impl Call {
         }
     }
 
-    /// Runs a part of this call on the next ring in turn.
-    pub(super) fn spawn<F>(self: &Arc<Call>, work: impl FnOnce(Arc<Call>) -> F + Send + 'static) -> Task<F::Output>
+    /// A lane for one of the parts of an object, with the path that it is to take.
+    pub(super) async fn lane_for_part(&self, download: bool) -> Lane {
+        let mut lane = self.lane().await;
+        lane.passage = self.core.sender.book(Purpose { part: true, download, endpoint: None }, &self.trace).await;
+        lane
+    }
+
+    /// Runs a piece of this call in `lane`: on the next ring of the lane's NIC, or else on the next of all.
+    pub(super) fn spawn<F>(
+        self: &Arc<Call>,
+        lane: Lane,
+        work: impl FnOnce(Arc<Call>, Lane) -> F + Send + 'static,
+    ) -> Task<F::Output>
     where
         F: Future<Output: Send> + 'static,
     {
         let (call, span, active) = (Arc::clone(self), self.span.clone(), self.active());
-        self.engine().next_ring().spawn(move || async move {
+        self.engine().next_ring_of(lane.passage.as_deref().map(Passage::nic)).spawn(move || async move {
             let _active = active;
-            work(call).instrument(span).await
+            work(call, lane).instrument(span).await
         })
     }
 

@@ -2,7 +2,7 @@
 
 use super::limits::{Memory, RetryBudget, Window};
 use super::snapshot::Counters;
-use crate::transport::Pool;
+use crate::transport::{Ceiling, Nic, Pool};
 use crate::{Error, ErrorKind, Result};
 use objring_runtime::{Driver, Handle, Process, RingThread, pool, sleep};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -21,11 +21,17 @@ pub(crate) struct EngineSettings {
     pub(crate) connections: usize,
     pub(crate) open_files: usize,
     pub(crate) memory_limit: u64,
+    pub(crate) nics: Arc<[Nic]>,
+    pub(crate) ceiling: Option<Arc<Ceiling>>,
 }
 
 pub(crate) struct Engine {
+    /// They belong to the NICs in turn, and there is at least one for each.
     pub(crate) rings: Vec<RingThread>,
     next_ring: AtomicUsize,
+    pub(crate) nics: Arc<[Nic]>,
+    next_ring_of_nic: Vec<AtomicUsize>,
+    pub(crate) ceiling: Option<Arc<Ceiling>>,
     pub(crate) process: Process,
     /// Calls wait here before they take any socket, file or buffer.
     pub(crate) admission: Arc<Semaphore>,
@@ -40,7 +46,10 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub(crate) fn start(settings: &EngineSettings) -> Result<Arc<Engine>> {
-        let start_ring = |index: usize| RingThread::start(&format!("objring-{index}"), settings.driver);
+        let start_ring = |index: usize| {
+            let placement = index.checked_rem(settings.nics.len()).map(|nic| settings.nics[nic].placement.clone());
+            RingThread::start_at(&format!("objring-{index}"), settings.driver, placement)
+        };
         let rings: Vec<RingThread> = (0..settings.threads)
             .map(start_ring)
             .collect::<std::io::Result<_>>()
@@ -52,6 +61,9 @@ impl Engine {
         let engine = Arc::new(Engine {
             rings,
             next_ring: AtomicUsize::new(0),
+            nics: Arc::clone(&settings.nics),
+            next_ring_of_nic: settings.nics.iter().map(|_| AtomicUsize::new(0)).collect(),
+            ceiling: settings.ceiling.clone(),
             process: Process::current(),
             admission: Arc::new(Semaphore::new(ADMITTED_MIN.max(2 * width))),
             open_files: Semaphore::new(settings.open_files),
@@ -71,6 +83,16 @@ impl Engine {
     pub(crate) fn nearest_ring(&self) -> &Handle {
         let current = Handle::current();
         let own = current.and_then(|current| self.rings.iter().map(RingThread::handle).find(|ring| **ring == current));
+        own.filter(|ring| !ring.is_stopped()).unwrap_or_else(|| self.next_ring())
+    }
+
+    /// The next ring of `nic`, if it has a live one, and otherwise the next of all.
+    pub(crate) fn next_ring_of(&self, nic: Option<usize>) -> &Handle {
+        let own = nic.and_then(|nic| {
+            let turn = self.next_ring_of_nic.get(nic)?.fetch_add(1, Ordering::Relaxed);
+            let mut rings = self.rings[nic..].iter().step_by(self.nics.len());
+            rings.nth(turn % rings.len()).map(RingThread::handle)
+        });
         own.filter(|ring| !ring.is_stopped()).unwrap_or_else(|| self.next_ring())
     }
 

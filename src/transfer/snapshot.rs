@@ -1,6 +1,6 @@
 //! The counters and gauges of a client, for an operator.
 
-use super::Engine;
+use super::{Core, Engine};
 use crate::transport::LinkStats;
 use objring_runtime::RingStats;
 use std::fmt;
@@ -91,10 +91,22 @@ pub struct Snapshot {
     pub rings: Vec<RingStats>,
     /// Each NIC that was named, with this client's own TCP traffic.
     pub nics: Vec<LinkStats>,
+    /// Each endpoint if there are several, with this client's own TCP traffic.
+    pub endpoints: Vec<LinkStats>,
+    /// Each RDMA device that is open, with the object bytes of this client's finished transfers.
+    pub rdma_devices: Vec<LinkStats>,
+}
+
+impl Core {
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        let (nics, endpoints) = self.sender.paths().map(|paths| paths.stats()).unwrap_or_default();
+        let rdma_devices = self.rdma().map(|rdma| rdma.stats()).unwrap_or_default();
+        Snapshot { nics, endpoints, rdma_devices, ..self.engine.snapshot() }
+    }
 }
 
 impl Engine {
-    pub(crate) fn snapshot(&self) -> Snapshot {
+    fn snapshot(&self) -> Snapshot {
         let counters = &self.counters;
         let (window, requests_active, requests_waiting) = self.window.gauges();
         let (connections, connections_idle, connections_opened) = self.pool.counts();
@@ -130,6 +142,8 @@ impl Engine {
             first_byte_latency: counters.first_byte_latency.read(),
             rings: self.rings.iter().map(|ring| ring.handle().stats()).collect(),
             nics: Vec::new(),
+            endpoints: Vec::new(),
+            rdma_devices: Vec::new(),
         }
     }
 }

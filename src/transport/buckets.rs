@@ -12,12 +12,15 @@ const BUCKETS_MAX: usize = 1024;
 
 pub(super) struct Buckets {
     endpoint: Endpoint,
+    /// Which of the client's endpoints that is.
+    index: usize,
     addressing: Addressing,
     pub(super) default_region: String,
     known: RwLock<BTreeMap<String, Arc<Target>>>,
 }
 
 pub(super) struct Target {
+    pub(super) endpoint: usize,
     pub(super) region: String,
     pub(super) address: Address,
     pub(super) route: Arc<Route>,
@@ -27,8 +30,8 @@ pub(super) struct Target {
 }
 
 impl Buckets {
-    pub(super) fn new(endpoint: Endpoint, addressing: Addressing, default_region: String) -> Buckets {
-        Buckets { endpoint, addressing, default_region, known: RwLock::default() }
+    pub(super) fn new(endpoint: Endpoint, index: usize, addressing: Addressing, default_region: String) -> Buckets {
+        Buckets { endpoint, index, addressing, default_region, known: RwLock::default() }
     }
 
     pub(super) fn target(&self, bucket: &str, network: &Network) -> Result<Arc<Target>> {
@@ -51,7 +54,7 @@ impl Buckets {
             known.pop_first();
         }
         let (region, key, confirmed) = (region.to_owned(), KeyCache::default(), AtomicBool::new(false));
-        let target = Arc::new(Target { region, address, route, key, confirmed });
+        let target = Arc::new(Target { endpoint: self.index, region, address, route, key, confirmed });
         known.insert(bucket.to_owned(), Arc::clone(&target));
         Ok(target)
     }

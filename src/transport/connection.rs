@@ -15,7 +15,7 @@ use std::pin::pin;
 use std::time::{Duration, Instant};
 
 /// Holds a head and a 4 KiB body, so that a small GET takes one receive.
-const INPUT_BYTES: usize = 8 << 10;
+pub(super) const INPUT_BYTES: usize = 8 << 10;
 
 pub(super) struct Connection {
     pub(super) stream: Stream,
@@ -54,7 +54,7 @@ impl Connection {
             }
         });
         match stream.watch(silence, duplex).await {
-            (_, true) => Err(stalled(silence)),
+            (_, true) => Err(stream.stalled(silence)),
             (head, false) => head,
         }
     }
@@ -112,8 +112,4 @@ pub(super) fn lost(cause: io::Error) -> Error {
 
 pub(super) fn cut(when: &str) -> Error {
     Error::new(ErrorKind::Disconnected, format!("the server closed the connection {when}")).transient()
-}
-
-pub(super) fn stalled(silence: Duration) -> Error {
-    Error::new(ErrorKind::TimedOut, format!("the server was silent for {silence:?}")).transient()
 }

@@ -16,9 +16,10 @@ mod stream;
 mod tls;
 
 pub use links::LinkStats;
+pub(crate) use links::{Ceiling, NICS_MAX, Nic, Passage, Paths, Purpose};
 pub(crate) use pool::Pool;
 pub(crate) use proxy::Proxies;
-pub(crate) use rdma::{Miss, RdmaSender, Receipt, Transfer};
+pub(crate) use rdma::{Devices, Miss, RdmaSender, Receipt, Transfer};
 pub(crate) use reply::Reply;
 pub(crate) use report::Trace;
 pub use report::{GpuPath, Report, Timings, Transport};

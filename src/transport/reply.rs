@@ -2,7 +2,7 @@
 //!
 //! Only [`Reply::finish`] returns the connection to the pool. Dropping a reply closes it.
 
-use super::connection::{Connection, cut, lost, stalled};
+use super::connection::{Connection, INPUT_BYTES, cut, lost};
 use super::stream::Leftover;
 use super::{Pool, Trace};
 use crate::http::{Framing, Head};
@@ -55,6 +55,9 @@ impl Reply {
                 copied += count;
             }
         }
+        if let (Err(error), Some(passage)) = (&result, &self.connection.stream.passage) {
+            passage.broke(error);
+        }
         let copied = if self.connection.stream.is_tls() { unfilled.start - first } else { copied };
         trace.update(|report| {
             report.copied_bytes += copied as u64;
@@ -64,7 +67,7 @@ impl Reply {
     }
 
     async fn receive_in_place(&mut self, buffer: Buffer, at: &mut usize, wanted: usize) -> (Buffer, Result<()>) {
-        let stream = &self.connection.stream;
+        let (wanted, stream) = (self.allowed(wanted).await, &self.connection.stream);
         let promised = if self.framing.ends_at_close() { 0 } else { wanted };
         let receive = pin!(stream.receive(buffer, *at..*at + wanted, promised));
         let ((buffer, received), was_stalled) = stream.watch(self.silence, receive).await;
@@ -74,7 +77,7 @@ impl Reply {
             *at += count;
         }
         let result = match received {
-            _ if was_stalled => Err(stalled(self.silence)),
+            _ if was_stalled => Err(stream.stalled(self.silence)),
             Ok(0) if !self.framing.closed() => Err(cut("in the middle of the body")),
             Ok(_) => Ok(()),
             Err(error) => Err(lost(error)),
@@ -82,12 +85,23 @@ impl Reply {
         (buffer, result)
     }
 
+    /// How many of the `wanted` bytes to read now. The ceiling's wait is here, where no stall timer runs.
+    async fn allowed(&self, wanted: usize) -> usize {
+        match &self.connection.stream.passage {
+            Some(passage) => Box::pin(passage.before_receive(wanted, self.framing.remaining())).await,
+            None => wanted,
+        }
+    }
+
     /// Moves towards the next body byte, or the end.
     async fn skip_framing(&mut self) -> Result<()> {
+        if self.connection.input.unread().is_empty() {
+            self.allowed(INPUT_BYTES).await;
+        }
         let Connection { stream, input, .. } = &mut *self.connection;
         if input.unread().is_empty() {
             match stream.watch(self.silence, pin!(input.receive(stream))).await {
-                (_, true) => return Err(stalled(self.silence)),
+                (_, true) => return Err(stream.stalled(self.silence)),
                 (Ok(0), _) => return Err(cut("in the middle of the body")),
                 (received, _) => received.map_err(lost)?,
             };
@@ -111,10 +125,14 @@ impl Reply {
             } else {
                 Leftover::Nothing
             };
-        match leftover {
-            Leftover::Data => return Err(Error::protocol("the reply is longer than its head says")),
-            Leftover::Nothing if self.keep_alive => pool.put(self.connection),
-            _ => {}
+        if leftover == Leftover::Data {
+            return Err(Error::protocol("the reply is longer than its head says"));
+        }
+        if let Some(passage) = self.connection.stream.passage.take() {
+            passage.finished();
+        }
+        if leftover == Leftover::Nothing && self.keep_alive {
+            pool.put(self.connection);
         }
         Ok(())
     }

@@ -1,16 +1,16 @@
 //! The way to one origin: its addresses, its proxy and its TLS, and the making of a connection along it.
 
-use super::Trace;
 use super::connection::{Connection, Input};
 use super::pool::Slot;
 use super::proxy::{Proxies, Proxy};
 use super::refreshed::{Loaded, Refreshed};
 use super::stream::Stream;
 use super::tls::{Session, TlsConfig};
+use super::{NICS_MAX, Passage, Trace};
 use crate::s3::address::Origin;
 use crate::s3::wire::Recipient;
 use crate::{Error, ErrorKind, Result};
-use objring_runtime::{TcpStream, timeout};
+use objring_runtime::{SocketOptions, TcpStream, timeout};
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -36,7 +36,7 @@ pub(crate) struct Network {
 
 pub(super) struct Route {
     /// Unique in the process, so that clients which share a pool never share a connection.
-    pub(super) id: u64,
+    id: u64,
     origin: Origin,
     proxy: Option<Proxy>,
     addresses: Refreshed<Vec<Candidate>>,
@@ -56,7 +56,12 @@ impl Route {
         let (resolver, refresh) = (Arc::clone(&network.resolver), network.dns_refresh);
         let addresses = Refreshed::new(ErrorKind::Connect, move || resolve(&first_hop, &resolver, refresh));
         let turn = AtomicUsize::new(0);
-        Ok(Route { id: ROUTES.fetch_add(1, Ordering::Relaxed), origin, proxy, addresses, turn })
+        Ok(Route { id: ROUTES.fetch_add(NICS_MAX as u64, Ordering::Relaxed), origin, proxy, addresses, turn })
+    }
+
+    /// What its connections are pooled under. Each NIC has its own.
+    pub(super) fn id(&self, passage: Option<&Passage>) -> u64 {
+        self.id + passage.map_or(0, Passage::nic) as u64
     }
 
     pub(super) fn recipient(&self) -> Recipient<'_> {
@@ -71,23 +76,31 @@ impl Route {
         self.addresses.keep_fresh(now);
     }
 
-    pub(super) async fn connect(&self, slot: Slot, network: &Network, trace: &Trace) -> Result<Box<Connection>> {
+    pub(super) async fn connect(
+        &self,
+        slot: Slot,
+        network: &Network,
+        passage: Option<&Passage>,
+        trace: &Trace,
+    ) -> Result<Box<Connection>> {
         let limit = network.connect_timeout;
         let late = |step: &str| {
             Error::new(ErrorKind::TimedOut, format!("{step} {} took over {limit:?}", self.origin)).transient()
         };
         let candidates = trace.timed(|time| &mut time.dns, timeout(limit, self.addresses.get())).await;
         let candidates = candidates.map_err(|_| late("looking up"))??;
-        let (socket, peer) = trace.timed(|time| &mut time.connect, self.reach(&candidates, limit)).await?;
+        let options = passage.map(Passage::socket_options).unwrap_or_default();
+        let (socket, peer) = trace.timed(|time| &mut time.connect, self.reach(&candidates, options, limit)).await?;
 
         // Spread out, so that connections made together are not all replaced together.
         let retire_at = Instant::now() + network.connection_max_age.mul_f64(0.75 + fastrand::f64() / 4.0);
-        let (stream, input) = (Stream::plain(socket), Input::default());
-        let mut connection = Box::new(Connection { stream, input, peer, route: self.id, retire_at, _slot: slot });
+        let (stream, input, route) = (Stream::plain(socket), Input::default(), self.id(passage));
+        let mut connection = Box::new(Connection { stream, input, peer, route, retire_at, _slot: slot });
         let Some(config) = &network.tls else { return Ok(connection) };
         if let Some(proxy) = &self.proxy {
             trace.timed(|time| &mut time.connect, proxy.open_tunnel(&mut connection, &self.origin, limit)).await?;
         }
+        passage.into_iter().for_each(Passage::count_handshake);
         let handshake = connection.stream.handshake(Session::new(config, &self.origin.host)?);
         let shaken = trace.timed(|time| &mut time.tls, timeout(limit, handshake)).await;
         shaken.map_err(|_| late("the TLS handshake with"))?.map_err(|cause| {
@@ -100,7 +113,12 @@ impl Route {
     }
 
     /// Takes the addresses in turn, and those that failed last time only after the others.
-    async fn reach(&self, candidates: &[Candidate], limit: Duration) -> Result<(TcpStream, SocketAddr)> {
+    async fn reach(
+        &self,
+        candidates: &[Candidate],
+        options: SocketOptions<'_>,
+        limit: Duration,
+    ) -> Result<(TcpStream, SocketAddr)> {
         let (mut order, failed): (Vec<&Candidate>, Vec<&Candidate>) =
             candidates.iter().partition(|candidate| !candidate.failed.load(Ordering::Relaxed));
         let turn = self.turn.fetch_add(1, Ordering::Relaxed);
@@ -111,13 +129,14 @@ impl Route {
 
         let (mut failure, mut silent) = (None, 0);
         for candidate in order {
-            let result = timeout(limit, TcpStream::connect(candidate.address)).await;
+            let result = timeout(limit, options.connect(candidate.address)).await;
             candidate.failed.store(!matches!(result, Ok(Ok(_))), Ordering::Relaxed);
             silent += usize::from(result.is_err());
-            let whom = match &self.proxy {
+            let mut whom = match &self.proxy {
                 Some(proxy) => format!("the proxy {}", proxy.origin),
                 None => self.origin.to_string(),
             };
+            whom.extend(options.interface.into_iter().flat_map(|interface| [" through ", interface.name()]));
             failure = Some(match result {
                 Ok(Ok(socket)) => return Ok((socket, candidate.address)),
                 Ok(Err(cause)) => Error::caused(ErrorKind::Connect, format!("cannot connect to {whom}"), cause),

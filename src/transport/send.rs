@@ -1,8 +1,10 @@
 //! One attempt: get a connection, sign, send, and learn what a refusal has to teach.
 
 use super::buckets::{Buckets, Target};
+use super::connection::Connection;
+use super::route::Route;
 use super::signing::{Clock, CredentialCache, CredentialSource};
-use super::{Network, Pool, Reply, Trace, Transport};
+use super::{Network, Passage, Paths, Pool, Purpose, Reply, Trace, Transport};
 use crate::http::{Head, Method, decimal};
 use crate::s3::address::{self, Addressing, Endpoint};
 use crate::s3::credentials::Credentials;
@@ -23,7 +25,8 @@ const SLOW_CALL_IDLE_MAX: Duration = Duration::from_secs(1);
 const SKEW_SUSPECT_SECONDS: u64 = 4 * 60;
 
 pub(crate) struct SenderSettings {
-    pub(crate) endpoint: Endpoint,
+    /// Nodes of one store. There is at least one.
+    pub(crate) endpoints: Vec<Endpoint>,
     pub(crate) addressing: Addressing,
     pub(crate) region: String,
     pub(crate) credentials: CredentialSource,
@@ -31,9 +34,11 @@ pub(crate) struct SenderSettings {
     pub(crate) stall_timeout: Duration,
 }
 
-/// Sends requests to one endpoint with one identity.
+/// Sends requests to one store with one identity.
 pub(crate) struct Sender {
-    buckets: Buckets,
+    /// For each endpoint.
+    buckets: Vec<Buckets>,
+    paths: Option<Arc<Paths>>,
     credentials: CredentialCache,
     clock: Clock,
     network: Network,
@@ -56,6 +61,8 @@ pub(crate) enum Remedy {
     Reconnect,
     /// The region, clock or credentials were corrected: resend at once.
     Resend,
+    /// The link has been set aside, and a sound one is left: resend at once.
+    Elsewhere,
 }
 
 /// What came back from an attempt, and what it was signed with.
@@ -68,14 +75,25 @@ struct Answer {
 }
 
 impl Sender {
-    pub(crate) fn new(settings: SenderSettings, pool: Arc<Pool>) -> Result<Sender> {
-        let SenderSettings { endpoint, addressing, region, credentials, network, stall_timeout } = settings;
-        let (buckets, credentials) = (Buckets::new(endpoint, addressing, region), CredentialCache::new(credentials)?);
-        Ok(Sender { buckets, credentials, clock: Clock::default(), network, stall_timeout, pool })
+    pub(crate) fn new(settings: SenderSettings, pool: Arc<Pool>, paths: Option<Arc<Paths>>) -> Result<Sender> {
+        let SenderSettings { endpoints, addressing, region, credentials, network, stall_timeout } = settings;
+        let buckets_at = |(endpoint, index)| Buckets::new(endpoint, index, addressing, region.clone());
+        let buckets = endpoints.into_iter().zip(0..).map(buckets_at).collect();
+        let credentials = CredentialCache::new(credentials)?;
+        Ok(Sender { buckets, paths, credentials, clock: Clock::default(), network, stall_timeout, pool })
     }
 
     pub(crate) fn default_region(&self) -> &str {
-        &self.buckets.default_region
+        &self.buckets[0].default_region
+    }
+
+    pub(crate) fn paths(&self) -> Option<&Arc<Paths>> {
+        self.paths.as_ref()
+    }
+
+    /// Takes a path, if this client has a choice of them.
+    pub(crate) async fn book(&self, purpose: Purpose, trace: &Trace) -> Option<Box<Passage>> {
+        Some(Box::pin(self.paths.as_ref()?.book(purpose, trace)).await)
     }
 
     pub(super) fn pool(&self) -> &Pool {
@@ -86,17 +104,29 @@ impl Sender {
         self.stall_timeout
     }
 
-    /// Makes one attempt, on a new connection if `fresh`. Only a 2xx reply is returned.
-    pub(crate) async fn send(&self, request: &Request, fresh: bool, trace: &Trace) -> Result<(Head, Reply), Failure> {
-        let target = self.buckets.target(request.location.bucket(), &self.network).map_err(Failure::unsent)?;
-        match self.exchange(request, &target, fresh, trace).await? {
+    /// Makes one attempt, by `passage` if one is booked, and on a new connection if `fresh`. Only a 2xx reply is
+    /// returned.
+    pub(crate) async fn send(
+        &self,
+        request: &Request,
+        mut passage: Option<Box<Passage>>,
+        fresh: bool,
+        trace: &Trace,
+    ) -> Result<(Head, Reply), Failure> {
+        if passage.is_none() && self.paths.is_some() {
+            let download = request.method == Method::Get;
+            passage = self.book(Purpose { download, ..Purpose::default() }, trace).await;
+        }
+        let buckets = &self.buckets[passage.as_deref().map_or(0, Passage::endpoint)];
+        let target = buckets.target(request.location.bucket(), &self.network).map_err(Failure::unsent)?;
+        match self.exchange(request, &target, passage, fresh, trace).await? {
             Answer { head, reply, .. } if head.status < 300 => Ok((head, reply)),
             refused => Err(Box::pin(self.diagnose(request, &target, refused, trace)).await),
         }
     }
 
     pub(crate) async fn presign(&self, request: &Request, seconds: u64, trace: &Trace) -> Result<String> {
-        let target = self.buckets.target(request.location.bucket(), &self.network)?;
+        let target = self.buckets[0].target(request.location.bucket(), &self.network)?;
         let credentials = self.credentials.get(trace).await?;
         Ok(target.key.sign(credentials.as_ref(), &target.region, self.clock.now(), |signer| {
             wire::presigned_url(request, &target.address, signer, seconds)
@@ -107,23 +137,27 @@ impl Sender {
         &self,
         request: &Request,
         target: &Target,
+        passage: Option<Box<Passage>>,
         fresh: bool,
         trace: &Trace,
     ) -> Result<Answer, Failure> {
         let mut credentials = self.credentials.get(trace).await.map_err(Failure::unsent)?;
         let (route, idle_max) = (&target.route, if request.slow { SLOW_CALL_IDLE_MAX } else { Duration::MAX });
-        let pooled = if fresh { None } else { self.pool.take(route.id, idle_max) };
+        // A link that is still down fails a new connection at once, and an old one only by its silence.
+        let trial =
+            passage.as_ref().inspect(|passage| passage.ticket.begin()).is_some_and(|passage| passage.ticket.is_trial());
+        let pooled = if fresh || trial { None } else { self.pool.take(route.id(passage.as_deref()), idle_max) };
         let reused = pooled.is_some();
         trace.update(|report| report.attempts += 1);
         let mut connection = match pooled {
             Some(connection) => connection,
             None => {
-                let slot = self.pool.slot().await;
-                let connection = Box::pin(route.connect(slot, &self.network, trace)).await.map_err(Failure::unsent)?;
+                let connection = Box::pin(self.connect(route, passage.as_deref(), trace)).await?;
                 credentials = self.credentials.get(trace).await.map_err(Failure::unsent)?;
                 connection
             }
         };
+        connection.stream.passage = passage;
 
         let signed_at = self.clock.now();
         let head = target.key.sign(credentials.as_ref(), &target.region, signed_at, |signer| {
@@ -145,6 +179,12 @@ impl Sender {
             report.transport = if connection.stream.is_tls() { Transport::Tls } else { Transport::Tcp };
             (report.peer, report.request_id) = (Some(peer), request_id.map(str::to_owned));
         });
+        let stale = |error: &Error| reused && error.is_transient() && connection.input.unread().is_empty();
+        match (&connection.stream.passage, &outcome) {
+            (Some(passage), Ok(head)) => passage.answered(head.status),
+            (Some(passage), Err(error)) if !stale(error) || error.kind() == ErrorKind::TimedOut => passage.broke(error),
+            _ => {}
+        }
         match outcome {
             Ok(mut head) => {
                 // MinIO hangs up unannounced after refusing a body. A conditional write that met that on reuse
@@ -152,14 +192,28 @@ impl Sender {
                 head.keep_alive &= request.body.is_empty() || !(400..500).contains(&head.status);
                 Ok(Answer { reply: Reply::new(connection, &head, silence), head, credentials, signed_at, sent_at })
             }
-            Err(error) if reused && error.is_transient() && connection.input.unread().is_empty() => {
+            Err(error) if stale(&error) => {
                 if error.kind() == ErrorKind::TimedOut {
-                    self.pool.close_route(route.id, sent_at);
+                    self.pool.close_route(connection.route, sent_at);
                 }
                 Err(Failure { error, remedy: Remedy::Reconnect, maybe_applied: true })
             }
             Err(error) => Err(Failure::unanswered(error)),
         }
+    }
+
+    async fn connect(
+        &self,
+        route: &Route,
+        passage: Option<&Passage>,
+        trace: &Trace,
+    ) -> Result<Box<Connection>, Failure> {
+        route.connect(self.pool.slot().await, &self.network, passage, trace).await.map_err(|error| {
+            match error.is_transient() && passage.is_some_and(|passage| passage.unreachable(&error)) {
+                true => Failure { remedy: Remedy::Elsewhere, ..Failure::unsent(error) },
+                false => Failure::unsent(error),
+            }
+        })
     }
 
     async fn diagnose(&self, request: &Request, target: &Target, answer: Answer, trace: &Trace) -> Failure {
@@ -206,14 +260,16 @@ impl Sender {
         }
         let region =
             named.and_then(|region| address::check_region(&region).ok()).filter(|region| *region != target.region);
-        region.is_some_and(|region| self.buckets.place(request.location.bucket(), &region, &self.network).is_ok())
+        let (bucket, network) = (request.location.bucket(), &self.network);
+        region.is_some_and(|region| self.buckets.iter().all(|buckets| buckets.place(bucket, &region, network).is_ok()))
     }
 
     /// S3 names the region in any answer to HeadBucket. Other servers do so only in an error document.
     async fn ask_region(&self, request: &Request, target: &Target, trace: &Trace) -> Result<Option<String>, Failure> {
         let to_bucket = |method: Method| Request::to_bucket(method, &request.location, Headers::default());
         for probe in [to_bucket(Method::Head), to_bucket(Method::Get).query("location", "")] {
-            let Answer { head, reply, .. } = self.exchange(&probe, target, false, trace).await?;
+            let passage = self.book(Purpose { endpoint: Some(target.endpoint), ..Purpose::default() }, trace).await;
+            let Answer { head, reply, .. } = self.exchange(&probe, target, passage, false, trace).await?;
             if let Some(region) = self.read_refusal(&head, reply, trace).await.region {
                 return Ok(Some(region));
             }

@@ -1,12 +1,13 @@
 //! A byte stream, plain or TLS, that can send and receive at once and notices silence.
 
+use super::Passage;
 use super::tls::Session;
+use crate::{Error, ErrorKind};
 use bytes::Bytes;
-use objring_runtime::{Buffer, TcpStream, timeout};
+use objring_runtime::{Buffer, Interface, TcpStream, timeout};
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::io;
-use std::net::Shutdown;
 use std::ops::Range;
 use std::pin::Pin;
 use std::time::Duration;
@@ -19,6 +20,8 @@ const LOW_WATER_MIN_BYTES: usize = 32 << 10;
 const TLS_RECORD_BYTES: usize = 20 << 10;
 const TLS_BATCH_BYTES: usize = 128 << 10;
 const LOOKS_PER_STALL: u32 = 4;
+/// How soon a request leaves a NIC that has lost its link.
+const LINK_LOOK_PERIOD: Duration = Duration::from_millis(250);
 
 pub(super) struct Stream {
     socket: TcpStream,
@@ -26,6 +29,8 @@ pub(super) struct Stream {
     low_water: Cell<usize>,
     /// Counts finished operations, as a sign of life.
     progress: Cell<u64>,
+    /// That of the request under way, in a client that has paths.
+    pub(super) passage: Option<Box<Passage>>,
 }
 
 /// What is waiting on a stream that should be silent.
@@ -39,7 +44,7 @@ pub(super) enum Leftover {
 
 impl Stream {
     pub(super) fn plain(socket: TcpStream) -> Stream {
-        Stream { socket, tls: None, low_water: Cell::new(1), progress: Cell::new(0) }
+        Stream { socket, tls: None, low_water: Cell::new(1), progress: Cell::new(0), passage: None }
     }
 
     pub(super) async fn handshake(&mut self, mut session: Session) -> io::Result<()> {
@@ -70,7 +75,22 @@ impl Stream {
             {
                 records.push_back(session.borrow_mut().seal(&mut chunks)?);
             }
-            self.socket.send(if self.is_tls() { &mut records } else { &mut chunks }).await?;
+            let ready = if self.is_tls() { &mut records } else { &mut chunks };
+            match &self.passage {
+                None => drop(self.socket.send(ready).await?),
+                Some(passage) => Box::pin(self.send_counted(ready, passage)).await?,
+            }
+            self.progress.update(|count| count + 1);
+        }
+        Ok(())
+    }
+
+    /// Sends a chunk's worth from the front of `ready`, once the ceiling allows it.
+    async fn send_counted(&self, ready: &mut VecDeque<Bytes>, passage: &Passage) -> io::Result<()> {
+        let (mut chunk, len) = split_front(ready, passage.chunk_size());
+        passage.before_send(len).await;
+        while !chunk.is_empty() {
+            passage.ticket.count_sent(self.socket.send(&mut chunk).await? as u64);
             self.progress.update(|count| count + 1);
         }
         Ok(())
@@ -106,6 +126,8 @@ impl Stream {
     }
 
     async fn receive_plain(&self, buffer: Buffer, range: Range<usize>, expected: usize) -> (Buffer, io::Result<usize>) {
+        let most = self.passage.as_ref().map_or(usize::MAX, |passage| passage.chunk_size());
+        let (range, expected) = (range.start..range.start + range.len().min(most), expected.min(most));
         let mark = if expected < LOW_WATER_MIN_BYTES { 1 } else { expected.min(LOW_WATER_MAX_BYTES) };
         if self.low_water.replace(mark) != mark
             && let Err(error) = self.socket.set_low_water_mark(mark)
@@ -114,25 +136,54 @@ impl Stream {
         }
         let received = self.socket.receive(buffer, range).await;
         self.progress.update(|count| count + 1);
+        if let (Some(passage), Ok(count)) = (&self.passage, &received.1) {
+            passage.count_received(*count);
+        }
         received
     }
 
-    /// Runs I/O on this stream, and says whether it had to be ended because nothing moved for `limit`.
+    /// Runs I/O on this stream, and says whether it had to be ended because nothing moved for `limit`,
+    /// or because its link went down.
     ///
     /// Shutting the socket down makes the work finish by itself, so it hands back its buffer and its count.
     pub(super) async fn watch<T>(&self, limit: Duration, mut work: Pin<&mut impl Future<Output = T>>) -> (T, bool) {
         let (mut seen, mut quiet_looks) = (None, 0);
-        while quiet_looks < LOOKS_PER_STALL {
-            if let Ok(output) = timeout(limit / LOOKS_PER_STALL, work.as_mut()).await {
+        let looks = match self.replaceable_interface() {
+            Some(_) => LOOKS_PER_STALL.max(limit.div_duration_f64(LINK_LOOK_PERIOD) as u32),
+            None => LOOKS_PER_STALL,
+        };
+        while quiet_looks < looks {
+            if let Ok(output) = timeout(limit / looks, work.as_mut()).await {
                 return (output, false);
+            }
+            if self.lost_interface().is_some() {
+                break;
             }
             // A low-water mark and a full send buffer both hide slow progress, so ask the kernel.
             let state = Some((self.progress.get(), self.socket.queued_bytes()));
-            quiet_looks = if state == seen { quiet_looks + 1 } else { 0 };
+            let held_back = self.passage.as_ref().is_some_and(|passage| passage.is_held_back());
+            quiet_looks = if state == seen && !held_back { quiet_looks + 1 } else { 0 };
             seen = state;
         }
-        self.socket.shutdown(Shutdown::Both);
+        self.socket.abandon();
         (work.await, true)
+    }
+
+    /// The error for work that [`Stream::watch`] has ended.
+    pub(super) fn stalled(&self, silence: Duration) -> Error {
+        let reason = match self.lost_interface() {
+            Some(interface) => format!("the link of {} went down", interface.name()),
+            None => format!("the server was silent for {silence:?}"),
+        };
+        Error::new(ErrorKind::TimedOut, reason).transient()
+    }
+
+    fn replaceable_interface(&self) -> Option<&Interface> {
+        self.passage.as_ref()?.replaceable_interface()
+    }
+
+    fn lost_interface(&self) -> Option<&Interface> {
+        self.replaceable_interface().filter(|interface| !interface.is_running())
     }
 
     pub(super) fn leftover(&self) -> Leftover {
@@ -147,4 +198,18 @@ impl Stream {
             _ => Leftover::Closing,
         }
     }
+}
+
+/// Removes up to `most` bytes from the front of `chunks`, and returns them with their length.
+pub(super) fn split_front(chunks: &mut VecDeque<Bytes>, most: usize) -> (VecDeque<Bytes>, usize) {
+    let (mut front, mut len) = (VecDeque::new(), 0);
+    while len < most
+        && let Some(chunk) = chunks.front_mut()
+    {
+        let taken = chunk.split_to(chunk.len().min(most - len));
+        len += taken.len();
+        front.push_back(taken);
+        chunks.pop_front_if(|chunk| chunk.is_empty());
+    }
+    (front, len)
 }

@@ -2,7 +2,9 @@
 //!
 //! The lock is only ever tried: a busy pool is bypassed, so no ring waits on it and a fork cannot wedge it.
 
+use super::Buffer;
 use super::mapping::Mapping;
+use crate::placement;
 use std::alloc::{self, Layout};
 use std::collections::BTreeMap;
 use std::io;
@@ -20,7 +22,8 @@ static IDLE: Mutex<Idle> = Mutex::new(Idle { by_size: BTreeMap::new(), bytes: 0 
 static IN_USE_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 struct Idle {
-    by_size: BTreeMap<usize, Vec<Allocation>>,
+    /// Each NUMA node has its own blocks.
+    by_size: BTreeMap<(Option<u32>, usize), Vec<Allocation>>,
     bytes: usize,
 }
 
@@ -44,10 +47,18 @@ pub fn footprint(len: usize) -> usize {
     len.max(1).checked_next_multiple_of(step.max(PAGE_BYTES)).unwrap_or(usize::MAX)
 }
 
+/// Swaps a whole pooled buffer from another NUMA node for one from this thread's. Its contents are lost.
+pub fn swap_for_local(buffer: Buffer) -> Buffer {
+    let Some(node) = placement::node() else { return buffer };
+    let remote = buffer.owner.downcast_ref::<Block>().is_some_and(|block| block.1 != Some(node));
+    let whole = remote && Arc::strong_count(&buffer.owner) == 1 && buffer.len() <= POOLED_MAX_BYTES;
+    if whole { Buffer::for_overwrite(buffer.len()).unwrap_or(buffer) } else { buffer }
+}
+
 pub(super) fn take(len: usize, zeroed: bool) -> io::Result<Block> {
-    let size = footprint(len);
+    let (size, node) = (footprint(len), placement::node());
     let reused = IDLE.try_lock().ok().and_then(|mut idle| {
-        let allocation = idle.by_size.get_mut(&size)?.pop()?;
+        let allocation = idle.by_size.get_mut(&(node, size))?.pop()?;
         idle.bytes -= size;
         Some(allocation)
     });
@@ -55,13 +66,13 @@ pub(super) fn take(len: usize, zeroed: bool) -> io::Result<Block> {
         // SAFETY: the allocation has `size >= len` bytes, and left the pool just now.
         unsafe { allocation.start().write_bytes(0, len) };
     }
-    let allocation = reused.map_or_else(|| Allocation::zeroed(size), Ok)?;
+    let allocation = reused.map_or_else(|| Allocation::zeroed(size, node), Ok)?;
     IN_USE_BYTES.fetch_add(size, Ordering::Relaxed);
-    Ok(Block(Some(allocation)))
+    Ok(Block(Some(allocation), node))
 }
 
-/// An allocation on its way back to the pool.
-pub(super) struct Block(Option<Allocation>);
+/// An allocation on its way back to the pool of its NUMA node.
+pub(super) struct Block(Option<Allocation>, Option<u32>);
 
 impl Block {
     pub(super) fn start(&self) -> NonNull<u8> {
@@ -78,7 +89,7 @@ impl Drop for Block {
             && idle.bytes + allocation.size() <= IDLE_MAX_BYTES
         {
             idle.bytes += allocation.size();
-            idle.by_size.entry(allocation.size()).or_default().push(allocation);
+            idle.by_size.entry((self.1, allocation.size())).or_default().push(allocation);
         }
     }
 }
@@ -94,9 +105,14 @@ unsafe impl Send for Allocation {}
 unsafe impl Sync for Allocation {}
 
 impl Allocation {
-    fn zeroed(size: usize) -> io::Result<Allocation> {
+    fn zeroed(size: usize, node: Option<u32>) -> io::Result<Allocation> {
         if size >= MAPPED_FROM_BYTES {
-            return Mapping::new(size).map(Allocation::Mapped);
+            let mapping = Mapping::new(size)?;
+            // A larger one is filled in parts, each of which gets the node of the thread that receives it.
+            if let Some(node) = node.filter(|_| size <= POOLED_MAX_BYTES) {
+                placement::prefer_node(mapping.start(), size, node);
+            }
+            return Ok(Allocation::Mapped(mapping));
         }
         // SAFETY: `footprint` never gives zero.
         let start = NonNull::new(unsafe { alloc::alloc_zeroed(small_layout(size)) });

@@ -1,8 +1,8 @@
 //! A ring on a thread of its own.
 
 use super::{Handle, Ring};
-use crate::Driver;
 use crate::inbox::completion::{self, Sender};
+use crate::{Driver, Placement};
 use std::future::poll_fn;
 use std::io;
 use std::sync::mpsc;
@@ -17,10 +17,16 @@ pub struct RingThread {
 impl RingThread {
     /// Starts the thread, and returns once its ring is built.
     pub fn start(name: &str, driver: Driver) -> io::Result<RingThread> {
+        RingThread::start_at(name, driver, None)
+    }
+
+    /// As [`RingThread::start`]. The thread takes its place first, so that the ring's own memory is local too.
+    pub fn start_at(name: &str, driver: Driver, placement: Option<Placement>) -> io::Result<RingThread> {
+        let build = move || placement.map_or(Ok(()), Placement::apply_to_this_thread).and_then(|()| Ring::new(driver));
         let (stop, stopped) = completion::channel();
         let (report, built) = mpsc::sync_channel(1);
         // io_uring binds a ring to the thread that builds it.
-        let thread = thread::Builder::new().name(name.to_owned()).spawn(move || match Ring::new(driver) {
+        let thread = thread::Builder::new().name(name.to_owned()).spawn(move || match build() {
             Ok(ring) => {
                 let _ = report.send(Ok(ring.handle().clone()));
                 ring.block_on(poll_fn(|cx| stopped.poll(cx)));

@@ -15,7 +15,7 @@ const HOP_LIMIT: u8 = 64;
 /// What can be set about the RDMA side.
 #[derive(Clone, Debug)]
 pub struct DeviceSettings {
-    /// Device names with commas between them, each with an optional `:port`. The first active one is used.
+    /// Device names with commas between them, each with an optional `:port`.
     pub hint: Option<String>,
     /// The GID to send from. By default it is chosen by its type.
     pub gid_index: Option<u8>,
@@ -47,12 +47,22 @@ pub(super) struct Port {
 }
 
 impl Device {
-    /// Opens the libraries and the device. This blocks, so call it at start-up.
+    /// Opens the libraries and the first active device that the settings allow. This blocks, so call it at start-up.
     pub fn open(settings: &DeviceSettings) -> io::Result<Device> {
-        let (context, number) = match settings.hint.as_deref() {
-            Some(hint) => choose_by_hint(hint)?,
-            None => choose_first_active()?,
-        };
+        let (context, number) = active_ports(settings, 1)?[0];
+        Device::at(context, number, settings)
+    }
+
+    /// Opens every active device that the settings allow, and at least one. This blocks.
+    pub fn open_all(settings: &DeviceSettings) -> io::Result<Vec<Device>> {
+        let ports = active_ports(settings, usize::MAX)?.into_iter().enumerate();
+        let opened = ports.map(|(index, (context, number))| (index, Device::at(context, number, settings)));
+        // A further device that nobody named is no reason to fail.
+        let needed = opened.filter(|(index, device)| *index == 0 || settings.hint.is_some() || device.is_ok());
+        needed.map(|(_, device)| device).collect()
+    }
+
+    fn at(context: &'static Context, number: u8, settings: &DeviceSettings) -> io::Result<Device> {
         let attributes = context.port(number)?;
         let gid = match settings.gid_index {
             Some(index) => context.gid(number, index),
@@ -94,6 +104,16 @@ impl Device {
     /// The LID. It is zero on Ethernet.
     pub fn lid(&self) -> u16 {
         self.0.attributes.lid
+    }
+
+    /// The index of the network interface that has its GID. It is zero on InfiniBand.
+    pub fn interface_index(&self) -> u32 {
+        self.0.gid.ndev_ifindex
+    }
+
+    /// Whether the port is active now. This asks the device.
+    pub fn is_active(&self) -> bool {
+        self.0.context.port_is_active(self.0.number)
     }
 
     /// The most bytes that one read or write moves.
@@ -138,40 +158,52 @@ impl Port {
     }
 }
 
-fn choose_first_active() -> io::Result<(&'static Context, u8)> {
-    let devices = context::list()?;
-    let mut refusal = None;
-    for device in &devices {
-        match active_port(device, None) {
-            Ok(found) => return Ok(found),
-            Err(error) => refusal = refusal.or(Some(error)),
-        }
+type Found = Vec<(&'static Context, u8)>;
+
+/// From one to `most` ports.
+fn active_ports(settings: &DeviceSettings, most: usize) -> io::Result<Found> {
+    if let Some(hint) = &settings.hint {
+        return choose_by_hint(hint, most);
     }
-    Err(refusal.unwrap_or_else(|| io::Error::new(io::ErrorKind::NotFound, "there is no RDMA device")))
+    collect_active(context::list()?.iter().map(|device| (device, None)), most).map_err(|refusal| {
+        refusal.unwrap_or_else(|| io::Error::new(io::ErrorKind::NotFound, "there is no RDMA device"))
+    })
 }
 
-fn choose_by_hint(hint: &str) -> io::Result<(&'static Context, u8)> {
+fn choose_by_hint(hint: &str, most: usize) -> io::Result<Found> {
     let unmatched =
         |reason: &str| io::Error::new(io::ErrorKind::NotFound, format!("no RDMA device matches '{hint}': {reason}"));
     let devices = context::list().map_err(|error| unmatched(&error.to_string()))?;
-    let mut refusal = None;
-    for wanted in hint.split(',').map(str::trim) {
+    let named = hint.split(',').map(str::trim).filter_map(|wanted| {
         let numbered = wanted.split_once(':').and_then(|(name, port)| Some((name, Some(port.parse().ok()?))));
         let (name, port) = numbered.unwrap_or((wanted, None));
-        match devices
-            .iter()
-            .find(|device| device.name.eq_ignore_ascii_case(name))
-            .map(|device| active_port(device, port))
-        {
-            Some(Ok(found)) => return Ok(found),
-            Some(Err(error)) => refusal = refusal.or(Some(error)),
-            None => {}
+        Some((devices.iter().find(|device| device.name.eq_ignore_ascii_case(name))?, port))
+    });
+    collect_active(named, most).map_err(|refusal| {
+        let names: Vec<&str> = devices.iter().map(|device| &*device.name).collect();
+        let listed =
+            if names.is_empty() { "there is none".to_owned() } else { format!("the devices are {}", names.join(", ")) };
+        unmatched(&refusal.map_or(listed.clone(), |refusal| format!("{refusal}; {listed}")))
+    })
+}
+
+/// If none is active, the error is the first refusal.
+fn collect_active<'a>(
+    wanted: impl Iterator<Item = (&'a Listed, Option<u8>)>,
+    most: usize,
+) -> Result<Found, Option<io::Error>> {
+    let (mut found, mut refusal) = (Found::new(), None);
+    for (device, port) in wanted {
+        match active_port(device, port) {
+            Ok((context, port)) if found.iter().any(|known| (&known.0.name, known.1) == (&context.name, port)) => {}
+            Ok(active) => found.push(active),
+            Err(error) => refusal = refusal.or(Some(error)),
+        }
+        if found.len() == most {
+            break;
         }
     }
-    let names: Vec<&str> = devices.iter().map(|device| &*device.name).collect();
-    let listed =
-        if names.is_empty() { "there is none".to_owned() } else { format!("the devices are {}", names.join(", ")) };
-    Err(unmatched(&refusal.map_or(listed.clone(), |refusal| format!("{refusal}; {listed}"))))
+    if found.is_empty() { Err(refusal) } else { Ok(found) }
 }
 
 fn active_port(device: &Listed, wanted: Option<u8>) -> io::Result<(&'static Context, u8)> {

@@ -16,6 +16,8 @@ const ACCELERATOR_CLASS: u32 = 0x12;
 pub struct Nic {
     /// Its name, such as `eth1`.
     pub name: String,
+    /// Its number in its network namespace.
+    pub index: Option<u32>,
     /// Its MTU in bytes.
     pub mtu: u32,
     /// Whether it is switched on and has a link.
@@ -35,6 +37,7 @@ impl Nic {
         let has_link = matches!(text(folder.join("operstate"))?.as_str(), "up" | "unknown");
         Some(Nic {
             name,
+            index: value(folder.join("ifindex")),
             mtu: value(folder.join("mtu"))?,
             is_up: has_link && flags & libc::IFF_UP != 0,
             is_loopback: flags & libc::IFF_LOOPBACK != 0,

@@ -4,7 +4,7 @@ use super::cursor::{Cursor, Filled};
 use crate::Result;
 use crate::s3::checksum::{Checksum, ChecksumAlgorithm};
 use crate::transfer::Call;
-use objring_runtime::Buffer;
+use objring_runtime::{Buffer, pool};
 
 pub(super) trait Landing: Sized + Send + 'static {
     fn size(&self) -> u64;
@@ -40,7 +40,7 @@ impl Landing for Buffer {
         cursor: &mut Cursor,
         sum: Option<ChecksumAlgorithm>,
     ) -> Result<(Filled<Buffer>, Option<Checksum>)> {
-        let filled = cursor.try_fill(self).await?;
+        let filled = cursor.try_fill(pool::swap_for_local(self)).await?;
         let checksum = match &filled {
             Filled::Bytes(bytes) => sum.map(|algorithm| Checksum::of(algorithm, [&bytes[..]])),
             Filled::RangeIgnored(_) => None,

@@ -163,8 +163,8 @@ impl Download {
 }
 
 async fn launch_part<B: Landing>(call: &Arc<Call>, plan: &Arc<Plan>, bytes: Range<u64>, buffer: B) -> Part<B> {
-    let (lane, plan) = (call.lane().await, Arc::clone(plan));
-    Part::Launched(call.spawn(move |call| async move {
+    let (lane, plan) = (call.lane_for_part(true).await, Arc::clone(plan));
+    Part::Launched(call.spawn(lane, move |call, lane| async move {
         let mut cursor = Cursor::new(Attempts::new(&call, Some(lane)), Arc::clone(&plan.version), bytes);
         let outcome = buffer.land(&mut cursor, plan.algorithm).await;
         // After a failure too, since the collector stops when it reaches this part.

@@ -4,6 +4,7 @@
 //! part of each large one.
 
 use super::Counted;
+use crate::transport::Passage;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -30,7 +31,11 @@ struct State {
 }
 
 /// The right to have one request under way.
-pub(crate) struct Lane(Arc<Window>);
+pub(crate) struct Lane {
+    window: Arc<Window>,
+    /// The path that a part was launched for, until its first attempt takes it.
+    pub(crate) passage: Option<Box<Passage>>,
+}
 
 impl Window {
     pub(crate) fn new(size: usize) -> Arc<Window> {
@@ -45,13 +50,13 @@ impl Window {
 
     pub(crate) fn try_enter(self: &Arc<Window>) -> Option<Lane> {
         self.free.try_acquire().ok()?.forget();
-        Some(Lane(Arc::clone(self)))
+        Some(Lane { window: Arc::clone(self), passage: None })
     }
 
     pub(crate) async fn enter(self: &Arc<Window>) -> Lane {
         let _waiting = Counted::new(&self.waiting);
         self.free.acquire().await.expect("the window is never closed").forget();
-        Lane(Arc::clone(self))
+        Lane { window: Arc::clone(self), passage: None }
     }
 
     /// A request sent at `sent_at` was throttled. Those sent before the last halving say nothing new.
@@ -110,9 +115,9 @@ impl Window {
 
 impl Drop for Lane {
     fn drop(&mut self) {
-        match self.0.narrowed.load(Ordering::Relaxed) {
-            true => self.0.release(&mut self.0.lock()),
-            false => self.0.free.add_permits(1),
+        match self.window.narrowed.load(Ordering::Relaxed) {
+            true => self.window.release(&mut self.window.lock()),
+            false => self.window.free.add_permits(1),
         }
     }
 }

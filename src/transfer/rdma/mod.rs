@@ -17,7 +17,7 @@ pub(super) use write::{Sent, on_host, write};
 use super::attempts::Attempts;
 use super::{Call, Core};
 use crate::rdma::dialect::Dialect;
-use crate::transport::{Failure, Miss, RdmaSender, Remedy};
+use crate::transport::{Failure, LinkStats, Miss, RdmaSender, Remedy};
 use crate::{Error, ErrorKind, Result};
 use knowledge::Knowledge;
 use std::sync::Arc;
@@ -54,6 +54,10 @@ impl Rdma {
             knowledge: Knowledge::default(),
             objects_are_large: AtomicBool::new(demanded),
         }
+    }
+
+    pub(super) fn stats(&self) -> Vec<LinkStats> {
+        self.sender.stats()
     }
 
     /// Whether a download of `len` bytes, if that is known, should ask with a HEAD so that no body has to be cut off.

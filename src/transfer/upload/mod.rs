@@ -70,8 +70,8 @@ async fn put_in_parts(
                 "the upload is over the limit of 10,000 parts: give its expected size, or larger parts",
             ));
         }
-        let (lane, upload, rest) = (call.lane().await, Arc::clone(upload), (!piece.last).then_some(pieces));
-        let task = call.spawn(move |call| async move {
+        let (upload, rest) = (Arc::clone(upload), (!piece.last).then_some(pieces));
+        let task = call.spawn(call.lane_for_part(false).await, move |call, lane| async move {
             let Piece { payload, room: _room, .. } = piece;
             put_part(&call, &upload, number, payload, Some(lane)).await
         });

@@ -38,7 +38,7 @@ impl OpenUpload {
         let (mut deliver, delivered) = oneshot::channel();
         let lane = call.lane().await;
         // This outlives a caller that gives up, since only the reply tells which upload to abort.
-        let creating = call.spawn(move |call| async move {
+        let creating = call.spawn(lane, move |call, lane| async move {
             let request = multipart::create(&call.location, &headers, integrity);
             let mut attempts = Attempts::new(&call, Some(lane));
             let mut exchange = pin!(attempts.exchange(&request, |_, body| multipart::parse_created(body)));

@@ -19,3 +19,19 @@ pub struct LinkStats {
     /// Whether it has failed, and gets only a trial now and then until one succeeds.
     pub set_aside: bool,
 }
+
+impl LinkStats {
+    /// The sum of the paths that share a NIC or an endpoint, which is set aside only if all of them are.
+    pub(super) fn sum<'a>(name: &str, paths: impl Iterator<Item = &'a LinkStats>) -> LinkStats {
+        paths.fold(LinkStats { name: name.to_owned(), set_aside: true, ..LinkStats::default() }, |sum, path| {
+            LinkStats {
+                bytes_received: sum.bytes_received + path.bytes_received,
+                bytes_sent: sum.bytes_sent + path.bytes_sent,
+                requests: sum.requests + path.requests,
+                failures: sum.failures + path.failures,
+                set_aside: sum.set_aside && path.set_aside,
+                ..sum
+            }
+        })
+    }
+}

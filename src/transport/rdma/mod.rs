@@ -1,11 +1,14 @@
 //! One attempt to move bytes by RDMA, in any dialect. Whatever happens, access is revoked before it returns.
 
+mod devices;
 mod register;
 mod session;
 mod token;
 
-use super::{Failure, Remedy, Sender, Trace, Transport};
-use crate::http::Fields;
+pub(crate) use devices::Devices;
+
+use super::{Failure, LinkStats, Passage, Purpose, Remedy, Sender, Trace, Transport};
+use crate::http::{Fields, Method};
 use crate::rdma::dialect::Dialect;
 use crate::s3::Request;
 use crate::s3::checksum::Checksum;
@@ -17,10 +20,13 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::Semaphore;
 
+/// A smaller transfer, such as a probe, does not wait while the devices are being measured.
+const PART_MIN_BYTES: u64 = 64 << 10;
+
 /// The RDMA side of a [`Sender`].
 pub(crate) struct RdmaSender {
     sender: Arc<Sender>,
-    device: Device,
+    devices: Devices,
     /// Keep within what servers allow one client.
     session_turns: Arc<Semaphore>,
     token_turns: Arc<Semaphore>,
@@ -61,9 +67,18 @@ pub(crate) enum Miss {
 }
 
 impl RdmaSender {
-    pub(crate) fn new(sender: Arc<Sender>, device: Device) -> RdmaSender {
+    pub(crate) fn new(sender: Arc<Sender>, devices: Devices) -> RdmaSender {
         let turns = |dialect: Dialect| Arc::new(Semaphore::new(dialect.transfers_max()));
-        RdmaSender { sender, device, session_turns: turns(Dialect::RcV2), token_turns: turns(Dialect::Dc) }
+        RdmaSender { sender, devices, session_turns: turns(Dialect::RcV2), token_turns: turns(Dialect::Dc) }
+    }
+
+    /// The device that would carry `memory` now. For a GPU's, that is the nearest on PCIe that works.
+    fn device_for(&self, memory: &Memory) -> &Device {
+        self.devices.best_for(memory)
+    }
+
+    pub(crate) fn stats(&self) -> Vec<LinkStats> {
+        self.devices.stats()
     }
 
     /// Lends `memory` to the NIC for one attempt. The outer error is for memory that could not be taken back.
@@ -75,12 +90,38 @@ impl RdmaSender {
         let turns = if transfer.dialect == Dialect::RcV2 { &self.session_turns } else { &self.token_turns };
         let turn = transfer.trace.timed(|time| &mut time.admission, Arc::clone(turns).acquire_owned()).await;
         let turn: Arc<dyn Any> = Arc::new(turn.expect("it is never closed"));
-        let lease = Lease::new(&self.device, memory);
-        let outcome = match transfer.dialect {
-            Dialect::RcV2 => self.send_in_session(transfer, &lease, Arc::clone(&turn)).await,
-            _ => self.send_with_token(transfer, &lease).await,
+        let (fits, reads) = (self.devices.fits(&memory), transfer.request.method == Method::Get);
+        let waiting = async {
+            let allowance = match self.sender.paths().and_then(|paths| paths.ceiling()) {
+                Some(ceiling) => Some(ceiling.save_up(transfer.len, reads).await),
+                None => None,
+            };
+            (allowance, self.devices.take(&fits, transfer.len >= PART_MIN_BYTES).await)
         };
+        let (allowance, (device, ticket)) = transfer.trace.timed(|time| &mut time.admission, waiting).await;
+        allowance.into_iter().for_each(|allowance| allowance.spend());
+        ticket.begin();
+        let lease = Lease::new(device, memory);
+        let mut outcome = match transfer.dialect {
+            Dialect::RcV2 => self.send_in_session(transfer, device, &lease, Arc::clone(&turn)).await,
+            _ => self.send_with_token(transfer, device, &lease).await,
+        };
+        match &mut outcome {
+            Ok(_) if reads => ticket.count_received(transfer.len),
+            Ok(_) => ticket.count_sent(transfer.len),
+            Err(miss) => self.devices.judge(&ticket, &fits, miss),
+        }
+        if outcome.is_ok() {
+            ticket.succeeded();
+        }
+        drop(ticket);
         Ok((end(lease).await?, outcome))
+    }
+
+    /// Takes a path for a request that lasts as long as the transfer, so that its endpoint is weighed by the bytes.
+    async fn book_for(&self, transfer: &Transfer<'_>, endpoint: Option<usize>) -> Option<Box<Passage>> {
+        let passage = self.sender.book(Purpose { endpoint, ..Purpose::default() }, transfer.trace).await;
+        passage.inspect(|passage| passage.ticket.credit(transfer.len))
     }
 }
 

@@ -11,17 +11,21 @@ use std::io;
 impl RdmaSender {
     /// The outer error is for memory that could not be taken back.
     pub(crate) async fn register_gpu(&self, bytes: GpuBytes) -> Result<io::Result<GpuRegistration>> {
-        let lease = Lease::new(&self.device, Memory::GpuReadable(bytes));
+        let memory = Memory::GpuReadable(bytes);
+        let lease = Lease::new(self.device_for(&memory), memory);
         let registration = lease.register_gpu().await;
         super::end(lease).await.map(|_| registration)
     }
 
     /// The token of a transfer in `dialect`. It opens nothing, since its lease has ended.
     pub(crate) async fn sample_token(&self, dialect: Dialect, memory: Memory) -> Result<io::Result<String>> {
-        let lease = Lease::new(&self.device, memory);
+        let device = self.device_for(&memory);
+        let lease = Lease::new(device, memory);
         let token = match dialect {
-            Dialect::RcV2 => self.session_token(&lease).await.map(|(token, _)| QueuePairToken::to_string(&token)),
-            _ => self.make_token(dialect, &lease).await.map(|(_, token)| token),
+            Dialect::RcV2 => {
+                self.session_token(device, &lease).await.map(|(token, _)| QueuePairToken::to_string(&token))
+            }
+            _ => self.make_token(dialect, device, &lease).await.map(|(_, token)| token),
         };
         super::end(lease).await.map(|_| token)
     }

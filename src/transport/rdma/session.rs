@@ -6,10 +6,10 @@ use crate::rdma::session::{self, Final, Offer, Prepared};
 use crate::rdma::token::QueuePairToken;
 use crate::s3::Request;
 use crate::s3::refusal::ERROR_BODY_MAX_BYTES;
-use crate::transport::{Failure, Remedy, Sender, Trace};
+use crate::transport::{Failure, Passage, Purpose, Remedy, Sender, Trace};
 use crate::{Error, ErrorKind};
 use futures_util::future::{Either, select};
-use objring_runtime::rdma::{Lease, Peer, Remote};
+use objring_runtime::rdma::{Device, Lease, Peer, Remote};
 use objring_runtime::{Handle, spawn, timeout};
 use std::any::Any;
 use std::io;
@@ -23,11 +23,12 @@ impl RdmaSender {
     pub(super) async fn send_in_session(
         &self,
         transfer: &Transfer<'_>,
+        device: &Device,
         lease: &Lease,
         turn: Arc<dyn Any>,
     ) -> Result<Receipt, Miss> {
         // This can fail for lack of lockable memory, which is better known before the server sets anything aside.
-        let (token, own) = self.session_token(lease).await.map_err(Miss::unprepared)?;
+        let (token, own) = self.session_token(device, lease).await.map_err(Miss::unprepared)?;
         let offer = Offer {
             token,
             // At random, so that a late packet for an earlier queue pair of this number does not fit.
@@ -40,13 +41,21 @@ impl RdmaSender {
         // Until READY, nothing can have been stored.
         let harmless = |failure: Failure| Miss::from(Failure { maybe_applied: false, ..failure });
         let prepare = session::prepare(transfer.request, &offer);
-        let answer =
-            control(&self.sender, &prepare, transfer.fresh_connection, transfer.trace).await.map_err(harmless)?;
+        let passage = self.sender.book(Purpose::default(), transfer.trace).await;
+        // Only the node that opened a session knows it.
+        let endpoint = passage.as_deref().map(Passage::endpoint);
+        let answer = control(&self.sender, &prepare, passage, transfer.fresh_connection, transfer.trace)
+            .await
+            .map_err(harmless)?;
         let id =
             session::session_id(&answer).ok_or_else(|| Miss::Declined("the server opened no session".to_owned()))?;
         let cancel = Some(session::cancel(&transfer.request.location, id, &offer));
-        let mut open =
-            OpenSession { sender: Arc::clone(&self.sender), cancel, held: [turn, Arc::clone(&transfer.busy)] };
+        let mut open = OpenSession {
+            sender: Arc::clone(&self.sender),
+            endpoint,
+            cancel,
+            held: [turn, Arc::clone(&transfer.busy)],
+        };
         let server = Prepared::parse(&answer, &offer.token).map_err(|error| harmless(Failure::unanswered(error)))?;
         let peer =
             Peer { queue_pair: server.queue_pair, first_packet: server.first_packet, gid: server.gid, lid: server.lid };
@@ -59,13 +68,13 @@ impl RdmaSender {
                 let ours = arrival.await?.immediate == offer.cookie;
                 if ours { Ok(()) } else { Err(io::Error::other("the bytes came with another transfer's cookie")) }
             };
-            self.ready(&ready(window), arrived, transfer.trace).await?
+            self.ready(&ready(window), arrived, transfer, endpoint).await?
         } else {
             let no_staging =
                 || harmless(Failure::unanswered(Error::protocol("the answer to PREPARE names no memory to write to")));
             let (address, key) = server.staging.ok_or_else(no_staging)?;
             let written = lease.write(Remote { address, len: transfer.len, key }, Some(offer.cookie));
-            self.ready(&ready(own), written, transfer.trace).await?
+            self.ready(&ready(own), written, transfer, endpoint).await?
         };
         open.cancel = None;
         let Final { etag, version_id, checksum } =
@@ -74,8 +83,8 @@ impl RdmaSender {
     }
 
     /// Registers the memory, and makes the queue pair that the token names.
-    pub(super) async fn session_token(&self, lease: &Lease) -> io::Result<(QueuePairToken, Remote)> {
-        let (gid, lid, port) = (self.device.gid(), self.device.lid(), self.device.port());
+    pub(super) async fn session_token(&self, device: &Device, lease: &Lease) -> io::Result<(QueuePairToken, Remote)> {
+        let (gid, lid, port) = (device.gid(), device.lid(), device.port());
         let (own, queue_pair) = (lease.register().await?, lease.open_queue_pair().await?);
         Ok((QueuePairToken { reliable: true, queue_pair, gid, lid, port, ..QueuePairToken::default() }, own))
     }
@@ -85,14 +94,16 @@ impl RdmaSender {
         &self,
         request: &Request,
         work: impl Future<Output = io::Result<()>>,
-        trace: &Trace,
+        transfer: &Transfer<'_>,
+        endpoint: Option<usize>,
     ) -> Result<Fields, Miss> {
         let after_ready = |failure: Failure| match failure.remedy {
             // READY always takes a used connection, so a retry that costs no attempt would repeat for ever.
-            Remedy::Reconnect => Miss::Failed(Failure::unanswered(failure.error)),
+            Remedy::Reconnect | Remedy::Elsewhere => Miss::Failed(Failure::unanswered(failure.error)),
             _ => Miss::Failed(Failure { maybe_applied: true, ..failure }),
         };
-        match select(pin!(control(&self.sender, request, false, trace)), pin!(work)).await {
+        let passage = self.book_for(transfer, endpoint).await;
+        match select(pin!(control(&self.sender, request, passage, false, transfer.trace)), pin!(work)).await {
             Either::Left((answer, work)) => {
                 let answer = answer.map_err(after_ready)?;
                 let silent = |_| {
@@ -112,8 +123,14 @@ impl RdmaSender {
     }
 }
 
-async fn control(sender: &Sender, request: &Request, fresh: bool, trace: &Trace) -> Result<Fields, Failure> {
-    let (head, reply) = sender.send(request, fresh, trace).await?;
+async fn control(
+    sender: &Sender,
+    request: &Request,
+    passage: Option<Box<Passage>>,
+    fresh: bool,
+    trace: &Trace,
+) -> Result<Fields, Failure> {
+    let (head, reply) = sender.send(request, passage, fresh, trace).await?;
     // The headers say it all. Reading the body only saves the connection.
     let _ = reply.collect(ERROR_BODY_MAX_BYTES, sender.pool(), trace).await;
     Ok(head.fields)
@@ -122,6 +139,7 @@ async fn control(sender: &Sender, request: &Request, fresh: bool, trace: &Trace)
 /// Cancels a session that did not reach its end, since a server would keep it for up to 100 s and has few.
 struct OpenSession {
     sender: Arc<Sender>,
+    endpoint: Option<usize>,
     /// `None` once the session has ended by itself.
     cancel: Option<Request>,
     /// The session's turn, and what keeps the client from counting as idle.
@@ -132,9 +150,12 @@ impl Drop for OpenSession {
     fn drop(&mut self) {
         let Some(cancel) = self.cancel.take().filter(|_| Handle::current().is_some()) else { return };
         let (sender, held) = (Arc::clone(&self.sender), self.held.clone());
+        let purpose = Purpose { endpoint: self.endpoint, ..Purpose::default() };
         spawn(async move {
-            let _held = held;
-            let _ = timeout(CANCEL_TIMEOUT, control(&sender, &cancel, false, &Trace::default())).await;
+            let (_held, trace) = (held, Trace::default());
+            let cancelling =
+                async { control(&sender, &cancel, sender.book(purpose, &trace).await, false, &trace).await };
+            let _ = timeout(CANCEL_TIMEOUT, cancelling).await;
         })
         .detach();
     }

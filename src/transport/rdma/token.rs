@@ -9,13 +9,18 @@ use crate::rdma::token::{DIAL_TOKEN_HEADER, DcToken, DialToken, QueuePairToken, 
 use crate::s3::checksum::{Checksum, ChecksumAlgorithm};
 use crate::s3::payload::Payload;
 use futures_util::future::{Either, select};
-use objring_runtime::rdma::{Lease, Remote};
+use objring_runtime::rdma::{Device, Lease, Remote};
 use std::io;
 use std::pin::pin;
 
 impl RdmaSender {
-    pub(super) async fn send_with_token(&self, transfer: &Transfer<'_>, lease: &Lease) -> Result<Receipt, Miss> {
-        let (name, token) = self.make_token(transfer.dialect, lease).await.map_err(Miss::unprepared)?;
+    pub(super) async fn send_with_token(
+        &self,
+        transfer: &Transfer<'_>,
+        device: &Device,
+        lease: &Lease,
+    ) -> Result<Receipt, Miss> {
+        let (name, token) = self.make_token(transfer.dialect, device, lease).await.map_err(Miss::unprepared)?;
         let mut request = transfer.request.clone().header(name, token).body(Payload::default(), false);
         if transfer.dialect == Dialect::V1
             && request.method == Method::Put
@@ -23,7 +28,8 @@ impl RdmaSender {
         {
             request.headers.set("content-type", "application/octet-stream");
         }
-        let sending = pin!(self.sender.send(&request, transfer.fresh_connection, transfer.trace));
+        let passage = self.book_for(transfer, None).await;
+        let sending = pin!(self.sender.send(&request, passage, transfer.fresh_connection, transfer.trace));
         let (head, reply) = match select(sending, pin!(lease.failure())).await {
             Either::Left((answer, _)) => answer?,
             Either::Right((cause, _)) => return Err(Miss::interrupted(cause)),
@@ -51,8 +57,13 @@ impl RdmaSender {
     }
 
     /// The header that opens the lease's memory to the server.
-    pub(super) async fn make_token(&self, dialect: Dialect, lease: &Lease) -> io::Result<(&'static str, String)> {
-        let (gid, lid, port) = (self.device.gid(), self.device.lid(), self.device.port());
+    pub(super) async fn make_token(
+        &self,
+        dialect: Dialect,
+        device: &Device,
+        lease: &Lease,
+    ) -> io::Result<(&'static str, String)> {
+        let (gid, lid, port) = (device.gid(), device.lid(), device.port());
         Ok(match dialect {
             Dialect::Dc => {
                 let (target, Remote { address, len, key }) = (lease.dc_target().await?, lease.expose().await?);

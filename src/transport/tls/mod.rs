@@ -2,6 +2,7 @@
 
 mod verifier;
 
+use super::stream::split_front;
 use crate::{BoxError, Error, ErrorKind, Result};
 use bytes::Bytes;
 use objring_runtime::Buffer;
@@ -99,17 +100,7 @@ impl Session {
 
     /// Encrypts a batch from the front of `plaintext`, and returns all that is waiting to be sent.
     pub(super) fn seal(&mut self, plaintext: &mut VecDeque<Bytes>) -> io::Result<Bytes> {
-        let mut batch: Vec<Bytes> = Vec::new();
-        let mut room = SEAL_BATCH_BYTES;
-        while room > 0
-            && let Some(chunk) = plaintext.front_mut()
-        {
-            let taken = chunk.split_to(chunk.len().min(room));
-            room -= taken.len();
-            batch.push(taken);
-            plaintext.pop_front_if(|chunk| chunk.is_empty());
-        }
-        let len = SEAL_BATCH_BYTES - room;
+        let (batch, len) = split_front(plaintext, SEAL_BATCH_BYTES);
         let slices: Vec<io::IoSlice<'_>> = batch.iter().map(|chunk| io::IoSlice::new(chunk)).collect();
         if self.connection.writer().write_vectored(&slices)? != len {
             return Err(io::ErrorKind::WriteZero.into());

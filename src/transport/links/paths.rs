@@ -1,0 +1,129 @@
+//! The paths of a client: each of its NICs to each of its endpoints.
+//!
+//! A failure cannot tell which end is at fault, and some NICs reach only some endpoints. So it is the pair that is
+//! weighed and set aside. A client with none of these settings has no `Paths`, and none of their cost.
+
+use super::{Balancer, Ceiling, Fit, LinkStats, Passage};
+use crate::s3::address::Endpoint;
+use crate::transport::Trace;
+use objring_runtime::{Handle, Interface, Placement, SocketOptions};
+use std::sync::Arc;
+
+pub(crate) const NICS_MAX: usize = 32;
+
+/// An interface for data, and the place of its ring threads.
+pub(crate) struct Nic {
+    pub(crate) interface: Interface,
+    pub(crate) placement: Placement,
+}
+
+pub(crate) struct Paths {
+    nics: Arc<[Nic]>,
+    /// They belong to the NICs in turn.
+    rings: Vec<Handle>,
+    endpoints: Vec<String>,
+    /// The paths of the first NIC, then those of the second, and so on.
+    balancer: Arc<Balancer>,
+    ceiling: Option<Arc<Ceiling>>,
+    chunk_size: usize,
+}
+
+/// What a path is wanted for.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Purpose {
+    /// One of the parts of an object, which will run on a thread of whichever NIC it gets.
+    pub(crate) part: bool,
+    /// The reply may have a long body.
+    pub(crate) download: bool,
+    /// It must go to this endpoint.
+    pub(crate) endpoint: Option<usize>,
+}
+
+impl Paths {
+    pub(crate) fn new(
+        nics: Arc<[Nic]>,
+        rings: Vec<Handle>,
+        endpoints: &[Endpoint],
+        ceiling: Option<Arc<Ceiling>>,
+        chunk_size: Option<usize>,
+    ) -> Option<Arc<Paths>> {
+        if nics.is_empty() && endpoints.len() == 1 && ceiling.is_none() && chunk_size.is_none() {
+            return None;
+        }
+        let endpoints: Vec<String> = endpoints.iter().map(Endpoint::name).collect();
+        let name = |path: usize| match (nics.get(path / endpoints.len()), &endpoints[path % endpoints.len()]) {
+            (Some(nic), endpoint) => format!("{} to {endpoint}", nic.interface.name()),
+            (None, endpoint) => endpoint.clone(),
+        };
+        let balancer = Balancer::new((0..nics.len().max(1) * endpoints.len()).map(name));
+        let quantum = ceiling.as_ref().map_or(usize::MAX, |ceiling| ceiling.quantum());
+        let chunk_size = chunk_size.unwrap_or(usize::MAX).min(quantum);
+        Some(Arc::new(Paths { nics, rings, endpoints, balancer, ceiling, chunk_size }))
+    }
+
+    /// Waits for the ceiling, and takes a path.
+    pub(crate) async fn book(self: &Arc<Paths>, purpose: Purpose, trace: &Trace) -> Box<Passage> {
+        let pace = match &self.ceiling {
+            Some(ceiling) => Some(trace.timed(|time| &mut time.admission, ceiling.admit(purpose.download)).await),
+            None => None,
+        };
+        let home = if purpose.part { None } else { self.nic_of_this_thread() };
+        let fit = |path: usize| match self.ends(path) {
+            (_, endpoint) if purpose.endpoint.is_some_and(|wanted| wanted != endpoint) => Fit::Unfit,
+            (nic, _) if home.is_some_and(|home| home != nic) => Fit::Remote,
+            _ => Fit::Good,
+        };
+        Box::new(Passage { ticket: self.balancer.take(purpose.part, fit).await, pace, paths: Arc::clone(self) })
+    }
+
+    fn nic_of_this_thread(&self) -> Option<usize> {
+        let current = Handle::current()?;
+        self.rings.iter().position(|ring| *ring == current)?.checked_rem(self.nics.len())
+    }
+
+    /// The NIC and the endpoint of a path.
+    pub(super) fn ends(&self, path: usize) -> (usize, usize) {
+        (path / self.endpoints.len(), path % self.endpoints.len())
+    }
+
+    pub(super) fn interface(&self, nic: usize) -> Option<&Interface> {
+        self.nics.get(nic).map(|nic| &nic.interface)
+    }
+
+    pub(super) fn socket_options(&self, nic: usize) -> SocketOptions<'_> {
+        let buffer_bytes = self.ceiling.as_ref().map(|ceiling| ceiling.window());
+        SocketOptions { interface: self.interface(nic), buffer_bytes }
+    }
+
+    pub(super) fn chunk_size(&self) -> usize {
+        self.chunk_size
+    }
+
+    pub(super) fn has_sound_path(&self) -> bool {
+        self.balancer.has_sound(|_| Fit::Good)
+    }
+
+    pub(super) fn has_several_nics(&self) -> bool {
+        self.nics.len() > 1
+    }
+
+    pub(super) fn has_several_endpoints(&self) -> bool {
+        self.endpoints.len() > 1
+    }
+
+    pub(crate) fn ceiling(&self) -> Option<&Ceiling> {
+        self.ceiling.as_deref()
+    }
+
+    /// The counters of each NIC, and of each endpoint if there are several.
+    pub(crate) fn stats(&self) -> (Vec<LinkStats>, Vec<LinkStats>) {
+        let (paths, count) = (self.balancer.stats(), self.endpoints.len());
+        let nics = self.nics.iter().zip(paths.chunks(count)).map(|(nic, paths)| LinkStats {
+            cpus: nic.placement.cpus.to_string(),
+            ..LinkStats::sum(nic.interface.name(), paths.iter())
+        });
+        let endpoints = self.endpoints.iter().enumerate().filter(|_| self.has_several_endpoints());
+        let endpoints = endpoints.map(|(index, name)| LinkStats::sum(name, paths[index..].iter().step_by(count)));
+        (nics.collect(), endpoints.collect())
+    }
+}
