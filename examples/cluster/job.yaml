@@ -14,8 +14,9 @@ data:
     preflight=${FOLDER%/}/preflight-$JOB_COMPLETION_INDEX
     # If this upload fails, doctor says why.
     echo "an object for objring doctor to read" | objring cp - "$preflight" || true
-    objring doctor "$preflight" --require "$REQUIRE"
-    objring rm "$preflight"
+    objring doctor "$preflight" --require "$REQUIRE" || verdict=$?
+    objring rm "$preflight" || true
+    [ -z "${verdict:-}" ] || exit "$verdict"
     # The barrier has to outlast the scheduling of the last pod, and the pull of its image.
     exec objring bench get "${FOLDER%/}/objects/" --shard auto --barrier-timeout 10m \
       --results "${FOLDER%/}/results/$JOB_UID/" $SWEEP

@@ -1,6 +1,6 @@
 //! What `doctor` prints, how it ends, and that with no object it contacts nothing.
 
-use crate::harness::{Host, examine, filter};
+use crate::harness::{Host, examine, filter, refusing};
 use crate::support::scripted::Scripted;
 use seccompiler::{SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompRule};
 
@@ -47,6 +47,12 @@ fn a_wrong_call_ends_with_2_and_names_the_cause() {
     host.examine("--part-size 1").failed(2, "settings").has("settings", "fail", &["the part size must be"]);
     let findings = host.examine("s3://bucket/key --endpoint-url ftp://127.0.0.1");
     findings.failed(2, "settings").has("settings", "fail", &["endpoint"]).has("gpu", "lack", &[]);
+}
+
+#[test]
+fn a_host_on_which_no_client_starts_fails() {
+    let findings = examine(&mut refusing(Host::new().doctor(""), &[libc::SYS_eventfd2], libc::EMFILE));
+    findings.failed(1, "client").has("client", "fail", &["Too many open files"]);
 }
 
 #[test]

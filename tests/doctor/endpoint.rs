@@ -8,6 +8,7 @@ use crate::support::tls::{Authority, Manner, https_url};
 use crate::support::{builder, on_both_drivers};
 use objring::Driver;
 use std::time::{Duration, SystemTime};
+use tokio::net::TcpSocket;
 
 on_both_drivers!(
     a_sound_endpoint_passes_and_is_only_read,
@@ -15,6 +16,7 @@ on_both_drivers!(
     each_fault_of_the_credentials_is_named,
     each_refusal_has_its_remedy,
     a_server_that_cannot_be_reached_is_named,
+    one_dead_node_of_several_is_named,
     certificates_are_checked,
     a_skewed_clock_is_named,
     #[ignore = "needs user namespaces"]
@@ -24,6 +26,14 @@ on_both_drivers!(
 #[track_caller]
 fn visit(driver: Driver, url: &str, arguments: &str) -> Findings {
     Host::new().examine(&format!("--driver {driver} --endpoint-url {url} {arguments}"))
+}
+
+/// Bound and not listening, so that no other test can take the port.
+fn closed_port() -> (TcpSocket, String) {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let url = format!("http://{}", socket.local_addr().unwrap());
+    (socket, url)
 }
 
 async fn a_sound_endpoint_passes_and_is_only_read(driver: Driver) {
@@ -87,10 +97,7 @@ async fn each_refusal_has_its_remedy(driver: Driver) {
 }
 
 async fn a_server_that_cannot_be_reached_is_named(driver: Driver) {
-    // Bound and not listening, so that no other test can take the port.
-    let closed = tokio::net::TcpSocket::new_v4().unwrap();
-    closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
-    let url = format!("http://{}", closed.local_addr().unwrap());
+    let (_closed, url) = closed_port();
     let findings = visit(driver, &url, OBJECT);
     findings.failed(1, "connection").has("connection", "fail", &["Connection refused", "firewall"]);
     assert!(findings.of("credentials").is_empty() && findings.of("tls").is_empty(), "{findings:#?}");
@@ -101,6 +108,16 @@ async fn a_server_that_cannot_be_reached_is_named(driver: Driver) {
     let (host, proxy) = (Host::new(), Scripted::start(|_, peer| peer.reply(407, &[], "")));
     let mut doctor = host.doctor(&format!("{OBJECT} --driver {driver} --endpoint-url {url}"));
     examine(doctor.env("http_proxy", proxy.url())).failed(1, "connection").has("connection", "fail", &["no_proxy"]);
+}
+
+async fn one_dead_node_of_several_is_named(driver: Driver) {
+    let (bucket, (_closed, dead)) = (Bucket::start(driver).holding(100), closed_port());
+    let live = bucket.server.url();
+    for urls in [format!("{dead},{live}"), format!("{live},{dead}")] {
+        let findings = visit(driver, &urls, OBJECT);
+        findings.failed(1, "path").has("path", "fail", &[&dead, "Connection refused"]).has("path", "ok", &[&live]);
+        findings.has("object", "ok", &["read 100 bytes"]);
+    }
 }
 
 async fn certificates_are_checked(driver: Driver) {

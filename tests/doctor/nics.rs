@@ -1,7 +1,9 @@
 //! NICs and RDMA ports, on imitated sysfs trees.
 
 use crate::harness::{Findings, Host};
+use crate::program::BINARY;
 use crate::sysfs::{NVIDIA_GPU, Sysfs, UNUSED_GID};
+use objring_runtime::topology::CpuSet;
 
 /// Whichever CPUs this machine has are on node 0.
 fn two_sockets() -> Sysfs {
@@ -47,6 +49,28 @@ fn no_interface_is_a_warning_and_a_crowd_is_counted() {
 fn a_named_nic_is_the_only_one_judged() {
     let findings = Host::new().examine("--nic lo");
     assert_eq!(findings.passed().has("nic", "ok", &["lo: MTU"]).of("nic").len(), 1);
+}
+
+#[test]
+fn a_binding_is_shown_or_refused_by_name() {
+    let (host, first) = (Host::new(), CpuSet::allowed().unwrap().iter().next().unwrap());
+    host.examine(&format!("--nic lo:{first}")).passed().has("settings", "ok", &[&format!("lo on CPUs {first}")]);
+    for (binding, cause) in [("lo,absent7", "absent7"), ("lo:1023", "CPU 1023"), ("lo:9-1", "runs backwards")] {
+        host.examine(&format!("--nic {binding}")).failed(2, "settings").has("settings", "fail", &[cause]);
+    }
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn a_named_nic_that_does_not_reach_the_store_fails() {
+    let host = Host::new().after("mount -t sysfs none /sys && ip link set lo up");
+    let host = host.after("ip link add cut type veth peer end && ip link set cut up && ip link set end up");
+    // The server has to be in that network namespace too. It prints its URL when it is ready.
+    let script = r#"coproc "$0" serve --listen 127.0.0.1:0; read -r url <&"${COPROC[0]}"
+        trap 'kill $COPROC_PID' EXIT; "$0" doctor s3://test --endpoint-url "$url" --nic cut,lo "$@""#;
+    let findings = crate::harness::examine(host.command("bash").args(["-c", script, BINARY]));
+    findings.failed(1, "path").has("path", "ok", &["over lo answers"]).has("path", "fail", &["over cut", "--nic"]);
+    findings.has("credentials", "ok", &[]);
 }
 
 #[test]

@@ -34,8 +34,9 @@ fn a_working_device_meets_the_requirement_and_is_chosen_as_a_client_would() {
     let findings = host.examine(REQUIRED);
     findings.passed().has("rdma", "ok", &["mlx5_0:1 with GID 192.0.2.14 does RC and DC"]);
     findings.has("library", "ok", &["verbs: built for rdma-core 44, found rdma-core 39.0 (mlx5_0, mlx5_1, rxe0)"]);
+    assert_eq!(findings.of("rdma").len(), 3);
     let hinted = examine(host.doctor(REQUIRED).env("HIPOBJ_NIC_HINT", "rxe0"));
-    hinted.passed().has("rdma", "ok", &["rxe0:1", "does RC, and no DC"]);
+    assert_eq!(hinted.passed().has("rdma", "ok", &["rxe0:1", "does RC, and no DC"]).of("rdma").len(), 1);
     for (options, cause) in [("--rdma-device mlx5_9", "matches 'mlx5_9'"), ("--rdma-gid-index 3", "no GID at index 3")]
     {
         host.examine(&format!("{REQUIRED} {options}")).failed(1, "rdma").has("rdma", "fail", &[cause, "--rdma-device"]);

@@ -6,9 +6,10 @@ use crate::setup::{PACKET_MAX_BYTES, Setup, packets_received};
 use crate::support::MIB;
 use crate::support::content::{assert_same, object};
 use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 with_a_device!([rc_v2, rc_v3]: cp_goes_both_ways, bench_starts_its_own_server, doctor_finds_the_dialect);
-with_a_device!([rc_v2]: a_low_limit_on_locked_memory_is_named);
+with_a_device!([rc_v2]: a_low_limit_on_locked_memory_is_named, doctor_compares_the_bytes);
 
 const NOBODY: u32 = 65534;
 
@@ -38,13 +39,19 @@ async fn bench_starts_its_own_server(setup: Setup) {
     }
 }
 
+/// The real library takes an emulated machine seconds to load.
+fn without_hip(mut command: Command) -> Command {
+    command.env("OBJRING_HIP_LIBRARY", "/nonexistent");
+    command
+}
+
 async fn doctor_finds_the_dialect(setup: Setup) {
     let front = Front::start(setup);
     front.store("object", &object(1, MIB));
     let named = if setup.name == "rc-v2" { "auto" } else { setup.name };
     let doctor =
         format!("doctor s3://test/object --require rdma --rdma-dialect {named} --endpoint-url {}", front.url());
-    let lines = json_lines(&mut objring(setup.driver, &doctor));
+    let lines = json_lines(&mut without_hip(objring(setup.driver, &doctor)));
     for (check, detail) in [
         ("rdma-port", "=10.77.0.1 (RoCE v2 on roce0)"),
         ("rdma", "rxe0:1 with GID 10.77.0.1 does RC, and no DC"),
@@ -54,6 +61,18 @@ async fn doctor_finds_the_dialect(setup: Setup) {
         let mut passed = lines.iter().filter(|line| line["check"] == check && line["status"] == "ok");
         assert!(passed.any(|line| line["detail"].as_str().unwrap().contains(detail)), "{check}: {lines:#?}");
     }
+}
+
+async fn doctor_compares_the_bytes(setup: Setup) {
+    let front = Front::scripted(setup, |passing| {
+        let reply = passing.forward()?;
+        passing.send(&if reply.status == 206 { reply.flip_byte(100) } else { reply })
+    });
+    front.store("object", &object(1, MIB));
+    let doctor = format!("doctor s3://test/object --endpoint-url {}", front.url());
+    let output = without_hip(objring(setup.driver, &doctor)).output().unwrap();
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert!(output.status.code() == Some(1) && text.contains("rdma-rc-v2 gave other bytes than TCP"), "{text}");
 }
 
 async fn a_low_limit_on_locked_memory_is_named(setup: Setup) {

@@ -13,13 +13,18 @@ const STANDARD_MTU: u32 = 1500;
 
 /// Where `--nic` names one that is not there, the check of the settings says so, and all are listed.
 pub fn check(globals: &Globals, topology: &Topology, allowed: &CpuSet) -> Vec<Finding> {
-    let bindings = globals.nic.as_deref().and_then(|list| NicBinding::parse_list(list).ok());
     let judge_named = |binding: &NicBinding| {
         let nic = topology.nic(&binding.name)?;
         let finding = judge(nic, topology, binding.cpus.as_ref().unwrap_or(allowed));
         Some(if nic.is_up { finding } else { finding.failing() })
     };
-    bindings.and_then(|named| named.iter().map(judge_named).collect()).unwrap_or_else(|| check_all(topology, allowed))
+    named(globals)
+        .and_then(|named| named.iter().map(judge_named).collect())
+        .unwrap_or_else(|| check_all(topology, allowed))
+}
+
+pub fn named(globals: &Globals) -> Option<Vec<NicBinding>> {
+    NicBinding::parse_list(globals.nic.as_deref()?).ok()
 }
 
 fn check_all(topology: &Topology, allowed: &CpuSet) -> Vec<Finding> {

@@ -1,7 +1,7 @@
-//! The RDMA ports and GIDs that the kernel lists, and a trial of the port that a client would take.
+//! The RDMA ports and GIDs that the kernel lists, and a trial of each port that a client may take.
 
 use super::finding::{Finding, Need, listed};
-use super::nics::place;
+use super::nics::{self, place};
 use crate::options::{Globals, TransportName};
 use objring_runtime::rdma::{Device, DeviceSettings, Lease, Memory};
 use objring_runtime::topology::{Gid, RdmaDevice, RdmaPort, Topology};
@@ -29,11 +29,21 @@ pub fn check(globals: &Globals, topology: &Topology) -> Vec<Finding> {
     let mut findings: Vec<Finding> =
         devices.iter().flat_map(|device| device.ports.iter().map(move |port| judge_port(device, port))).collect();
     let settings = DeviceSettings { hint: hint(globals), gid_index: globals.rdma_gid_index, ..Default::default() };
-    findings.push(match Device::open(&settings) {
-        Ok(device) => try_out(&device),
-        Err(error) => Finding::lack(CHECK, Need::Rdma, &error, remedy(&error, &settings, devices)),
-    });
+    match Device::open_all(&settings) {
+        Ok(opened) if settings.hint.is_some() => findings.extend(opened.iter().map(try_out)),
+        Ok(opened) => findings.extend(on_named_nics(opened, globals, topology).iter().map(try_out)),
+        Err(error) => findings.push(Finding::lack(CHECK, Need::Rdma, &error, remedy(&error, &settings, devices))),
+    }
     findings
+}
+
+/// A client keeps to the devices of the NICs that are named, if those have any.
+fn on_named_nics(devices: Vec<Device>, globals: &Globals, topology: &Topology) -> Vec<Device> {
+    let named = nics::named(globals).unwrap_or_default();
+    let indexes: Vec<u32> = named.iter().filter_map(|binding| topology.nic(&binding.name)?.index).collect();
+    let (chosen, others): (Vec<_>, _) =
+        devices.into_iter().partition(|device| indexes.contains(&device.interface_index()));
+    if chosen.is_empty() { others } else { chosen }
 }
 
 fn judge_port(device: &RdmaDevice, port: &RdmaPort) -> Finding {

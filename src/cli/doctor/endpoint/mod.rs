@@ -1,19 +1,21 @@
 //! The checks of an endpoint. They only read: the first bytes of one object, and a listing if a folder is named.
 
-mod path;
+mod paths;
+mod reach;
 
 use super::finding::{Finding, Need};
 use super::settings;
 use crate::failure::Outcome;
 use crate::options::{Globals, TransportName};
 use objring::{Client, ClientBuilder, Error, ErrorKind, Location, Object};
-use path::Lookups;
+use reach::Lookups;
 use std::time::{Duration, SystemTime};
 
 const SAMPLE_BYTES: u64 = 4096;
 const LISTED_KEYS_MAX: usize = 100;
 /// A diagnosis should not wait out the retries that a transfer would.
 const ATTEMPTS_MAX: u32 = 2;
+const PATHS_TRIED_MAX: usize = 16;
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 /// Servers refuse from 5 minutes on.
 const SKEW_WARNING_SECONDS: u64 = 60;
@@ -32,8 +34,13 @@ async fn examine(globals: &Globals, target: &Location) -> Result<Vec<Finding>, E
     let lookups = Lookups::default();
     let builder = impatient(settings::tolerant_builder(globals)).resolver(lookups.resolver());
     let unsigned = builder.clone().anonymous().build()?;
-    let url = unsigned.presign(target.with_key("key")?).await?;
-    let mut outcome = async { sample(&builder.build()?, target).await }.await;
+    let any_object = target.with_key("key")?;
+    let url = unsigned.presign(&any_object).await?;
+    let origin = url.split('/').take(3).collect::<Vec<_>>().join("/");
+    let paths = paths::list(&unsigned.snapshot(), &origin);
+    // Enough to get past every path that is broken.
+    let builder = builder.max_attempts(ATTEMPTS_MAX.max(paths.len().min(PATHS_TRIED_MAX) as u32));
+    let mut outcome = async { sample(&builder.clone().build()?, target).await }.await;
     let no_keys = outcome.as_ref().err().filter(|error| error.kind() == ErrorKind::Credentials).cloned();
     if no_keys.is_some() {
         // The way to the server can be checked without them.
@@ -42,7 +49,8 @@ async fn examine(globals: &Globals, target: &Location) -> Result<Vec<Finding>, E
 
     let unanswered =
         outcome.as_ref().err().filter(|error| error.status().is_none() || error.kind() == ErrorKind::Proxy);
-    let mut findings = path::check(&url, &lookups, unanswered);
+    let mut findings = reach::check(&origin, paths.len(), &lookups, unanswered);
+    findings.extend(paths::check(&builder.anonymous(), &paths, &any_object).await);
     if let Some(error) = no_keys {
         let remedy = "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, name a --profile, or pass --no-sign-request";
         findings.push(Finding::fail("credentials", error, remedy));

@@ -35,8 +35,8 @@ impl Lookups {
     }
 }
 
-/// `url` is any object's there. `unanswered` is the error of a request to which the server gave no usable reply.
-pub fn check(url: &str, lookups: &Lookups, unanswered: Option<&Error>) -> Vec<Finding> {
+/// `unanswered` is the error of a request to which the server gave no usable reply.
+pub fn check(origin: &str, paths: usize, lookups: &Lookups, unanswered: Option<&Error>) -> Vec<Finding> {
     let lookups = lookups.lock();
     let mut findings: Vec<Finding> = lookups.iter().map(|(host, found)| judge_lookup(host, found)).collect();
     if lookups.is_empty() {
@@ -44,12 +44,12 @@ pub fn check(url: &str, lookups: &Lookups, unanswered: Option<&Error>) -> Vec<Fi
     } else if unanswered.is_some() && lookups.values().any(Result::is_err) {
         return findings;
     }
-    let origin = url.split('/').take(3).collect::<Vec<_>>().join("/");
     match unanswered {
         Some(error) => findings.push(judge_failure(error)),
         None => {
             let tls = if origin.starts_with("https:") { "the certificate is trusted" } else { "not used: plain HTTP" };
-            findings.extend([Finding::ok("connection", format!("{origin} answers")), Finding::ok("tls", tls)]);
+            let whom = if paths == 1 { origin.to_owned() } else { format!("at least one of {paths} paths") };
+            findings.extend([Finding::ok("connection", format!("{whom} answers")), Finding::ok("tls", tls)]);
         }
     }
     findings
