@@ -82,16 +82,18 @@ impl Region {
         access: u32,
     ) -> io::Result<Region> {
         let as_dma_buf = || {
+            // The kernel refuses a dma-buf that asks for windows.
+            let access = access & !IBV_ACCESS_MW_BIND;
             let exported = allocation.export(address, len).map_err(io::Error::other)?;
             let too_old = || io::Error::other("this libibverbs cannot register a dma-buf");
             let (register, fd) =
                 (context.verbs.ibv_reg_dmabuf_mr.ok_or_else(too_old)?, exported.descriptor.as_raw_fd());
             // SAFETY: as the caller promises. The region keeps the dma-buf, so its descriptor can be closed.
             let raw = unsafe { register(context.domain.as_ptr(), exported.offset, len, address, fd, access) };
-            created(raw, "registering a dma-buf")
+            created(raw, "registering a dma-buf").map(|raw| Region::new(context, raw, access))
         };
         let refusal = match as_dma_buf() {
-            Ok(raw) => return Ok(Region::new(context, raw, access)),
+            Ok(region) => return Ok(region),
             Err(refusal) => refusal,
         };
         // SAFETY: as the caller promises.
