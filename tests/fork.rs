@@ -2,6 +2,10 @@
 //!
 //! A child holds copies of every descriptor, so this has a binary to itself and runs one test at a time.
 
+#[path = "support/gpu/card.rs"]
+mod card;
+#[path = "support/gpu/mod.rs"]
+mod gpu;
 mod support;
 
 use futures_util::FutureExt;
@@ -17,6 +21,7 @@ on_both_drivers!(
     a_childs_calls_fail_at_once,
     a_child_leaves_its_parents_transfers_alone,
     a_child_can_make_a_client_of_its_own,
+    a_child_leaves_its_parents_gpu_alone,
 );
 
 static ALONE: Mutex<()> = Mutex::const_new(());
@@ -116,4 +121,31 @@ async fn a_child_can_make_a_client_of_its_own(driver: Driver) {
         ring.block_on(tokio::task::unconstrained(own.put(OBJECT, "child").into_future())).unwrap();
     });
     assert_eq!(client.get(OBJECT).await.unwrap().bytes(), "child");
+}
+
+async fn a_child_leaves_its_parents_gpu_alone(driver: Driver) {
+    let (_alone, bucket) = (ALONE.lock().await, Bucket::start(driver).holding(100));
+    for double in gpu::Vendor::BOTH.map(gpu::Double::new) {
+        let (client, card) = (bucket.client(), card::Card::open(&double, 0));
+        let (source, idle) = (card.holding(b"parent").await, card.gpu.alloc(100).await.unwrap());
+        let mut fill = client.get(OBJECT).fill(card.gpu.alloc(100).await.unwrap()).boxed();
+        double.set("stuck", 1);
+        assert!((&mut fill).now_or_never().is_none());
+        eventually("the copy waits", || double.seen("copies_pending") == 1).await;
+
+        let (card, source, _, fill) = in_child((card, source, idle, fill), |(card, source, idle, fill)| {
+            let refusals =
+                [card.gpu.alloc(1).now_or_never().unwrap().err(), source.read().now_or_never().unwrap().err()];
+            assert!(refusals.iter().all(|error| error.as_ref().unwrap().to_string().contains("fork")));
+            assert_forked(client.put(OBJECT, source));
+            assert_forked(async { Ok(client.get(OBJECT).fill(idle).await?) });
+            assert_forked(async { Ok(fill.await?) });
+            drop(card);
+            assert_eq!(double.seen("forked_calls"), 0);
+        });
+
+        double.set("stuck", 0);
+        assert_same(&card.peek(&fill.await.unwrap().into_buffer()), &object(1, 100));
+        assert_same(&source.read().await.unwrap(), b"parent");
+    }
 }

@@ -19,11 +19,13 @@ enum { DONE, NO_ROUTE, NO_TARGET, WRONG_DC_KEY, NO_REGION, OUT_OF_BOUNDS, NO_RIG
 
 /* Switches, which a test finds by name. The first two are bit masks, and the next three are errno values. */
 _Atomic long ports_down, gids_hidden, target_error, register_error, deregister_error, devices_hidden, connectionless;
+_Atomic long dmabuf_error;
 /* What the double has seen. */
 _Atomic long devices_opened, targets_made, regions_exposed, traffic_class, service_level;
 
 struct context { struct ibv_context public; int index, events; };
-struct region { struct ibv_mr public; int access; };
+/* `bytes` is where the memory at the region's address really is. */
+struct region { struct ibv_mr public; int access; char *bytes; };
 struct queue_pair { struct ibv_qp public; int access, gid_index; uint64_t dc_key; };
 
 static struct ibv_device devices[DEVICES] = {{.name = "mlx5_0"}, {.name = "mlx5_1"}, {.name = "rxe0"}};
@@ -148,17 +150,38 @@ int ibv_destroy_srq(struct ibv_srq *srq) {
 
 static int is_exposed(int access) { return !!(access & (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)); }
 
-struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *address, size_t len, int access) {
+static struct ibv_mr *add_region(struct ibv_pd *pd, void *address, size_t len, int access, char *bytes) {
     LOCK;
     if (register_error) return fail(register_error);
     if (!len || (access & IBV_ACCESS_REMOTE_WRITE && !(access & IBV_ACCESS_LOCAL_WRITE))) return fail(EINVAL);
     struct ibv_mr public = {.context = pd->context, .pd = pd, .addr = address, .length = len};
     public.lkey = ++serial;
     public.rkey = public.lkey | 1u << 31;
-    struct region *region = NEW(region, public, access);
+    struct region *region = NEW(region, public, access, bytes);
     INSERT(regions, region);
     regions_exposed += is_exposed(access);
     return &region->public;
+}
+
+/* The kernel cannot pin what it cannot read. */
+struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *address, size_t len, int access) {
+    int ends[2];
+    if (pipe(ends)) return NULL;
+    bool readable = !len || write(ends[1], address, 1) == 1;
+    close(ends[0]), close(ends[1]);
+    return readable ? add_region(pd, address, len, access, address) : fail(EFAULT);
+}
+
+/* Takes what the GPU doubles export: a file that says where the bytes are, and how many. */
+struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t len, uint64_t address, int fd, int access) {
+    struct { char *bytes; uint64_t len; } exported;
+    if (dmabuf_error) return fail(dmabuf_error);
+    if (pread(fd, &exported, sizeof exported, 0) != sizeof exported) return fail(EBADF);
+    if (offset > exported.len || len > exported.len - offset || (offset ^ address) % 4096) return fail(EINVAL);
+    /* The kernel takes no other flag for a dma-buf, so there are no windows on one. */
+    int allowed = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
+    if (access & ~(allowed | IBV_ACCESS_RELAXED_ORDERING)) return fail(EINVAL);
+    return add_region(pd, (void *)(uintptr_t)address, len, access, exported.bytes + offset);
 }
 
 int ibv_dereg_mr(struct ibv_mr *mr) {
@@ -259,7 +282,7 @@ int initiate(const struct window *window, void *local, size_t len, bool writes) 
     if (offset > region->public.length || len > region->public.length - offset) return OUT_OF_BOUNDS;
     if (!(region->access & target->access & (writes ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ)))
         return NO_RIGHT;
-    void *remote = (void *)(uintptr_t)window->address;
+    void *remote = region->bytes + offset;
     memcpy(writes ? remote : local, writes ? local : remote, len);
     return DONE;
 }

@@ -36,6 +36,8 @@ pub fn run(module: &str, name: &str, test: impl Future<Output = ()>) {
     }
     let mut child = isolated(std::env::current_exe().unwrap());
     child.args([&format!("{}::{name}", module.split_once("::").unwrap().1), "--exact", "--ignored", "--nocapture"]);
+    // The child may have to compile the GPU doubles.
+    child.env("PATH", std::env::var_os("PATH").unwrap_or_default());
     let output = child.env(IN_CHILD, "1").env("LD_LIBRARY_PATH", libraries()).output().unwrap();
     let passed = output.status.success() && String::from_utf8_lossy(&output.stdout).contains("1 passed");
     assert!(passed, "{}\n{}", output.status, String::from_utf8_lossy(&output.stderr));

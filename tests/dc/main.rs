@@ -1,5 +1,9 @@
 //! DC and v1 through the public API. Soft-RoCE has no DC, so a test double stands in for the verbs libraries.
 
+#[path = "../support/gpu/card.rs"]
+mod card;
+#[path = "../support/gpu/mod.rs"]
+mod gpu;
 #[path = "../support/program.rs"]
 mod program;
 #[path = "../support/mod.rs"]
@@ -11,6 +15,7 @@ mod devices;
 mod double;
 mod empty_puts;
 mod events;
+mod gpu_memory;
 mod no_device;
 mod probe;
 mod refusals;

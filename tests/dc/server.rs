@@ -88,7 +88,7 @@ pub fn window(request: &Request) -> Option<Window> {
     Some(if token.len() == 88 { parse_v1(token) } else { parse_dc(token) })
 }
 
-fn parse_dc(token: &str) -> Window {
+pub fn parse_dc(token: &str) -> Window {
     let fields: Vec<&str> = token.split(':').collect();
     assert_eq!(fields.iter().map(|field| field.len()).collect::<Vec<_>>(), [16, 8, 8, 4, 6, 1, 32], "{token}");
     assert!(fields[5] == "1" && token == token.to_lowercase(), "{token}");

@@ -42,7 +42,7 @@ fn misuse_is_counted() {
     for double in Vendor::BOTH.map(Double::new) {
         double.set("devices", 2);
         let (device, other) = (double.device(0), double.device(1));
-        let (address, stream, pinned) = (device.alloc(4), device.stream(), device.pinned(b"four"));
+        let (address, stream, pinned) = (device.alloc(99), device.stream(), device.pinned(&[1; 99]));
         let counted = |counter: &str, misuse: &(dyn Fn() + Sync)| {
             let ring = std::thread::Builder::new().name("objring-12".into());
             let _refused = std::thread::scope(|scope| ring.spawn_scoped(scope, misuse).unwrap().join());
@@ -51,7 +51,7 @@ fn misuse_is_counted() {
         };
         let gate = device.gate(stream);
         counted("ring_waits", &|| _ = device.alloc(1));
-        counted("unpinned_copies", &|| device.copy_later(stream, address, b"page"));
+        counted("unpinned_copies", &|| device.copy_later(stream, address, &[2; 99]));
         counted("stray_copies", &|| device.copy_later(stream, address + 1, pinned));
         counted("context_errors", &|| other.copy_later(0, address, pinned));
         counted("early_releases", &|| device.free(address));

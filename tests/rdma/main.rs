@@ -1,5 +1,9 @@
 //! S3 over real verbs, through the public API: `scripts/rdma-vm -- TEST_EXECUTABLE --ignored`.
 
+#[path = "../support/gpu/card.rs"]
+mod card;
+#[path = "../support/gpu/mod.rs"]
+mod gpu;
 #[path = "../support/program.rs"]
 mod program;
 #[path = "../support/mod.rs"]
@@ -30,6 +34,8 @@ mod choosing;
 mod crowd;
 mod emptying;
 mod front;
+mod gpu_loop;
+mod gpu_memory;
 mod programs;
 mod revocation;
 mod server;

@@ -7,6 +7,7 @@ pub use response::{Content, Response};
 pub use store::{Store, checksum};
 
 use super::scripted::{Peer, Request, Scripted};
+use super::tls::{Authority, Manner, https_url};
 use objring::{ClientBuilder, Driver};
 use std::collections::HashMap;
 use std::io;
@@ -24,6 +25,7 @@ pub struct Bucket {
     pub server: Scripted,
     driver: Driver,
     store: Arc<Store>,
+    authority: Option<Authority>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -58,14 +60,27 @@ impl Bucket {
     }
 
     pub fn scripted(driver: Driver, script: impl Fn(&mut Turn) -> io::Result<()> + Send + Sync + 'static) -> Bucket {
+        Bucket::secured(driver, None, script)
+    }
+
+    /// With an authority, it speaks TLS.
+    pub fn secured(
+        driver: Driver,
+        authority: Option<Authority>,
+        script: impl Fn(&mut Turn) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Bucket {
         let (store, counts) = (Arc::new(Store::default()), Mutex::new(HashMap::new()));
         let served = Arc::clone(&store);
-        let server = Scripted::start(move |request, peer| {
+        let answer = move |request: &Request, peer: &mut Peer| {
             let call = Call::of(request);
             let nth = *counts.lock().unwrap().entry(call).and_modify(|count| *count += 1).or_insert(0);
             script(&mut Turn { call, nth, request, peer, store: &served })
-        });
-        Bucket { server, driver, store }
+        };
+        let server = match &authority {
+            Some(authority) => authority.serve(Manner::default(), answer),
+            None => Scripted::start(answer),
+        };
+        Bucket { server, driver, store, authority }
     }
 
     /// Stores version 1 of [`OBJECT`].
@@ -75,7 +90,11 @@ impl Bucket {
     }
 
     pub fn builder(&self) -> ClientBuilder {
-        super::builder(&self.server.url(), self.driver).part_size(PART as u64)
+        let builder = super::builder(&self.server.url(), self.driver).part_size(PART as u64);
+        match &self.authority {
+            Some(authority) => builder.endpoint(https_url(&self.server)).ca_bundle(authority.bundle()),
+            None => builder,
+        }
     }
 
     pub fn client(&self) -> objring::Client {

@@ -10,7 +10,7 @@ use std::path::Path;
 
 pub const GUARD: u8 = 0xa5;
 /// Odd, so that the destination is not aligned.
-const GUARD_BYTES: usize = 4099;
+pub const GUARD_BYTES: usize = 4099;
 const OLD_FILE: &[u8] = b"what was there before";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

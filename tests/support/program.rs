@@ -5,6 +5,7 @@ use crate::support::{KEY_ID, SECRET};
 use objring::Driver;
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_objring");
@@ -14,6 +15,12 @@ pub fn isolated(program: impl AsRef<OsStr>) -> Command {
     command.env_clear().env("HOME", "/nonexistent").env("AWS_EC2_METADATA_DISABLED", "true");
     command.env("AWS_ACCESS_KEY_ID", KEY_ID).env("AWS_SECRET_ACCESS_KEY", SECRET);
     command
+}
+
+pub fn example(name: &str) -> PathBuf {
+    let program = Path::new(BINARY).with_file_name("examples").join(name);
+    assert!(program.exists(), "run `cargo build --examples` first; a plain `cargo test` does so");
+    program
 }
 
 /// `arguments` are split at spaces.

@@ -71,7 +71,7 @@ pub fn source(device: &Device, len: usize) -> Lease {
 pub async fn contents(lease: Lease) -> Buffer {
     match lease.end().await.unwrap() {
         Memory::Writable(buffer) => buffer,
-        Memory::Readable(_) => panic!("a destination came back as a source"),
+        _ => panic!("a destination came back as another kind of memory"),
     }
 }
 

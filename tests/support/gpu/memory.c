@@ -9,6 +9,9 @@
 /* As on a real device, a small allocation is aligned to no more than is promised. */
 enum { SMALL = 2 << 20, ALIGNMENT = 256, PORTABLE = 1 };
 
+/* Drivers copy pageable memory too, at a cost that does not matter for so little. */
+enum { FEW_BYTES = 16 };
+
 static struct range *device_ranges, *pinned_ranges;
 
 static uintptr_t page_down(uintptr_t address) { return address / PAGE * PAGE; }
@@ -118,7 +121,7 @@ int plan_copy(struct copy *copy, struct context *context, uintptr_t address, voi
     if (context) {
         if (device->context->device != context->device) return context_errors++, INVALID_VALUE;
         pinned = containing(pinned_ranges, (uintptr_t)host, len);
-        unpinned_copies += !pinned || (pinned->context && pinned->context != context);
+        unpinned_copies += len > FEW_BYTES && (!pinned || (pinned->context && pinned->context != context));
     }
     char *bytes = device->bytes + (address - device->address);
     *copy = (struct copy){device, pinned, to_device ? bytes : host, to_device ? host : bytes, len, to_device};

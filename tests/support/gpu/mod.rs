@@ -21,6 +21,8 @@
 
 pub mod vendor;
 
+use objring::GpuVendor;
+use objring_runtime::gpu::{Finding, survey};
 use std::ffi::{CString, c_char, c_long};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
@@ -68,7 +70,14 @@ impl Double {
     pub fn without(vendor: Vendor, symbols: &[&str]) -> Double {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join(vendor.file());
-        fs::write(&path, compiled(vendor, symbols)).unwrap();
+        let mut bytes = compiled(vendor);
+        for symbol in symbols {
+            // The loader finds a symbol by this string, and the first is in the table that it reads.
+            let name = format!("\0{symbol}\0");
+            let at = bytes.windows(name.len()).position(|found| found == name.as_bytes()).expect(symbol);
+            bytes[at + 1] = b'_';
+        }
+        fs::write(&path, bytes).unwrap();
         Double { library: Library::open(vendor, &path).unwrap(), _folder: folder }
     }
 
@@ -96,6 +105,13 @@ impl Double {
     }
 }
 
+impl Library {
+    /// Settings with which objring tries this library and no other.
+    pub fn settings(&self) -> objring::GpuBuilder {
+        objring::Gpu::builder().library(self.vendor.pick(GpuVendor::Cuda, GpuVendor::Hip), &self.path)
+    }
+}
+
 impl ops::Deref for Double {
     type Target = Library;
 
@@ -113,12 +129,22 @@ impl Drop for Double {
     }
 }
 
+/// The library that objring finds by itself, which a variable can name.
+pub fn installed() -> Result<Library, String> {
+    let chosen = objring::Gpu::open(0).map_err(|error| error.to_string())?.vendor();
+    let vendor = if chosen == GpuVendor::Cuda { Vendor::Cuda } else { Vendor::Hip };
+    match survey().into_iter().find(|found| found.vendor == chosen).map(|found| found.finding) {
+        Some(Finding::Loaded { file, .. }) => Library::open(vendor, &file),
+        other => Err(format!("{other:?}")),
+    }
+}
+
 /// The library's bytes. Builds are kept by the hash of their source, where the build folder can be written.
-fn compiled(vendor: Vendor, missing: &[&str]) -> Vec<u8> {
+fn compiled(vendor: Vendor) -> Vec<u8> {
     static COMPILING: Mutex<()> = Mutex::new(());
     let _alone = COMPILING.lock();
     let mut hasher = DefaultHasher::new();
-    (SOURCES, vendor, missing).hash(&mut hasher);
+    (SOURCES, vendor).hash(&mut hasher);
     let cache = Path::new(env!("CARGO_TARGET_TMPDIR"));
     let kept: PathBuf = cache.join(format!("gpu-double-{:016x}.so", hasher.finish()));
     if let Ok(bytes) = fs::read(&kept) {
@@ -131,7 +157,6 @@ fn compiled(vendor: Vendor, missing: &[&str]) -> Vec<u8> {
     let mut cc = Command::new("cc");
     cc.args(["-shared", "-fPIC", "-pthread", "-Wall", "-fvisibility=hidden", "-Wl,-Bsymbolic", "-o", "double.so"]);
     cc.args(["control.c", "memory.c", "streams.c", vendor.pick("cuda.c", "hip.c")]);
-    cc.args(missing.iter().map(|symbol| format!("-D{symbol}=absent_{symbol}")));
     assert!(cc.current_dir(&folder).status().expect("the GPU doubles need cc").success());
     let built = folder.path().join("double.so");
     let bytes = fs::read(&built).unwrap();

@@ -167,15 +167,25 @@ impl Device {
         }
     }
 
-    /// Host memory that is pinned for good.
+    /// A copy of `bytes` that is pinned for good.
     pub fn pinned(&self, bytes: &[u8]) -> &'static [u8] {
-        let bytes = &*bytes.to_vec().leak();
-        let (start, len) = (bytes.as_ptr(), bytes.len());
+        // Whole pages, since a real driver may refuse a page that is pinned already.
+        let mut pages = objring::Buffer::new(bytes.len().next_multiple_of(1 << 20));
+        pages[..bytes.len()].copy_from_slice(bytes);
+        let pages = Box::leak(Box::new(pages));
         // SAFETY: the memory is never freed.
+        unsafe { self.pin(pages) };
+        &pages[..bytes.len()]
+    }
+
+    /// # Safety
+    /// The memory must never be freed.
+    pub unsafe fn pin(&self, bytes: &[u8]) {
+        let (start, len) = (bytes.as_ptr(), bytes.len());
+        // SAFETY: as the caller promises.
         self.within(|it| unsafe {
             call!(it, "cuMemHostRegister_v2" | "hipHostRegister"(start => *const u8, len => usize, 1 => c_uint));
         });
-        bytes
     }
 
     /// A stream that does not wait for the default one.
@@ -189,8 +199,19 @@ impl Device {
     }
 
     pub fn copy_later(&self, stream: usize, to: usize, pinned: &'static [u8]) {
+        // SAFETY: the source is never freed.
+        unsafe { self.start_copy(stream, to, pinned) }
+    }
+
+    pub fn copy_and_wait(&self, stream: usize, to: usize, pinned: &[u8]) {
+        // SAFETY: the source is borrowed until the stream has finished.
+        unsafe { self.start_copy(stream, to, pinned) };
+        self.synchronize(stream);
+    }
+
+    unsafe fn start_copy(&self, stream: usize, to: usize, pinned: &[u8]) {
         let (from, len) = (pinned.as_ptr(), pinned.len());
-        // SAFETY: the source is never freed, and the library checks the device's side.
+        // SAFETY: the caller keeps the source, and the library checks the device's side.
         self.within(|it| unsafe {
             call!(it, "cuMemcpyHtoDAsync_v2" | "hipMemcpyHtoDAsync"(
                 to => usize, from => *const u8, len => usize, stream => usize
