@@ -78,13 +78,24 @@ impl TcpStream {
 
     /// Sends a leading part of `chunks` with one operation, removes it from them, and returns its length.
     pub async fn send(&self, chunks: &mut VecDeque<Bytes>) -> io::Result<usize> {
+        self.send_request(chunks, false).await
+    }
+
+    /// The same, beside a receive of the answer. If `chunks` make the request `complete` and all of them go, the task
+    /// is not woken until the answer comes.
+    #[doc(hidden)]
+    pub async fn send_request(&self, chunks: &mut VecDeque<Bytes>, complete: bool) -> io::Result<usize> {
         let socket = Arc::clone(&self.socket);
         let operation = match chunks.len() {
             0 => return Ok(0),
             1 => Operation::Send { socket, data: chunks[0].clone() },
             _ => Operation::SendMany { socket, message: Message::new(chunks.iter()) },
         };
-        let sent = Pending::start(operation).await.1?;
+        let sending = match Pending::start(operation) {
+            sending if complete && chunks.len() <= 2 => sending.foregoing(chunks.iter().map(Bytes::len).sum()),
+            sending => sending,
+        };
+        let sent = sending.await.1?;
         let mut left = sent;
         while let Some(whole) = chunks.pop_front_if(|chunk| chunk.len() <= left) {
             left -= whole.len();

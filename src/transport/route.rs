@@ -5,7 +5,7 @@ use super::pool::Slot;
 use super::proxy::{Proxies, Proxy};
 use super::refreshed::{Loaded, Refreshed};
 use super::stream::Stream;
-use super::tls::{Session, TlsConfig};
+use super::tls::{Handshake, TlsConfig};
 use super::{NICS_MAX, Passage, Trace};
 use crate::s3::address::Origin;
 use crate::s3::wire::Recipient;
@@ -101,7 +101,7 @@ impl Route {
             trace.timed(|time| &mut time.connect, proxy.open_tunnel(&mut connection, &self.origin, limit)).await?;
         }
         passage.into_iter().for_each(Passage::count_handshake);
-        let handshake = connection.stream.handshake(Session::new(config, &self.origin.host)?);
+        let handshake = connection.stream.handshake(Handshake::new(config, &self.origin.host)?);
         let shaken = trace.timed(|time| &mut time.tls, timeout(limit, handshake)).await;
         shaken.map_err(|_| late("the TLS handshake with"))?.map_err(|cause| {
             // A bad certificate stays bad, unlike a connection that was cut.

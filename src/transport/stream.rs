@@ -1,7 +1,7 @@
 //! A byte stream, plain or TLS, that can send and receive at once and notices silence.
 
 use super::Passage;
-use super::tls::Session;
+use super::tls::{Handshake, RECORD_ROOM_BYTES, Session};
 use crate::{Error, ErrorKind};
 use bytes::Bytes;
 use objring_runtime::{Buffer, Interface, TcpStream, timeout};
@@ -16,9 +16,8 @@ use std::time::Duration;
 const LOW_WATER_MAX_BYTES: usize = 512 << 10;
 /// Below this, the two system calls for a mark cost more than it saves.
 const LOW_WATER_MIN_BYTES: usize = 32 << 10;
-/// A whole record with its framing. rustls may be holding almost that much of what we wait for.
-const TLS_RECORD_BYTES: usize = 20 << 10;
-const TLS_BATCH_BYTES: usize = 128 << 10;
+/// Small enough to be still in the cache when it is decrypted.
+const TLS_BATCH_BYTES: usize = 256 << 10;
 const LOOKS_PER_STALL: u32 = 4;
 /// How soon a request leaves a NIC that has lost its link.
 const LINK_LOOK_PERIOD: Duration = Duration::from_millis(250);
@@ -47,19 +46,18 @@ impl Stream {
         Stream { socket, tls: None, low_water: Cell::new(1), progress: Cell::new(0), passage: None }
     }
 
-    pub(super) async fn handshake(&mut self, mut session: Session) -> io::Result<()> {
+    pub(super) async fn handshake(&mut self, mut handshake: Handshake) -> io::Result<()> {
+        let (mut arrived, mut count) = (Buffer::for_overwrite(RECORD_ROOM_BYTES)?, 0);
         loop {
-            let flight = session.seal(&mut VecDeque::new())?;
+            let (flight, over) = handshake.advance(&arrived[..count])?;
             if !flight.is_empty() {
-                self.socket.send_all([flight]).await?;
+                self.socket.send_all([flight.into()]).await?;
             }
-            if !session.is_handshaking() {
-                self.tls = Some(Box::new(RefCell::new(session)));
+            if over {
+                self.tls = Some(Box::new(RefCell::new(handshake.finish()?)));
                 return Ok(());
             }
-            if !session.process_records()? {
-                session.feed(self.receive_records(0).await?);
-            }
+            (arrived, count) = self.receive_records(arrived, 0..RECORD_ROOM_BYTES, 0).await?;
         }
     }
 
@@ -67,6 +65,7 @@ impl Stream {
         self.tls.is_some()
     }
 
+    /// Sends a request. The reply must be awaited beside it, since the end of the sending may wake nobody.
     pub(super) async fn send(&self, mut chunks: VecDeque<Bytes>) -> io::Result<()> {
         let mut records = VecDeque::new();
         while !chunks.is_empty() || !records.is_empty() {
@@ -75,9 +74,10 @@ impl Stream {
             {
                 records.push_back(session.borrow_mut().seal(&mut chunks)?);
             }
+            let complete = !self.is_tls() || chunks.is_empty();
             let ready = if self.is_tls() { &mut records } else { &mut chunks };
             match &self.passage {
-                None => drop(self.socket.send(ready).await?),
+                None => drop(self.socket.send_request(ready, complete).await?),
                 Some(passage) => Box::pin(self.send_counted(ready, passage)).await?,
             }
             self.progress.update(|count| count + 1);
@@ -105,24 +105,33 @@ impl Stream {
     ) -> (Buffer, io::Result<usize>) {
         let Some(session) = &self.tls else { return self.receive_plain(buffer, range, expected).await };
         loop {
-            if let Some(result) = session.borrow_mut().open(&mut buffer[range.clone()]).transpose() {
+            if let Some(result) = session.borrow_mut().open(&mut buffer[range.clone()], expected).transpose() {
                 return (buffer, result);
             }
-            match self.receive_records(expected.saturating_sub(TLS_RECORD_BYTES)).await {
-                Ok(records) => session.borrow_mut().feed(records),
+            // The session may hold the start of what is promised.
+            let coming = expected.saturating_sub(RECORD_ROOM_BYTES);
+            let len = if coming == 0 { RECORD_ROOM_BYTES } else { TLS_BATCH_BYTES };
+            let (records, free) = match session.borrow_mut().room(len) {
+                Ok(room) => room,
+                Err(error) => return (buffer, Err(error)),
+            };
+            match self.receive_records(records, free, coming.min(len)).await {
+                Ok((records, count)) => session.borrow_mut().feed(records, count),
                 Err(error) => return (buffer, Err(error)),
             }
         }
     }
 
-    async fn receive_records(&self, expected: usize) -> io::Result<Buffer> {
-        let len = if expected == 0 { TLS_RECORD_BYTES } else { TLS_BATCH_BYTES };
-        let (mut records, received) = self.receive_plain(Buffer::for_overwrite(len)?, 0..len, expected.min(len)).await;
-        records.truncate(received?);
-        if records.is_empty() {
-            return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the peer closed without ending TLS"));
+    async fn receive_records(
+        &self,
+        records: Buffer,
+        free: Range<usize>,
+        expected: usize,
+    ) -> io::Result<(Buffer, usize)> {
+        match self.receive_plain(records, free, expected).await {
+            (_, Ok(0)) => Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the peer closed without ending TLS")),
+            (records, received) => Ok((records, received?)),
         }
-        Ok(records)
     }
 
     async fn receive_plain(&self, buffer: Buffer, range: Range<usize>, expected: usize) -> (Buffer, io::Result<usize>) {
@@ -187,7 +196,7 @@ impl Stream {
     }
 
     pub(super) fn leftover(&self) -> Leftover {
-        match self.tls.as_ref().map(|session| session.borrow_mut().open(&mut [0])) {
+        match self.tls.as_ref().map(|session| session.borrow_mut().open(&mut [0], 0)) {
             Some(Ok(Some(1..))) => return Leftover::Data,
             Some(Ok(Some(0)) | Err(_)) => return Leftover::Closing,
             Some(Ok(None)) | None => {}
@@ -201,7 +210,7 @@ impl Stream {
 }
 
 /// Removes up to `most` bytes from the front of `chunks`, and returns them with their length.
-pub(super) fn split_front(chunks: &mut VecDeque<Bytes>, most: usize) -> (VecDeque<Bytes>, usize) {
+fn split_front(chunks: &mut VecDeque<Bytes>, most: usize) -> (VecDeque<Bytes>, usize) {
     let (mut front, mut len) = (VecDeque::new(), 0);
     while len < most
         && let Some(chunk) = chunks.front_mut()

@@ -94,6 +94,7 @@ pub(crate) type CalledBack = SegQueue<u64>;
 pub(crate) struct Reaped {
     pub(crate) wakers: Vec<Waker>,
     pub(crate) orphans: Vec<Operation>,
+    unwoken: Vec<Waker>,
 }
 
 impl Reaped {
@@ -101,7 +102,7 @@ impl Reaped {
     pub(crate) fn dispatch(&mut self) -> thread::Result<()> {
         let dropped = self.orphans.drain(..).map(|orphan| catch_unwind(AssertUnwindSafe(|| drop(orphan))));
         let woken = self.wakers.drain(..).map(|waker| catch_unwind(|| waker.wake()));
-        let mut outcome = Ok(());
+        let mut outcome = catch_unwind(AssertUnwindSafe(|| self.unwoken.clear()));
         for next in dropped.chain(woken) {
             outcome = outcome.and(next);
         }

@@ -23,6 +23,14 @@ impl Pending {
         Pending { ring: Rc::downgrade(&ring), key: Some(key) }
     }
 
+    /// Spares the task a wake-up if the operation ends with `result`. Something else must then wake it.
+    pub(crate) fn foregoing(self, result: usize) -> Pending {
+        if let (Some(ring), Some(key), Ok(result)) = (self.ring.upgrade(), self.key, result.try_into()) {
+            ring.reactor.borrow_mut().table.forego(key, result);
+        }
+        self
+    }
+
     /// The key, as a work request's `wr_id` or in a stream's callback.
     pub(crate) fn id(&self) -> u64 {
         self.key.expect("it has not finished").0

@@ -29,6 +29,8 @@ struct Slot {
     key: Key,
     operation: Operation,
     state: State,
+    /// The result that wakes nobody, unless the future has been polled again since it began.
+    foregone: Option<i32>,
 }
 
 enum State {
@@ -42,7 +44,11 @@ impl Table {
         self.generation = self.generation.wrapping_add(1);
         let entry = self.slots.vacant_entry();
         let key = Key(u64::from(self.generation) << 32 | entry.key() as u64);
-        (key, &entry.insert(Slot { key, operation, state: State::Lent(None) }).operation)
+        (key, &entry.insert(Slot { key, operation, state: State::Lent(None), foregone: None }).operation)
+    }
+
+    pub(super) fn forego(&mut self, key: Key, result: i32) {
+        self.slot(key).into_iter().for_each(|slot| slot.foregone = Some(result));
     }
 
     pub(super) fn get(&self, key: Key) -> Option<&Operation> {
@@ -66,6 +72,7 @@ impl Table {
         let slot = self.slot(key).expect("a slot stays until its completion");
         slot.operation.absorb(result);
         match std::mem::replace(&mut slot.state, State::Finished(result)) {
+            State::Lent(waker) if slot.foregone == Some(result) => reaped.unwoken.extend(waker),
             State::Lent(waker) => reaped.wakers.extend(waker),
             State::Orphaned => reaped.orphans.push(self.slots.remove(key.index()).operation),
             State::Finished(_) => unreachable!("an operation completes once"),
@@ -75,6 +82,7 @@ impl Table {
     /// Returns the operation if it has finished. A waker that `cx` displaces is left in `stale`.
     pub(super) fn poll(&mut self, key: Key, cx: &mut Context<'_>, stale: &mut Option<Waker>) -> Poll<(Operation, i32)> {
         let slot = self.slot(key).expect("an operation was polled after its ring stopped");
+        slot.foregone.take_if(|_| matches!(slot.state, State::Lent(Some(_))));
         match &mut slot.state {
             State::Finished(result) => {
                 let result = *result;

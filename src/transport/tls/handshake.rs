@@ -1,0 +1,68 @@
+//! The handshake, which is all rustls's. It then hands over the keys, so that records can be opened in place.
+
+use super::{Session, TlsConfig, invalid};
+use crate::{BoxError, Error, ErrorKind, Result};
+use rustls::client::UnbufferedClientConnection;
+use rustls::pki_types::ServerName;
+use rustls::unbuffered::{ConnectionState, EncodeError, UnbufferedStatus};
+use std::io;
+use std::sync::Arc;
+
+/// rustls takes no message over 64 KiB, so only one that is cut into tiny records gets here.
+const INPUT_MAX_BYTES: usize = 256 << 10;
+
+pub(in crate::transport) struct Handshake {
+    connection: UnbufferedClientConnection,
+    input: Vec<u8>,
+}
+
+impl Handshake {
+    pub(in crate::transport) fn new(config: &TlsConfig, host: &str) -> Result<Handshake> {
+        let failed = |cause: BoxError| Error::caused(ErrorKind::Tls, format!("cannot start TLS to {host}"), cause);
+        let name = ServerName::try_from(host.to_owned()).map_err(|cause| failed(cause.into()))?;
+        let connection =
+            UnbufferedClientConnection::new(Arc::clone(&config.0), name).map_err(|cause| failed(cause.into()))?;
+        Ok(Handshake { connection, input: Vec::new() })
+    }
+
+    /// Takes what has arrived. Returns what to send, and whether the handshake is over once that has gone.
+    pub(in crate::transport) fn advance(&mut self, arrived: &[u8]) -> io::Result<(Vec<u8>, bool)> {
+        self.input.extend_from_slice(arrived);
+        if self.input.len() > INPUT_MAX_BYTES {
+            return Err(invalid("the handshake is too long"));
+        }
+        let mut flight = Vec::new();
+        loop {
+            // Records that follow the handshake are left for the session.
+            let input = if self.connection.is_handshaking() { &mut self.input[..] } else { &mut [] };
+            let UnbufferedStatus { discard, state } = self.connection.process_tls_records(input);
+            let over = match state.map_err(invalid)? {
+                ConnectionState::EncodeTlsData(mut message) => {
+                    let start = flight.len();
+                    while let Err(error) = message.encode(&mut flight[start..]) {
+                        let EncodeError::InsufficientSize(needed) = error else { return Err(invalid(error)) };
+                        flight.resize(start + needed.required_size, 0);
+                    }
+                    None
+                }
+                ConnectionState::TransmitTlsData(transmit) => {
+                    transmit.done();
+                    None
+                }
+                ConnectionState::BlockedHandshake => Some(false),
+                ConnectionState::WriteTraffic(_) => Some(true),
+                ConnectionState::ReadTraffic(_) => return Err(invalid("the server sent data before any request")),
+                _ => return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the peer closed during the handshake")),
+            };
+            self.input.drain(..discard);
+            if let Some(over) = over {
+                return Ok((flight, over && !self.connection.is_handshaking()));
+            }
+        }
+    }
+
+    pub(in crate::transport) fn finish(self) -> io::Result<Session> {
+        let (secrets, schedule) = self.connection.dangerous_into_kernel_connection().map_err(invalid)?;
+        Session::new(secrets, schedule, self.input)
+    }
+}
