@@ -240,7 +240,7 @@ impl IntoFuture for Head {
 fn source(draft: Draft, version: Option<String>) -> Result<(CallSpec, Source)> {
     let (spec, mut headers) = draft.finish()?;
     if spec.core.tuning.verify_downloads {
-        headers.set("x-amz-checksum-mode", "ENABLED");
+        headers.ask_for_checksum();
     }
     let source = Source { location: spec.location.clone(), version, headers };
     Ok((spec, source))

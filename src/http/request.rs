@@ -33,7 +33,7 @@ pub struct RequestWriter {
 impl RequestWriter {
     /// Starts a request whose target is the pieces of `target` joined.
     pub fn new(method: Method, target: &[&str]) -> RequestWriter {
-        let mut head = String::with_capacity(768);
+        let mut head = String::with_capacity(640);
         head.extend([method.as_str(), " "]);
         head.extend(target.iter().copied());
         head.push_str(" HTTP/1.1\r\n");
@@ -50,7 +50,7 @@ impl RequestWriter {
     pub fn finish(mut self, body_len: u64) -> Bytes {
         // Some front ends need a length on an empty PUT or POST, and others trip over one on a GET.
         if matches!(self.method, Method::Put | Method::Post) {
-            self.header("content-length", &[&body_len.to_string()]);
+            self.header("content-length", &[itoa::Buffer::new().format(body_len)]);
         }
         self.head.push_str("\r\n");
         self.head.into()

@@ -144,13 +144,18 @@ pub fn check_region(region: &str) -> Result<String> {
 impl Address {
     /// The encoded path of `key`, or of the bucket if it is empty.
     pub fn path(&self, key: &str) -> String {
-        let mut path = String::with_capacity(self.base_path.len() + key.len() + 16);
+        let mut path = String::new();
+        self.push_path(key, &mut path);
+        path
+    }
+
+    /// Writes the same into an empty string.
+    pub fn push_path(&self, key: &str, path: &mut String) {
         path.push_str(&self.base_path);
         if !key.is_empty() || path.is_empty() {
             path.push('/');
         }
         path.extend(encode::path(key));
-        path
     }
 }
 

@@ -28,14 +28,24 @@ const RESERVED: &[&str] = &[
 
 /// Lower-case names, each once.
 #[derive(Clone, Default)]
-pub struct Headers(Vec<(Cow<'static, str>, Cow<'static, str>)>);
+pub struct Headers(Cow<'static, [(Cow<'static, str>, Cow<'static, str>)]>);
 
 impl Headers {
+    /// Asks for the object's checksum. Most reads have no other header, and then this allocates nothing.
+    pub fn ask_for_checksum(&mut self) {
+        const ASK: &[(Cow<'static, str>, Cow<'static, str>)] =
+            &[(Cow::Borrowed("x-amz-checksum-mode"), Cow::Borrowed("ENABLED"))];
+        match self.0.is_empty() {
+            true => self.0 = Cow::Borrowed(ASK),
+            false => self.set(ASK[0].0.clone(), ASK[0].1.clone()),
+        }
+    }
+
     /// Sets a header whose name and value are known to be legal.
     pub fn set(&mut self, name: impl Into<Cow<'static, str>>, value: impl Into<Cow<'static, str>>) {
         let name = name.into();
         self.remove(&name);
-        self.0.push((name, value.into()));
+        self.0.to_mut().push((name, value.into()));
     }
 
     /// Sets a header from a caller's text.
@@ -61,7 +71,7 @@ impl Headers {
     }
 
     pub fn remove(&mut self, name: &str) {
-        self.0.retain(|(found, _)| found != name);
+        self.0.to_mut().retain(|(found, _)| found != name);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {

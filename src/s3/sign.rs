@@ -1,7 +1,9 @@
 //! Signature Version 4.
 
-use aws_lc_rs::{digest, hmac};
+use aws_lc_rs::digest;
+use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
+use sha2::{Digest, Sha256};
 
 pub const ALGORITHM: &str = "AWS4-HMAC-SHA256";
 pub const UNSIGNED_PAYLOAD: &str = "UNSIGNED-PAYLOAD";
@@ -26,16 +28,18 @@ pub struct Canonical<'a> {
 
 /// The key that a secret gives for one day and region. Deriving it costs more than signing, so it is kept.
 pub struct SigningKey {
-    key: hmac::Key,
+    /// Not aws-lc's, which allocates and copies a kilobyte for each use.
+    key: Hmac<Sha256>,
     scope: String,
 }
 
 impl SigningKey {
     /// `day` has the form `20261225`.
     pub fn new(secret: &str, day: &str, region: &str) -> SigningKey {
-        let mut key = hmac::Key::new(hmac::HMAC_SHA256, format!("AWS4{secret}").as_bytes());
+        let keyed = |key: &[u8]| Hmac::<Sha256>::new_from_slice(key).expect("a key may have any length");
+        let mut key = keyed(format!("AWS4{secret}").as_bytes());
         for step in [day, region, "s3", "aws4_request"] {
-            key = hmac::Key::new(hmac::HMAC_SHA256, hmac::sign(&key, step.as_bytes()).as_ref());
+            key = keyed(&key.chain_update(step).finalize().into_bytes());
         }
         SigningKey { key, scope: format!("{day}/{region}/s3/aws4_request") }
     }
@@ -47,45 +51,61 @@ impl SigningKey {
 
     /// The signature in hexadecimal. `time` comes from [`format_time`].
     pub fn sign(&self, time: &str, request: &Canonical<'_>) -> String {
-        let mut text = String::with_capacity(512);
+        self.sign_using(&mut String::new(), time, request).as_str().to_owned()
+    }
+
+    /// The same, with `text` as room to work in.
+    pub fn sign_using(&self, text: &mut String, time: &str, request: &Canonical<'_>) -> Hex {
+        text.clear();
         text.extend([request.method, "\n", request.path, "\n", request.query, "\n"]);
         for (name, value) in request.headers {
             text.extend([name, ":"]);
-            push_collapsed(&mut text, value);
+            push_collapsed(text, value);
             text.push('\n');
         }
-        text.extend(["\n", &signed_headers(request.headers), "\n", request.payload_hash]);
-        let hash = sha256_hex([text.as_bytes()]);
+        text.push('\n');
+        text.extend(signed_headers(request.headers));
+        text.extend(["\n", request.payload_hash]);
+        let hash = Hex::of(&Sha256::digest(&text));
 
         text.clear();
-        text.extend([ALGORITHM, "\n", time, "\n", &self.scope, "\n", &hash]);
-        hex_of_256_bits(hmac::sign(&self.key, text.as_bytes()).as_ref())
+        text.extend([ALGORITHM, "\n", time, "\n", &self.scope, "\n", hash.as_str()]);
+        Hex::of(&self.key.clone().chain_update(&text).finalize().into_bytes())
     }
 }
 
-/// `host;x-amz-date`.
-pub fn signed_headers(headers: &[(&str, &str)]) -> String {
-    let mut names = String::with_capacity(96);
-    headers.iter().for_each(|(name, _)| names.extend([name, ";"]));
-    names.pop();
-    names
+/// The pieces of `host;x-amz-date`.
+pub fn signed_headers<'a>(headers: &[(&'a str, &str)]) -> impl Iterator<Item = &'a str> {
+    headers.iter().flat_map(|(name, _)| [";", name]).skip(1)
 }
 
 pub fn sha256_hex<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> String {
     let mut context = digest::Context::new(&digest::SHA256);
     chunks.into_iter().for_each(|chunk| context.update(chunk));
-    hex_of_256_bits(context.finish().as_ref())
+    Hex::of(context.finish().as_ref()).as_str().to_owned()
 }
 
-/// `hex::encode` goes one `char` at a time, which shows in the cost of a small GET.
-fn hex_of_256_bits(bytes: &[u8]) -> String {
-    let mut text = vec![0; 64];
-    hex::encode_to_slice(bytes, &mut text).expect("SHA-256 gives 32 bytes");
-    String::from_utf8(text).expect("hexadecimal is ASCII")
+/// 256 bits in hexadecimal.
+pub struct Hex([u8; 64]);
+
+impl Hex {
+    fn of(bytes: &[u8]) -> Hex {
+        let mut text = [0; 64];
+        hex::encode_to_slice(bytes, &mut text).expect("SHA-256 gives 32 bytes");
+        Hex(text)
+    }
+
+    pub fn as_str(&self) -> &str {
+        str::from_utf8(&self.0).expect("hexadecimal is ASCII")
+    }
 }
 
 /// Runs of spaces and tabs count as one space in the signature, though not on the wire.
 fn push_collapsed(text: &mut String, value: &str) {
+    // Most values have none, and this finds that out many bytes at a time.
+    if !value.bytes().fold(false, |found, byte| found | (byte <= b' ')) {
+        return text.push_str(value);
+    }
     for (index, word) in value.split_ascii_whitespace().enumerate() {
         text.extend([if index == 0 { "" } else { " " }, word]);
     }

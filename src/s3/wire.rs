@@ -6,11 +6,20 @@ use super::sign::{self, Canonical, SigningKey};
 use super::{Request, encode};
 use crate::http::RequestWriter;
 use bytes::Bytes;
+use smallvec::SmallVec;
+use std::cell::RefCell;
 
 const USER_AGENT: &str = concat!("objring/", env!("CARGO_PKG_VERSION"));
 
 /// Proxies rewrite these, which would break a signature over them.
 const UNSIGNED_HEADERS: &[&str] = &["accept-encoding", "user-agent", "x-amzn-trace-id"];
+
+type HeaderList<'a> = SmallVec<[(&'a str, &'a str); 8]>;
+
+thread_local! {
+    /// Room for a path and for the text to sign, kept so that a request allocates neither.
+    static SCRATCH: RefCell<(String, String)> = RefCell::default();
+}
 
 pub struct Signer<'a> {
     pub credentials: &'a Credentials,
@@ -27,22 +36,38 @@ pub enum Recipient<'a> {
 }
 
 pub fn head(request: &Request, address: &Address, signer: Option<&Signer<'_>>, recipient: Recipient<'_>) -> Bytes {
-    let path = request.fixed_path.map_or_else(|| address.path(request.location.key()), str::to_owned);
+    SCRATCH.with_borrow_mut(|(path, text)| {
+        path.clear();
+        match request.fixed_path {
+            Some(fixed) => path.push_str(fixed),
+            None => address.push_path(request.location.key(), path),
+        }
+        write_head(request, address, path, signer.map(|signer| (signer, text)), recipient)
+    })
+}
+
+fn write_head(
+    request: &Request,
+    address: &Address,
+    path: &str,
+    signer: Option<(&Signer<'_>, &mut String)>,
+    recipient: Recipient<'_>,
+) -> Bytes {
     let query = encode::query(request.query.iter().map(|(name, value)| (*name, value.as_str())));
     let mark = if query.is_empty() { "" } else { "?" };
     let mut writer = match recipient {
-        Recipient::Origin => RequestWriter::new(request.method, &[&path, mark, &query]),
+        Recipient::Origin => RequestWriter::new(request.method, &[path, mark, &query]),
         Recipient::Proxy { authorization } => {
-            let mut writer = RequestWriter::new(request.method, &["http://", &address.authority, &path, mark, &query]);
+            let mut writer = RequestWriter::new(request.method, &["http://", &address.authority, path, mark, &query]);
             authorization.into_iter().for_each(|value| writer.header("proxy-authorization", &[value]));
             writer
         }
     };
 
-    let mut headers: Vec<(&str, &str)> = Vec::with_capacity(8);
+    let mut headers = HeaderList::new();
     headers.push(("host", &address.authority));
     headers.extend(request.headers.iter());
-    if let Some(signer) = signer {
+    if let Some((signer, _)) = &signer {
         headers.extend([("x-amz-content-sha256", &*request.payload_hash), ("x-amz-date", signer.time)]);
         headers.extend(signer.credentials.session_token.as_deref().map(|token| ("x-amz-security-token", token)));
     }
@@ -51,14 +76,25 @@ pub fn head(request: &Request, address: &Address, signer: Option<&Signer<'_>>, r
         writer.header("user-agent", &[USER_AGENT]);
     }
 
-    if let Some(signer) = signer {
+    if let Some((signer, text)) = signer {
         keep_signed(&mut headers);
         let (method, payload_hash) = (request.method.as_str(), &*request.payload_hash);
-        let canonical = Canonical { method, path: &path, query: &query, headers: &headers, payload_hash };
-        let (signature, names) = (signer.key.sign(signer.time, &canonical), sign::signed_headers(&headers));
+        let canonical = Canonical { method, path, query: &query, headers: &headers, payload_hash };
+        let signature = signer.key.sign_using(text, signer.time, &canonical);
+        text.clear();
+        text.extend(sign::signed_headers(&headers));
         let (id, scope) = (&signer.credentials.access_key_id, signer.key.scope());
-        let value =
-            [sign::ALGORITHM, " Credential=", id, "/", scope, ", SignedHeaders=", &names, ", Signature=", &signature];
+        let value = [
+            sign::ALGORITHM,
+            " Credential=",
+            id,
+            "/",
+            scope,
+            ", SignedHeaders=",
+            text,
+            ", Signature=",
+            signature.as_str(),
+        ];
         writer.header("authorization", &value);
     }
     writer.finish(request.body.len())
@@ -72,15 +108,14 @@ pub fn presigned_url(request: &Request, address: &Address, signer: Option<&Signe
     let query = match signer {
         None => encoded(&pairs),
         Some(signer) => {
-            let mut headers: Vec<(&str, &str)> =
-                request.headers.iter().chain([("host", &*address.authority)]).collect();
+            let mut headers: HeaderList<'_> = request.headers.iter().chain([("host", &*address.authority)]).collect();
             keep_signed(&mut headers);
             pairs.extend([
                 ("X-Amz-Algorithm", sign::ALGORITHM.to_owned()),
                 ("X-Amz-Credential", format!("{}/{}", signer.credentials.access_key_id, signer.key.scope())),
                 ("X-Amz-Date", signer.time.to_owned()),
                 ("X-Amz-Expires", seconds.to_string()),
-                ("X-Amz-SignedHeaders", sign::signed_headers(&headers)),
+                ("X-Amz-SignedHeaders", sign::signed_headers(&headers).collect()),
             ]);
             pairs.extend(signer.credentials.session_token.clone().map(|token| ("X-Amz-Security-Token", token)));
             let (query, method) = (encoded(&pairs), request.method.as_str());
@@ -98,7 +133,7 @@ pub fn presigned_url(request: &Request, address: &Address, signer: Option<&Signe
     format!("{}://{}{path}{mark}{query}", address.origin.scheme(), address.authority)
 }
 
-fn keep_signed(headers: &mut Vec<(&str, &str)>) {
+fn keep_signed(headers: &mut HeaderList<'_>) {
     headers.retain(|(name, _)| !UNSIGNED_HEADERS.contains(name));
     headers.sort_unstable();
 }

@@ -109,9 +109,17 @@ impl Clock {
     }
 }
 
-/// The signing key last used for a region.
+/// What the latest request for a region was signed with.
 #[derive(Default)]
-pub(super) struct KeyCache(ArcSwapOption<(Arc<Credentials>, SigningKey)>);
+pub(super) struct KeyCache(ArcSwapOption<Second>);
+
+/// All that stays the same for a second. The key lasts for the day.
+struct Second {
+    at: i64,
+    time: String,
+    credentials: Arc<Credentials>,
+    key: Arc<SigningKey>,
+}
 
 impl KeyCache {
     /// Calls `write` with a signer for `now`, or with none for an anonymous request.
@@ -123,16 +131,18 @@ impl KeyCache {
         write: impl FnOnce(Option<&Signer<'_>>) -> T,
     ) -> T {
         let Some(credentials) = credentials else { return write(None) };
+        let latest = self.0.load();
+        let latest = latest.as_deref().filter(|latest| Arc::ptr_eq(&latest.credentials, credentials));
+        if let Some(Second { time, key, .. }) = latest.filter(|latest| latest.at == now.as_second()) {
+            return write(Some(&Signer { credentials, key, time }));
+        }
         let time = sign::format_time(now);
-        let day = &time[..8];
-        let cached =
-            self.0.load_full().filter(|entry| Arc::ptr_eq(&entry.0, credentials) && entry.1.scope().starts_with(day));
-        let entry = cached.unwrap_or_else(|| {
-            let entry =
-                Arc::new((Arc::clone(credentials), SigningKey::new(&credentials.secret_access_key, day, region)));
-            self.0.store(Some(Arc::clone(&entry)));
-            entry
-        });
-        write(Some(&Signer { credentials, key: &entry.1, time: &time }))
+        let key = match latest.filter(|latest| latest.key.scope().starts_with(&time[..8])) {
+            Some(latest) => Arc::clone(&latest.key),
+            None => Arc::new(SigningKey::new(&credentials.secret_access_key, &time[..8], region)),
+        };
+        let written = write(Some(&Signer { credentials, key: &key, time: &time }));
+        self.0.store(Some(Arc::new(Second { at: now.as_second(), time, credentials: Arc::clone(credentials), key })));
+        written
     }
 }

@@ -7,6 +7,7 @@ use super::{Completion, DOORBELL, Key, Operation, Table};
 use rustix::event::Timespec;
 use rustix::event::epoll::{self, CreateFlags, Event, EventData, EventFlags};
 use rustix::io::Errno;
+use smallvec::SmallVec;
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
@@ -16,7 +17,7 @@ const EVENTS_PER_TURN: usize = 1024;
 
 pub(super) struct Epoll {
     epoll: OwnedFd,
-    waiting: HashMap<RawFd, Vec<(Key, EventFlags)>>,
+    waiting: HashMap<RawFd, SmallVec<[(Key, EventFlags); 2]>>,
     finished: Vec<Completion>,
     events: Vec<Event>,
 }
@@ -83,7 +84,7 @@ impl Epoll {
 
     fn retry(&mut self, fd: RawFd, ready: EventFlags, table: &Table) {
         let Some(waiters) = self.waiting.get_mut(&fd) else { return };
-        waiters.retain(|&(key, interest)| {
+        waiters.retain(|&mut (key, interest)| {
             let concerned = ready.intersects(interest | EventFlags::ERR | EventFlags::HUP);
             let result = table.get(key).filter(|_| concerned).and_then(attempt);
             self.finished.extend(result.map(|result| (key, result)));

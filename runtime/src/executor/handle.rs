@@ -81,9 +81,9 @@ impl Handle {
     {
         let (sender, task) = Task::new(self.0.process);
         if self.is_current() {
-            task::start(make, sender);
+            task::start(make, sender, false);
         } else {
-            self.post(Mail::Start(Box::new(move || task::start(make, sender))));
+            self.post(Mail::Start(Box::new(move || task::start(make, sender, true))));
         }
         task
     }

@@ -49,6 +49,8 @@ pub(crate) struct Local {
     timers: RefCell<Timers>,
     /// Tasks that have yielded, to be woken after the next look at the kernel.
     yielded: RefCell<Vec<Waker>>,
+    /// Other threads whose results are ready. They are woken together, so that each wakes once for many.
+    answered: RefCell<Vec<Waker>>,
 }
 
 impl Ring {
@@ -65,6 +67,7 @@ impl Ring {
             scheduler: Scheduler::default(),
             timers: RefCell::default(),
             yielded: RefCell::default(),
+            answered: RefCell::default(),
         };
         Ok(Ring { local: Rc::new(local) })
     }
@@ -94,6 +97,8 @@ impl Ring {
                 return output;
             }
             local.scheduler.run(POLLS_PER_TURN);
+            reaped.wakers.append(&mut local.answered.borrow_mut());
+            reaped.dispatch().unwrap_or_else(|panic| resume_unwind(panic));
             local.turn(main.woken.is_raised(), &mut reaped);
         }
     }

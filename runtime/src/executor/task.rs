@@ -32,7 +32,7 @@ pub enum TaskError {
 /// If this is not a ring thread.
 pub fn spawn<T: 'static>(future: impl Future<Output = T> + 'static) -> Task<T> {
     let (sender, task) = Task::new(Process::current());
-    start(move || future, sender);
+    start(move || future, sender, false);
     task
 }
 
@@ -53,7 +53,8 @@ pub async fn yield_now() {
 }
 
 /// Makes the future inside the task, where a panic is caught and where it need not be moved again.
-pub(super) fn start<F: Future + 'static>(make: impl FnOnce() -> F + 'static, sender: Sender<F::Output>) {
+/// A `remote` task was started from another thread.
+pub(super) fn start<F: Future + 'static>(make: impl FnOnce() -> F + 'static, sender: Sender<F::Output>, remote: bool) {
     let task = async move {
         let output = {
             let mut future = pin!(make());
@@ -63,8 +64,10 @@ pub(super) fn start<F: Future + 'static>(make: impl FnOnce() -> F + 'static, sen
             })
             .await
         };
-        if let Some(output) = output {
-            sender.send(output);
+        match output.and_then(|output| sender.deposit(output)) {
+            Some(waiter) if remote => Local::current().answered.borrow_mut().push(waiter),
+            Some(waiter) => waiter.wake(),
+            None => {}
         }
     };
     let local = Local::current();

@@ -28,8 +28,13 @@ pub(crate) fn channel<T>() -> (Sender<T>, Receiver<T>) {
 }
 
 impl<T> Sender<T> {
-    pub(crate) fn send(mut self, value: T) {
-        self.finish(Some(value));
+    pub(crate) fn send(self, value: T) {
+        self.deposit(value).into_iter().for_each(Waker::wake);
+    }
+
+    /// Sends, and leaves it to the caller to wake the receiver.
+    pub(crate) fn deposit(mut self, value: T) -> Option<Waker> {
+        self.finish(Some(value))
     }
 
     /// Whether the work should stop. If not, `waker` is woken when it should.
@@ -41,22 +46,20 @@ impl<T> Sender<T> {
         cancelled
     }
 
-    fn finish(&mut self, value: Option<T>) {
-        let Some(shared) = self.0.take() else { return };
+    fn finish(&mut self, value: Option<T>) -> Option<Waker> {
+        let shared = self.0.take()?;
         let mut state = lock(&shared);
         state.value = value;
         state.finished = true;
         let (receiver, own) = (state.receiver.take(), state.sender.take());
         drop((state, own));
-        if let Some(receiver) = receiver {
-            receiver.wake();
-        }
+        receiver
     }
 }
 
 impl<T> Drop for Sender<T> {
     fn drop(&mut self) {
-        self.finish(None);
+        self.finish(None).into_iter().for_each(Waker::wake);
     }
 }
 

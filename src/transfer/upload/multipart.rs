@@ -175,7 +175,7 @@ async fn complete(call: &Arc<Call>, upload: &Upload, mut parts: Vec<UploadedPart
     // An earlier attempt may have completed it. If the object now has our checksum, our bytes are what it holds.
     call.in_doubt.store(true, Relaxed);
     let mut source = Source { location: upload.location.clone(), version: None, headers: upload.common_headers() };
-    source.headers.set("x-amz-checksum-mode", "ENABLED");
+    source.headers.ask_for_checksum();
     let len: u64 = parts.iter().map(|part| part.len).sum();
     match control::head(call, &source).await {
         Ok(info) if sent.is_some() && info.checksum() == sent && info.size() == Some(len) => {
