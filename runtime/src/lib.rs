@@ -29,7 +29,7 @@ pub use file::File;
 pub use fork::Process;
 pub use interface::Interface;
 pub use placement::Placement;
-pub use socket::{Interest, SocketOptions, TcpListener, TcpStream, ready};
+pub use socket::{Interest, Interrupter, SocketOptions, TcpListener, TcpStream, ready};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

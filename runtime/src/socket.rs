@@ -10,7 +10,7 @@ use std::mem::MaybeUninit;
 use std::net::{Shutdown, SocketAddr};
 use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 /// A TCP connection, with Nagle's algorithm off.
@@ -158,6 +158,25 @@ impl TcpStream {
     pub fn abandon(&self) {
         let _ = self.socket.set_linger(Some(Duration::ZERO));
         self.shutdown(Shutdown::Both);
+    }
+
+    /// A way to end this stream while an operation has borrowed it.
+    #[doc(hidden)]
+    pub fn interrupter(&self) -> Interrupter {
+        Interrupter(Arc::downgrade(&self.socket))
+    }
+}
+
+/// Shuts a stream down, if it is still open.
+#[derive(Debug)]
+pub struct Interrupter(Weak<Socket>);
+
+impl Interrupter {
+    /// Ends both directions, and with them the operations that wait.
+    pub fn interrupt(&self) {
+        if let Some(socket) = self.0.upgrade() {
+            let _ = socket.shutdown(Shutdown::Both);
+        }
     }
 }
 

@@ -59,12 +59,15 @@ pub fn print_snapshot(end: &Snapshot, peaks: &Peaks) {
     ));
     note(format_args!("bytes: received={} sent={} copied={}", end.bytes_received, end.bytes_sent, end.bytes_copied));
     note(format_args!(
-        "window: limit={} smallest={} last={} most_in_use={}",
+        "window: limit={} smallest={} last={} most_in_use={} parts={} adjustments={}",
         end.window_limit,
         end.window.min(end.window_limit - peaks.window_closed),
         end.window,
-        peaks.requests_active
+        peaks.requests_active,
+        end.window_parts,
+        end.window_adjustments
     ));
+    note(format_args!("hedges: sent={} won={}", end.hedges, end.hedges_won));
     note(format_args!(
         "deepest queues: calls_waiting={} requests_waiting={} memory_waiting={}",
         peaks.calls_waiting, peaks.requests_waiting, peaks.memory_waiting

@@ -36,13 +36,13 @@ pub struct Globals {
     /// Ring threads [default: half the CPUs, from 1 to 8]
     #[arg(long, global = true, value_name = "N")]
     pub threads: Option<NonZeroUsize>,
-    /// Transfers or parts under way [default: 256]
+    /// The most transfers or parts under way; the window tunes itself beneath it [default: 1024]
     #[arg(long, global = true, value_name = "N")]
     pub concurrency: Option<NonZeroUsize>,
-    /// The most sockets [default: the concurrency]
+    /// The most sockets, as a fixed window [default: the concurrency]
     #[arg(long, global = true, value_name = "N")]
     pub connections: Option<NonZeroUsize>,
-    /// Keep the window at the concurrency, rather than tune it to the server
+    /// Fix the window at the concurrency, whose default is then 256
     #[arg(long, global = true)]
     pub no_tuning: bool,
     /// Never repeat a slow read on another connection

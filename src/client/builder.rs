@@ -21,6 +21,9 @@ use std::time::Duration;
 use std::{fmt, io};
 
 const DEFAULT_PART_BYTES: u64 = 8 << 20;
+/// Enough for 30,000 requests a second at 30 ms.
+const TUNED_CONCURRENCY: usize = 1024;
+const FIXED_CONCURRENCY: usize = 256;
 const DURATIONS: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_secs(365 * 24 * 3600);
 
 /// The settings of a [`Client`]. Mistakes in them are reported by [`ClientBuilder::build`].
@@ -93,7 +96,7 @@ impl ClientBuilder {
         threads: usize;
         /// The kernel interface. The default is io_uring, or epoll where that is refused.
         driver: Driver;
-        /// The most requests under way; each part of a large transfer is one. The default is 256.
+        /// The most requests under way; each part is one. The default is 1,024, or 256 if the window is fixed.
         concurrency: usize;
         /// The most sockets. The default is the concurrency. Both are lowered to fit the descriptor limit.
         connections: usize;
@@ -193,7 +196,8 @@ impl ClientBuilder {
                 signed_payload: self.sign_payloads.unwrap_or(false),
             },
             verify_downloads: self.verify_downloads.unwrap_or(true),
-            hedging: self.hedging.unwrap_or(true),
+            // Under a ceiling on bandwidth, slowness is our own doing.
+            hedging: self.hedging.unwrap_or(true) && engine.ceiling.is_none(),
             gpu_staging: self.gpu_staging.unwrap_or(true),
         };
         let endpoint = settings.endpoints[0].clone();
@@ -281,7 +285,9 @@ impl ClientBuilder {
         let threads = within("the number of threads", threads, 1..=1024)?.max(nics.len());
         let connections = self.nics.connections(threads, self.connections)?;
         let connections = connections.map(|count| within("connections", count, 1..=1_000_000)).transpose()?;
-        let concurrency = self.concurrency.unwrap_or(connections.unwrap_or(0).max(256));
+        let self_tuning = self.self_tuning.unwrap_or(connections.is_none());
+        let usual = if self_tuning { TUNED_CONCURRENCY } else { FIXED_CONCURRENCY };
+        let concurrency = self.concurrency.unwrap_or(connections.unwrap_or(0).max(usual));
         let concurrency = within("the concurrency", concurrency, 1..=1_000_000)?;
         // As load shifts between paths, spare sockets save closing one here to open one there.
         let wanted = if nics.len() > 1 || endpoints > 1 { 2 * concurrency } else { concurrency };
@@ -294,6 +300,7 @@ impl ClientBuilder {
             driver,
             concurrency,
             connections,
+            self_tuning,
             open_files,
             memory_limit,
             nics,

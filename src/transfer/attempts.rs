@@ -1,7 +1,8 @@
 //! The attempts of one request: when to try again, after how long, and when to give up.
 
-use super::Call;
 use super::limits::Lane;
+use super::snapshot::Counters;
+use super::{Call, hedge};
 use crate::http::Head;
 use crate::rdma::dialect::Dialect;
 use crate::s3::{Request, xml};
@@ -10,6 +11,7 @@ use crate::{Error, ErrorKind, Result};
 use objring_runtime::rdma::Memory;
 use objring_runtime::sleep;
 use std::ops::Range;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -65,9 +67,15 @@ impl Attempts {
         loop {
             let fresh = self.begin().await;
             let passage = self.booked();
-            match self.call.core.sender.send(request, passage, fresh, &self.call.trace).await {
+            let outcome = {
+                let first = pin!(self.call.core.sender.send(request, passage, fresh, &self.call.trace));
+                hedge::if_overdue(&self.call, request, self.sent_at, first).await
+            };
+            match outcome {
                 Ok(answer) => {
-                    self.call.engine().counters.first_byte_latency.record(self.sent_at.elapsed());
+                    let Counters { read_first_byte_latency: reads, other_first_byte_latency: others, .. } =
+                        &self.call.engine().counters;
+                    if hedge::is_hedgeable(request) { reads } else { others }.record(self.sent_at.elapsed());
                     return Ok(answer);
                 }
                 Err(failure) => Box::pin(self.recover(failure)).await?,
@@ -215,7 +223,7 @@ impl Attempts {
     pub(super) fn succeeded(&mut self) {
         self.progressed();
         self.call.engine().counters.successes.fetch_add(1, Relaxed);
-        self.call.engine().window.succeeded();
+        self.call.engine().window.succeeded(self.lane.as_ref(), self.sent_at);
     }
 
     pub(super) fn leave_lane(&mut self) {

@@ -3,7 +3,7 @@
 //! Dropping a call at any point drops its task, and with it its parts, lanes, memory and connections.
 
 use super::engine::Active;
-use super::limits::{Counted, Holder, Lane, Reservation};
+use super::limits::{Counted, Holder, Lane, OwnPart, Reservation};
 use super::{Engine, RdmaState};
 use crate::s3::Location;
 use crate::s3::put::Integrity;
@@ -60,6 +60,7 @@ pub(crate) struct Call {
     /// The bytes are a GPU's, and even a few are to go by RDMA.
     pub(crate) rdma_at_any_size: AtomicBool,
     pub(crate) location: Location,
+    own_part: OwnPart,
     operation: &'static str,
     started: Instant,
     span: Span,
@@ -218,6 +219,7 @@ impl Call {
             in_doubt: AtomicBool::new(false),
             rdma_at_any_size: AtomicBool::new(false),
             location,
+            own_part: OwnPart::default(),
             operation,
             started,
             span,
@@ -264,7 +266,8 @@ impl Call {
 
     /// A lane for one of the parts of an object, with the path that it is to take.
     pub(super) async fn lane_for_part(&self, download: bool) -> Lane {
-        let mut lane = self.lane().await;
+        let entering = self.engine().window.enter_as_part(&self.own_part);
+        let mut lane = self.trace.timed(|time| &mut time.admission, entering).await;
         lane.passage = self.core.sender.book(Purpose { part: true, download, endpoint: None }, &self.trace).await;
         lane
     }

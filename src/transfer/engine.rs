@@ -1,6 +1,7 @@
 //! The ring threads and the limits, which several clients can share.
 
-use super::limits::{Memory, RetryBudget, Window};
+use super::hedge::Hedging;
+use super::limits::{Memory, RetryBudget, Window, tune};
 use super::snapshot::Counters;
 use crate::transport::{Ceiling, Nic, Pool};
 use crate::{Error, ErrorKind, Result};
@@ -19,6 +20,7 @@ pub(crate) struct EngineSettings {
     pub(crate) driver: Driver,
     pub(crate) concurrency: usize,
     pub(crate) connections: usize,
+    pub(crate) self_tuning: bool,
     pub(crate) open_files: usize,
     pub(crate) memory_limit: u64,
     pub(crate) nics: Arc<[Nic]>,
@@ -39,6 +41,7 @@ pub(crate) struct Engine {
     pub(crate) window: Arc<Window>,
     pub(crate) memory: Arc<Memory>,
     pub(crate) budget: RetryBudget,
+    pub(super) hedging: Hedging,
     pub(crate) pool: Arc<Pool>,
     pub(crate) counters: Counters,
     pub(crate) activity: Arc<Activity>,
@@ -67,15 +70,19 @@ impl Engine {
             process: Process::current(),
             admission: Arc::new(Semaphore::new(ADMITTED_MIN.max(2 * width))),
             open_files: Semaphore::new(settings.open_files),
-            window: Window::new(width),
+            window: Window::new(width, settings.self_tuning),
             memory: Memory::new(settings.memory_limit),
             budget: RetryBudget::new(width),
+            hedging: Hedging::new(),
             pool: Arc::new(Pool::new(settings.connections)),
             counters: Counters::default(),
             activity: Arc::default(),
         });
         let weak = Arc::downgrade(&engine);
         engine.rings[0].handle().spawn(move || keep_house(weak)).detach();
+        let (window, rings) =
+            (Arc::clone(&engine.window), engine.rings.iter().map(|ring| ring.handle().clone()).collect());
+        engine.rings[0].handle().spawn(move || tune(window, rings)).detach();
         Ok(engine)
     }
 
@@ -111,6 +118,7 @@ async fn keep_house(engine: Weak<Engine>) {
         let Some(engine) = engine.upgrade() else { return };
         engine.pool.close_expired();
         engine.budget.trickle();
+        engine.learn_hedge_delay();
         let calls = engine.counters.calls.load(Ordering::Relaxed);
         if std::mem::replace(&mut calls_seen, calls) == calls && engine.activity.count() == 0 {
             pool::release_idle();

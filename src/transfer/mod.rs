@@ -5,6 +5,7 @@ mod call;
 pub(crate) mod control;
 pub(crate) mod download;
 mod engine;
+mod hedge;
 pub(crate) mod limits;
 mod rdma;
 mod snapshot;

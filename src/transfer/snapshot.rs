@@ -24,7 +24,9 @@ pub(crate) struct Counters {
     pub(crate) bytes_copied: AtomicU64,
     pub(crate) calls_waiting: AtomicUsize,
     pub(crate) call_latency: Recorder,
-    pub(crate) first_byte_latency: Recorder,
+    /// Reads of objects are apart from the rest, since hedging learns from them.
+    pub(crate) read_first_byte_latency: Recorder,
+    pub(crate) other_first_byte_latency: Recorder,
 }
 
 /// A client's state at one moment. Counters run from its start, and cover all clients that share its threads.
@@ -55,8 +57,12 @@ pub struct Snapshot {
     pub retry_budget: u64,
     /// How many requests may be under way now.
     pub window: usize,
-    /// What the window is when nothing throttles.
+    /// The most that the window can be: the concurrency or the connections, whichever is lower.
     pub window_limit: usize,
+    /// How many of the requests may be parts of large transfers, beyond one for each transfer.
+    pub window_parts: usize,
+    /// How often self-tuning has changed `window` or `window_parts`.
+    pub window_adjustments: u64,
     /// Open sockets.
     pub connections: usize,
     /// The idle ones among them.
@@ -125,6 +131,8 @@ impl Engine {
             retry_budget: self.budget.retries_left(),
             window,
             window_limit: self.window.full_size(),
+            window_parts: self.window.parts_size(),
+            window_adjustments: self.window.adjustments(),
             connections,
             connections_idle,
             connections_peak: self.pool.peak(),
@@ -139,7 +147,7 @@ impl Engine {
             memory_waiting,
             buffer_bytes: objring_runtime::pool::bytes_in_use(),
             call_latency: counters.call_latency.read(),
-            first_byte_latency: counters.first_byte_latency.read(),
+            first_byte_latency: counters.read_first_byte_latency.read().plus(&counters.other_first_byte_latency.read()),
             rings: self.rings.iter().map(|ring| ring.handle().stats()).collect(),
             nics: Vec::new(),
             endpoints: Vec::new(),
@@ -163,7 +171,7 @@ impl Recorder {
         self.0[bucket.min(BUCKETS - 1)].fetch_add(1, Relaxed);
     }
 
-    fn read(&self) -> Histogram {
+    pub(super) fn read(&self) -> Histogram {
         Histogram(self.0.iter().map(|count| count.load(Relaxed)).collect())
     }
 }
@@ -173,6 +181,19 @@ impl Recorder {
 pub struct Histogram(Vec<u64>);
 
 impl Histogram {
+    pub(super) fn empty() -> Histogram {
+        Histogram(vec![0; BUCKETS])
+    }
+
+    /// What was recorded after an `earlier` reading.
+    pub(super) fn since(&self, earlier: &Histogram) -> Histogram {
+        Histogram(self.0.iter().zip(&earlier.0).map(|(now, then)| now.saturating_sub(*then)).collect())
+    }
+
+    fn plus(&self, other: &Histogram) -> Histogram {
+        Histogram(self.0.iter().zip(&other.0).map(|(one, other)| one + other).collect())
+    }
+
     /// How many durations were recorded.
     pub fn count(&self) -> u64 {
         self.0.iter().sum()

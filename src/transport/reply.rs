@@ -7,7 +7,7 @@ use super::stream::Leftover;
 use super::{Pool, Trace};
 use crate::http::{Framing, Head};
 use crate::{Error, Result};
-use objring_runtime::Buffer;
+use objring_runtime::{Buffer, Interrupter};
 use std::ops::Range;
 use std::pin::pin;
 use std::time::{Duration, Instant};
@@ -28,6 +28,10 @@ impl Reply {
 
     pub(crate) fn is_done(&self) -> bool {
         self.framing.is_done()
+    }
+
+    pub(crate) fn interrupter(&self) -> Interrupter {
+        self.connection.stream.interrupter()
     }
 
     /// Fills `buffer[unfilled]` until it is full or the body ends. `unfilled.start` follows, on failure too.

@@ -4,7 +4,7 @@ use super::Passage;
 use super::tls::{Handshake, RECORD_ROOM_BYTES, Session};
 use crate::{Error, ErrorKind};
 use bytes::Bytes;
-use objring_runtime::{Buffer, Interface, TcpStream, timeout};
+use objring_runtime::{Buffer, Interface, Interrupter, TcpStream, timeout};
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::io;
@@ -63,6 +63,10 @@ impl Stream {
 
     pub(super) fn is_tls(&self) -> bool {
         self.tls.is_some()
+    }
+
+    pub(super) fn interrupter(&self) -> Interrupter {
+        self.socket.interrupter()
     }
 
     /// Sends a request. The reply must be awaited beside it, since the end of the sending may wake nobody.

@@ -7,6 +7,7 @@ mod checksums;
 mod conditions;
 mod connections;
 mod framing;
+mod hedging;
 mod keys;
 mod limits;
 mod listing;
@@ -15,6 +16,7 @@ mod ranges;
 mod retries;
 mod scheduling;
 mod streams;
+mod tuning;
 mod uploads;
 mod versions;
 

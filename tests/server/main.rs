@@ -3,6 +3,7 @@
 mod connections;
 mod descriptors;
 mod harness;
+mod imitation;
 mod listing;
 mod multipart;
 mod objects;

@@ -5,6 +5,7 @@
 use crate::http::ByteRange;
 use crate::s3::get::{self, Extent, Identity, Source};
 use crate::transfer::attempts::Attempts;
+use crate::transfer::hedge::Lookout;
 use crate::transfer::rdma::{self, Target};
 use crate::transport::{Failure, Reply};
 use crate::{Error, ErrorKind, Result};
@@ -122,9 +123,25 @@ impl Cursor {
         let body = self.body.as_mut().expect("the caller has opened one");
         let stop = [body.end, self.end].into_iter().flatten().fold(start + buffer.len() as u64, u64::min);
         let mut unfilled = (self.position - start) as usize..(stop - start) as usize;
-        let (buffer, result) = body.reply.read(buffer, &mut unfilled, &self.attempts.call.trace).await;
+        let call = &*self.attempts.call;
+        let resumable = self.version.identity.etag.is_some() && !self.unranged && body.end.is_some();
+        let lookout = Lookout::new(call, &body.reply, unfilled.len()).filter(|_| resumable);
+        let ((buffer, result), taken_over) = {
+            let read = pin!(body.reply.read(buffer, &mut unfilled, &call.trace));
+            match &lookout {
+                Some(lookout) => lookout.watch(call, read).await,
+                None => (read.await, false),
+            }
+        };
         self.position = start + unfilled.start as u64;
         body.position = self.position;
+        if taken_over {
+            self.body = None;
+            return (buffer, Ok(()));
+        }
+        if let Some(lookout) = lookout.filter(|_| unfilled.is_empty()) {
+            lookout.finished(call);
+        }
         (buffer, if result.is_ok() { self.close_if_ended().await } else { result })
     }
 

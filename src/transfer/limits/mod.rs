@@ -1,12 +1,18 @@
 //! The limits that all calls of a client share, on every thread.
 
 mod budget;
+mod lanes;
 mod memory;
+#[cfg(test)]
+mod tests;
+mod tuner;
+mod tuning;
 mod window;
 
 pub(crate) use budget::RetryBudget;
 pub(crate) use memory::{Holder, Memory, Reservation};
-pub(crate) use window::{Lane, Window};
+pub(crate) use tuning::tune;
+pub(crate) use window::{Lane, OwnPart, Window};
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -15,8 +21,12 @@ pub(crate) struct Counted<'a>(&'a AtomicUsize);
 
 impl Counted<'_> {
     pub(crate) fn new(gauge: &AtomicUsize) -> Counted<'_> {
-        gauge.fetch_add(1, Ordering::Relaxed);
-        Counted(gauge)
+        Counted::behind(gauge).0
+    }
+
+    /// Also returns how many were counted before.
+    fn behind(gauge: &AtomicUsize) -> (Counted<'_>, usize) {
+        (Counted(gauge), gauge.fetch_add(1, Ordering::Relaxed))
     }
 }
 

@@ -1,31 +1,40 @@
-//! How many requests may be under way. The window halves when the server throttles, and grows back with success.
+//! How many requests may be under way. The window has the size that its tuner wants, halves when the server throttles,
+//! and grows back with success.
 //!
 //! Requests queue in order, and a transfer queues one part at a time, so a small request waits behind at most one
-//! part of each large one.
+//! part of each large one. In a window that tunes itself, parts also have a lower limit, which leaves room for others.
 
-use super::Counted;
+use super::lanes::Lanes;
+use super::tuner::{PARTS, REQUESTS};
 use crate::transport::Passage;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use futures_util::future::{Either, select};
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
-/// With no throttling for this long, the window grows fast again.
+/// With no throttling for this long, the window grows fast again, and tuning and hedging go on.
 const CALM_AFTER: Duration = Duration::from_secs(2);
+/// The window stays this much wider than the limit on parts.
+const BESIDE_PARTS: usize = 32;
 
 pub(crate) struct Window {
-    free: Semaphore,
+    pub(super) requests: Lanes,
+    /// `None` in a fixed window.
+    pub(super) parts: Option<Lanes>,
     full_size: usize,
-    /// Lets requests skip the lock while the window is at its full size.
+    /// Lets requests skip the lock while throttling has left no mark.
     narrowed: AtomicBool,
     state: Mutex<State>,
-    waiting: AtomicUsize,
+    /// Wakes the tuner, which has nothing to do while nobody waits.
+    pub(super) queued: Notify,
+    adjustments: AtomicU64,
 }
 
 struct State {
-    size: usize,
-    /// Lanes in use that go away when they are given up.
-    surplus: usize,
+    /// The size when nothing throttles.
+    wanted: usize,
     successes: usize,
     halved_at: Option<Instant>,
 }
@@ -33,30 +42,68 @@ struct State {
 /// The right to have one request under way.
 pub(crate) struct Lane {
     window: Arc<Window>,
+    part: Option<Box<PartTurn>>,
     /// The path that a part was launched for, until its first attempt takes it.
     pub(crate) passage: Option<Box<Passage>>,
 }
 
+/// The one part that a transfer may have beyond the limit on parts, so that other transfers can never starve it.
+#[derive(Default)]
+pub(crate) struct OwnPart(OnceLock<Arc<Semaphore>>);
+
+enum PartTurn {
+    Shared(Arc<Window>),
+    Own { _permit: OwnedSemaphorePermit },
+}
+
 impl Window {
-    pub(crate) fn new(size: usize) -> Arc<Window> {
+    pub(crate) fn new(full_size: usize, self_tuning: bool) -> Arc<Window> {
+        let wanted = if self_tuning { REQUESTS.first.min(full_size) } else { full_size };
         Arc::new(Window {
-            free: Semaphore::new(size),
-            full_size: size,
+            requests: Lanes::new(wanted),
+            parts: (self_tuning && full_size > PARTS.first).then(|| Lanes::new(PARTS.first)),
+            full_size,
             narrowed: AtomicBool::new(false),
-            state: Mutex::new(State { size, surplus: 0, successes: 0, halved_at: None }),
-            waiting: AtomicUsize::new(0),
+            state: Mutex::new(State { wanted, successes: 0, halved_at: None }),
+            queued: Notify::new(),
+            adjustments: AtomicU64::new(0),
         })
     }
 
     pub(crate) fn try_enter(self: &Arc<Window>) -> Option<Lane> {
-        self.free.try_acquire().ok()?.forget();
-        Some(Lane { window: Arc::clone(self), passage: None })
+        self.requests.try_take().then(|| self.lane())
     }
 
     pub(crate) async fn enter(self: &Arc<Window>) -> Lane {
-        let _waiting = Counted::new(&self.waiting);
-        self.free.acquire().await.expect("the window is never closed").forget();
-        Lane { window: Arc::clone(self), passage: None }
+        self.requests.take(|| self.queued.notify_one()).await;
+        self.lane()
+    }
+
+    /// Enters for one of the parts of a transfer.
+    pub(crate) async fn enter_as_part(self: &Arc<Window>, own: &OwnPart) -> Lane {
+        let mut turn = None;
+        if let Some(parts) = &self.parts {
+            let own = Arc::clone(own.0.get_or_init(|| Arc::new(Semaphore::new(1)))).acquire_owned();
+            turn = Some(Box::new(match select(pin!(own), pin!(parts.take(|| self.queued.notify_one()))).await {
+                Either::Left((permit, _)) => PartTurn::Own { _permit: permit.expect("it is never closed") },
+                Either::Right(_) => PartTurn::Shared(Arc::clone(self)),
+            }));
+        }
+        let mut lane = match self.try_enter() {
+            Some(lane) => lane,
+            None => self.enter().await,
+        };
+        lane.part = turn;
+        lane
+    }
+
+    /// Enters ahead of the queue, unless the window is at its full size.
+    pub(crate) async fn enter_as_hedge(self: &Arc<Window>) -> Lane {
+        let borrow = || {
+            let _resizing = self.lock();
+            self.requests.try_borrow(self.full_size)
+        };
+        if self.requests.try_take() || borrow() { self.lane() } else { self.enter().await }
     }
 
     /// A request sent at `sent_at` was throttled. Those sent before the last halving say nothing new.
@@ -65,25 +112,41 @@ impl Window {
         if state.halved_at.is_some_and(|time| sent_at < time) {
             return;
         }
-        self.narrowed.store(true, Ordering::Relaxed);
-        let removed = state.size / 2;
-        state.size -= removed;
-        state.surplus += removed - self.free.forget_permits(removed);
+        self.narrowed.store(true, Relaxed);
+        self.requests.resize(self.requests.size().div_ceil(2));
         (state.successes, state.halved_at) = (0, Some(Instant::now()));
     }
 
-    pub(crate) fn succeeded(&self) {
-        if !self.narrowed.load(Ordering::Relaxed) {
+    /// A request that was sent in `lane` at `sent_at` has had the whole of its reply.
+    pub(crate) fn succeeded(&self, lane: Option<&Lane>, sent_at: Instant) {
+        self.requests.meter.record(sent_at);
+        if let (Some(parts), Some(Lane { part: Some(_), .. })) = (&self.parts, lane) {
+            parts.meter.record(sent_at);
+        }
+        if !self.narrowed.load(Relaxed) {
             return;
         }
-        let mut state = self.lock();
+        let (mut state, size) = (self.lock(), self.requests.size());
         state.successes += 1;
-        let calm = state.halved_at.is_none_or(|time| time.elapsed() > CALM_AFTER);
-        if state.size < self.full_size && (calm || state.successes >= state.size) {
-            (state.size, state.successes) = (state.size + 1, 0);
-            self.release(&mut state);
+        if size < state.wanted && (state.is_calm() || state.successes >= size) {
+            self.requests.resize(size + 1);
+            state.successes = 0;
         }
-        self.narrowed.store(state.size < self.full_size, Ordering::Relaxed);
+        self.narrowed.store(self.requests.size() < state.wanted, Relaxed);
+    }
+
+    /// Takes the tuner's sizes. While the server throttles, the window only works its way towards them.
+    pub(super) fn adjust(&self, requests: usize, parts: usize) {
+        let mut state = self.lock();
+        state.wanted = requests.max(parts + BESIDE_PARTS).min(self.full_size);
+        self.requests.resize(if state.is_calm() { state.wanted } else { state.wanted.min(self.requests.size()) });
+        self.narrowed.store(self.requests.size() < state.wanted, Relaxed);
+        self.parts.iter().for_each(|lanes| lanes.resize(parts));
+        self.adjustments.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn is_throttled(&self) -> bool {
+        !self.lock().is_calm()
     }
 
     pub(crate) fn full_size(&self) -> usize {
@@ -91,21 +154,26 @@ impl Window {
     }
 
     pub(crate) fn has_waiters(&self) -> bool {
-        self.waiting.load(Ordering::Relaxed) > 0
+        self.requests.waiting() > 0
     }
 
     /// The present size, the requests under way, and those that wait.
     pub(crate) fn gauges(&self) -> (usize, usize, usize) {
-        let state = self.lock();
-        let in_use = (state.size + state.surplus).saturating_sub(self.free.available_permits());
-        (state.size, in_use, self.waiting.load(Ordering::Relaxed))
+        let _resizing = self.lock();
+        let waiting = self.requests.waiting() + self.parts.as_ref().map_or(0, Lanes::waiting);
+        (self.requests.size(), self.requests.in_use(), waiting)
     }
 
-    fn release(&self, state: &mut State) {
-        match state.surplus {
-            0 => self.free.add_permits(1),
-            _ => state.surplus -= 1,
-        }
+    pub(crate) fn parts_size(&self) -> usize {
+        self.parts.as_ref().map_or(usize::MAX, Lanes::size).min(self.requests.size())
+    }
+
+    pub(crate) fn adjustments(&self) -> u64 {
+        self.adjustments.load(Relaxed)
+    }
+
+    fn lane(self: &Arc<Window>) -> Lane {
+        Lane { window: Arc::clone(self), part: None, passage: None }
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -113,11 +181,22 @@ impl Window {
     }
 }
 
+impl State {
+    fn is_calm(&self) -> bool {
+        self.halved_at.is_none_or(|time| time.elapsed() > CALM_AFTER)
+    }
+}
+
 impl Drop for Lane {
     fn drop(&mut self) {
-        match self.window.narrowed.load(Ordering::Relaxed) {
-            true => self.window.release(&mut self.window.lock()),
-            false => self.window.free.add_permits(1),
+        self.window.requests.give(1);
+    }
+}
+
+impl Drop for PartTurn {
+    fn drop(&mut self) {
+        if let PartTurn::Shared(window) = self {
+            window.parts.iter().for_each(|parts| parts.give(1));
         }
     }
 }

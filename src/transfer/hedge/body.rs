@@ -1,0 +1,88 @@
+//! A body that crawls far behind its peers is taken over.
+//!
+//! Its socket is shut down, which ends the receive and so brings the destination back. Only then is the rest asked for.
+
+use crate::transfer::Call;
+use crate::transport::Reply;
+use futures_util::future::{Either, select};
+use objring_runtime::{Interrupter, sleep, timeout_at};
+use std::pin::{Pin, pin};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+/// A shorter body may be in the socket before it is read, so its time is no measure.
+const WATCHED_MIN_BYTES: usize = 256 << 10;
+const PEERS_MIN: usize = 3;
+const PEERS_MAX: usize = 16;
+/// A body crawls once it has had this many times what its peers needed for as many bytes.
+const FAR_BEHIND: f32 = 4.0;
+
+/// The seconds for each byte of the latest bodies, as the bits of an `f32`.
+#[derive(Default)]
+pub(super) struct Paces {
+    latest: [AtomicU32; PEERS_MAX],
+    count: AtomicUsize,
+}
+
+/// Watches one read of a body that could be resumed.
+pub(in crate::transfer) struct Lookout {
+    socket: Interrupter,
+    len: usize,
+    began: Instant,
+    /// The count of paces when it began. Later ones met the same network.
+    paces_before: usize,
+}
+
+impl Lookout {
+    /// For a read of `len` bytes, if that is worth watching.
+    pub(in crate::transfer) fn new(call: &Call, reply: &Reply, len: usize) -> Option<Lookout> {
+        (len >= WATCHED_MIN_BYTES && call.core.tuning.hedging).then(|| {
+            let paces_before = call.engine().hedging.bodies.count.load(Relaxed);
+            Lookout { socket: reply.interrupter(), len, began: Instant::now(), paces_before }
+        })
+    }
+
+    /// Runs `read` to its end, and says whether that end was forced.
+    pub(in crate::transfer) async fn watch<T>(
+        &self,
+        call: &Call,
+        mut read: Pin<&mut impl Future<Output = T>>,
+    ) -> (T, bool) {
+        match timeout_at(self.began + call.engine().hedging.delay(), read.as_mut()).await {
+            Ok(output) => (output, false),
+            Err(_) => Box::pin(self.watch_closely(call, read)).await,
+        }
+    }
+
+    /// All of the bytes have come.
+    pub(in crate::transfer) fn finished(&self, call: &Call) {
+        let (paces, pace) = (&call.engine().hedging.bodies, self.began.elapsed().as_secs_f32() / self.len as f32);
+        paces.latest[paces.count.fetch_add(1, Relaxed) % PEERS_MAX].store(pace.to_bits(), Relaxed);
+    }
+
+    async fn watch_closely<T>(&self, call: &Call, mut read: Pin<&mut impl Future<Output = T>>) -> (T, bool) {
+        let hedging = &call.engine().hedging;
+        let given_up = async {
+            while !(self.is_crawling(&hedging.bodies, hedging.delay()) && call.begin_hedge()) {
+                sleep(hedging.delay()).await;
+            }
+        };
+        if let Either::Left((output, _)) = select(read.as_mut(), pin!(given_up)).await {
+            return (output, false);
+        }
+        tracing::debug!(waited = ?self.began.elapsed(), "taking over a crawling body");
+        call.engine().counters.hedges_won.fetch_add(1, Relaxed);
+        self.socket.interrupt();
+        (read.await, true)
+    }
+
+    /// `grace` stands for what a new request costs.
+    fn is_crawling(&self, paces: &Paces, grace: Duration) -> bool {
+        let count = paces.count.load(Relaxed);
+        let latest = (self.paces_before..count).rev().take(PEERS_MAX);
+        let mut peers: Vec<f32> = latest.map(|at| f32::from_bits(paces.latest[at % PEERS_MAX].load(Relaxed))).collect();
+        peers.sort_by(f32::total_cmp);
+        let taken = self.began.elapsed().saturating_sub(grace).as_secs_f32();
+        peers.len() >= PEERS_MIN && taken > FAR_BEHIND * peers[peers.len() / 2] * self.len as f32
+    }
+}
