@@ -47,8 +47,9 @@ async fn a_slow_head_is_hedged(driver: Driver) {
         assert_eq!((report.attempts(), report.hedges(), report.retries()), (2, 1, 0));
         assert!(report.timings().first_byte >= Duration::from_millis(50), "{report:?}");
         assert_eq!((client.snapshot().hedges, client.snapshot().hedges_won), (1, 1));
-        eventually("the loser's connection closes", || bucket.server.connections_open() == 1).await;
         assert_at_rest(&client).await;
+        let loser_is_gone = || bucket.server.connections_open() < bucket.server.connections_accepted();
+        eventually("the loser's connection closes", loser_is_gone).await;
     }
 }
 

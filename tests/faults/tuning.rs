@@ -42,7 +42,7 @@ async fn a_distant_server_gets_a_wider_window(driver: Driver) {
     raise_descriptor_limit();
     let bucket = Bucket::scripted(driver, |turn| {
         // Spread out, so that the queue never stands still.
-        std::thread::sleep(Duration::from_millis(100 + 2 * (turn.nth as u64 % 100)));
+        std::thread::sleep(Duration::from_millis(10 * (turn.nth as u64 % 100)));
         turn.serve()
     });
     let bucket = bucket.holding(1);

@@ -20,6 +20,8 @@ const ROUNDS_BETWEEN_TRIALS: u32 = 6;
 const BUSY_FULL: f64 = 0.9;
 /// Below this, they have time for twice the work, or nearly.
 const BUSY_LIGHT: f64 = 0.6;
+/// More lanes are wanted if there was a queue for this share of a round.
+const QUEUED_MIN: f64 = 0.25;
 /// A wider trial goes on widening if the rate grew by at least this power of the lanes.
 const STEEP: f64 = 0.6;
 /// A smaller gain is noise.
@@ -78,6 +80,7 @@ struct Round {
     time: f64,
     in_use: f64,
     busy: f64,
+    queued: f64,
 }
 
 #[derive(Clone, Copy)]
@@ -125,12 +128,14 @@ impl Tuner {
         self.round.time += step;
         self.round.in_use += step * look.in_use as f64;
         self.round.busy += step * look.busy;
+        self.round.queued += step * f64::from(look.has_queue);
         let in_use = self.round.in_use / self.round.time;
         if self.round.time < ROUND_MIN.as_secs_f64() || (look.finished as f64) < in_use.max(1.0) {
             return Next::SameRound;
         }
         self.measured_once = true;
-        let can_widen = look.has_queue && self.size < self.most && self.round.busy / self.round.time < BUSY_FULL;
+        let Round { time, busy, queued, .. } = self.round;
+        let can_widen = self.size < self.most && queued / time > QUEUED_MIN && busy / time < BUSY_FULL;
         let size = self.choose(Measured { size: self.size, in_use, rate: in_use / look.seconds }, can_widen);
         self.begin_round(size)
     }
