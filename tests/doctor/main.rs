@@ -13,6 +13,7 @@ mod calling;
 mod endpoint;
 mod gpus;
 mod harness;
+mod job;
 mod kernel;
 mod nics;
 mod profile;

@@ -34,7 +34,7 @@ async fn examine(globals: &Globals, target: &Location) -> Result<Vec<Finding>, E
     let lookups = Lookups::default();
     let builder = impatient(settings::tolerant_builder(globals)).resolver(lookups.resolver());
     let unsigned = builder.clone().anonymous().build()?;
-    let any_object = target.with_key("key")?;
+    let any_object = if target.key().is_empty() { target.with_key("key")? } else { target.clone() };
     let url = unsigned.presign(&any_object).await?;
     let origin = url.split('/').take(3).collect::<Vec<_>>().join("/");
     let paths = paths::list(&unsigned.snapshot(), &origin);
