@@ -20,6 +20,8 @@ enum { DONE, NO_ROUTE, NO_TARGET, WRONG_DC_KEY, NO_REGION, OUT_OF_BOUNDS, NO_RIG
 /* Switches, which a test finds by name. The first two are bit masks, and the next three are errno values. */
 _Atomic long ports_down, gids_hidden, target_error, register_error, deregister_error, devices_hidden, connectionless;
 _Atomic long dmabuf_error;
+/* A bit mask of the devices whose GIDs are on the loopback interface. */
+_Atomic long on_loopback;
 /* What the double has seen. */
 _Atomic long devices_opened, targets_made, regions_exposed, traffic_class, service_level;
 
@@ -98,6 +100,7 @@ int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port, uint32_t index
     if (port != 1 || flags || size < sizeof *entry || index >= (infiniband ? 1 : GIDS)) return EINVAL;
     if (!gids[index].address || gids_hidden >> index & 1) return ENODATA;
     *entry = (struct ibv_gid_entry){.gid_index = index, .port_num = port};
+    entry->ndev_ifindex = on_loopback >> index_of(context) & 1;
     entry->gid_type = infiniband ? IBV_GID_TYPE_IB : gids[index].type;
     inet_pton(AF_INET6, infiniband ? "fe80::2:c903:1:2345" : gids[index].address, entry->gid.raw);
     return 0;

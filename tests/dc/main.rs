@@ -8,6 +8,8 @@ mod gpu;
 mod program;
 #[path = "../support/mod.rs"]
 mod support;
+#[path = "../support/sysfs.rs"]
+mod sysfs;
 
 mod access;
 mod choice;
@@ -21,6 +23,7 @@ mod probe;
 mod refusals;
 mod replies;
 mod server;
+mod several;
 mod transfers;
 mod v1;
 

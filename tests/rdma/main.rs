@@ -36,6 +36,7 @@ mod emptying;
 mod front;
 mod gpu_loop;
 mod gpu_memory;
+mod links;
 mod programs;
 mod revocation;
 mod server;

@@ -21,6 +21,8 @@ pub const KEY: &str = "object";
 pub const PART: usize = 64 << 10;
 pub const UPLOAD_PART: usize = 5 << 20;
 
+pub type Script = Box<dyn Fn(&Request, &mut Peer) -> io::Result<()> + Send + Sync>;
+
 pub struct Bucket {
     pub server: Scripted,
     driver: Driver,
@@ -69,18 +71,32 @@ impl Bucket {
         authority: Option<Authority>,
         script: impl Fn(&mut Turn) -> io::Result<()> + Send + Sync + 'static,
     ) -> Bucket {
-        let (store, counts) = (Arc::new(Store::default()), Mutex::new(HashMap::new()));
-        let served = Arc::clone(&store);
-        let answer = move |request: &Request, peer: &mut Peer| {
-            let call = Call::of(request);
-            let nth = *counts.lock().unwrap().entry(call).and_modify(|count| *count += 1).or_insert(0);
-            script(&mut Turn { call, nth, request, peer, store: &served })
-        };
-        let server = match &authority {
+        let start = |answer| match &authority {
             Some(authority) => authority.serve(Manner::default(), answer),
             None => Scripted::start(answer),
         };
-        Bucket { server, driver, store, authority }
+        let plain = Bucket::served_by(start, driver, Arc::default(), script);
+        Bucket { authority, ..plain }
+    }
+
+    /// Another node of the same store.
+    pub fn node(&self, script: impl Fn(&mut Turn) -> io::Result<()> + Send + Sync + 'static) -> Bucket {
+        Bucket::served_by(Scripted::start, self.driver, Arc::clone(&self.store), script)
+    }
+
+    pub fn served_by(
+        start: impl FnOnce(Script) -> Scripted,
+        driver: Driver,
+        store: Arc<Store>,
+        script: impl Fn(&mut Turn) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Bucket {
+        let (served, counts) = (Arc::clone(&store), Mutex::new(HashMap::new()));
+        let server = start(Box::new(move |request, peer| {
+            let call = Call::of(request);
+            let nth = *counts.lock().unwrap().entry(call).and_modify(|count| *count += 1).or_insert(0);
+            script(&mut Turn { call, nth, request, peer, store: &served })
+        }));
+        Bucket { server, driver, store, authority: None }
     }
 
     /// Stores version 1 of [`OBJECT`].

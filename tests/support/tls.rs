@@ -70,6 +70,15 @@ impl Authority {
         manner: Manner,
         script: impl Fn(&Request, &mut Peer) -> io::Result<()> + Send + Sync + 'static,
     ) -> Scripted {
+        self.serve_on("127.0.0.1:0", manner, script)
+    }
+
+    pub fn serve_on(
+        &self,
+        address: &str,
+        manner: Manner,
+        script: impl Fn(&Request, &mut Peer) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Scripted {
         let key = KeyPair::generate().unwrap();
         let names: Vec<String> = manner.names.iter().map(ToString::to_string).collect();
         let certificate = CertificateParams::new(names).unwrap().signed_by(&key, &self.issuer).unwrap();
@@ -85,7 +94,7 @@ impl Authority {
             let connection = ServerConnection::new(Arc::clone(&config)).unwrap();
             Box::new(Secured(StreamOwned::new(connection, Wire { socket, manner, writes: 0 })))
         };
-        Scripted::start_on("127.0.0.1:0", wrap, script)
+        Scripted::start_on(address, wrap, script)
     }
 }
 
