@@ -117,9 +117,11 @@ async fn a_token_is_dead_after_its_call_is_dropped(driver: Driver) {
     tokio::select! {
         _ = client.get(OBJECT).into_future() => panic!("the GET ended"),
         _ = client.put(OBJECT, object(2, SINGLE)).into_future() => panic!("the PUT ended"),
-        () = eventually("both tokens arrive", || transfers(&bucket).len() == 2) => {
+        // Not in the branch's body, which runs only after the calls have been dropped.
+        () = async {
+            eventually("both tokens arrive", || transfers(&bucket).len() == 2).await;
             assert_eq!(seen("regions_exposed"), 2);
-        }
+        } => {}
     }
     assert_at_rest(&client).await;
     assert_all_dead(&bucket);

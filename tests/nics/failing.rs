@@ -94,7 +94,8 @@ async fn a_put_that_was_moved_does_not_land_when_the_link_returns(network: Netwo
     }
     assert_second_set_aside(&client);
     let sockets = std::fs::read_to_string("/proc/thread-self/net/tcp").unwrap();
-    let unsent =
-        sockets.lines().skip(1).filter(|line| !line.split_whitespace().nth(4).unwrap().starts_with("00000000:"));
-    assert_eq!(unsent.collect::<Vec<_>>(), [""; 0], "the kernel would still deliver these");
+    // A socket that was closed in good order has only its FIN to send.
+    let queued = |line: &str| u32::from_str_radix(&line.split_whitespace().nth(4).unwrap()[..8], 16).unwrap();
+    let unsent: Vec<&str> = sockets.lines().skip(1).filter(|line| queued(line) > 1).collect();
+    assert!(unsent.is_empty(), "the kernel would still deliver {unsent:?}");
 }

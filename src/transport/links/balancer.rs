@@ -12,6 +12,8 @@ use std::time::Instant;
 use tokio::sync::Notify;
 
 const FIRST_PARTS: u64 = 2;
+/// The first few samples mostly show connecting, and the bursts that a shaper allows.
+const PARTS_TO_MEASURE: u64 = 8;
 /// Where no link is the bottleneck, each delivers whatever it is given. This pulls such a split back towards even.
 const WEIGHT_MIN: f64 = 1.0 / 32.0;
 /// A request stays on its own thread's NIC until that is this many times as loaded as another.
@@ -139,7 +141,8 @@ fn choose(links: &[Link], part: bool, fit: impl Fn(usize) -> Fit, now: Instant) 
     let best_rank = (0..links.len()).map(rank).min()?;
     let candidates = || links.iter().enumerate().filter(|(index, _)| rank(*index) == best_rank);
     let fastest = candidates().filter_map(|(_, link)| link.delivery.rate()).fold(0.0, f64::max);
-    let measuring = part && candidates().count() > 1 && candidates().any(|(_, link)| link.parts_ended == 0);
+    let measuring =
+        part && candidates().count() > 1 && candidates().any(|(_, link)| link.parts_ended < PARTS_TO_MEASURE);
     let load = |index: usize, link: &Link| {
         let weight = link.delivery.rate().map_or(1.0, |rate| rate / fastest) + WEIGHT_MIN;
         let in_use = f64::from(link.delivery.in_use);
