@@ -100,7 +100,7 @@ fn a_gpu_takes_the_nearest_device() {
 /// GPU 0 shares a switch with mlx5_1, and GPU 1 one with mlx5_0.
 async fn take_the_nearest(driver: Driver) {
     let double = Double::new(Vendor::Cuda);
-    double.set("devices", 2);
+    double.set("devices", 2).set("pinnable", 1);
     let gpus = [0, 1].map(|index| Gpu::builder().library(GpuVendor::Cuda, &double.path).open(index).unwrap());
     let sysfs = Sysfs::replace();
     for (node, (gpu, device)) in gpus.iter().zip(["mlx5_1", "mlx5_0"]).enumerate() {

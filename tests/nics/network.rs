@@ -81,7 +81,7 @@ impl Network {
 
     /// Limits a link in both directions.
     pub fn shape(&self, link: &str, megabits: u32) {
-        let command = format!("tc qdisc replace dev {link} root tbf rate {megabits}mbit burst 128k latency 100ms");
+        let command = format!("tc qdisc replace dev {link} root tbf rate {megabits}mbit burst 32k latency 100ms");
         self.at_the_server(&command);
         run(&command);
     }

@@ -73,20 +73,25 @@ async fn the_program_uses_the_nics_that_it_is_given(network: Network) {
     assert_eq!(copy(DATA[1]), [false, true]);
 }
 
+fn shape_four_to_one(network: &Network) {
+    network.shape(DATA[0], 40);
+    network.shape(DATA[1], 10);
+}
+
 /// The share of the second NIC in what `work` receives.
 async fn share_of_second(work: impl Future) -> f64 {
     let before = DATA.map(|link| counters(link).0);
     work.await;
     let [first, second] = [0, 1].map(|nic| (counters(DATA[nic]).0 - before[nic]) as f64);
+    println!("the NICs carried {first} and {second} bytes");
     second / (first + second)
 }
 
 async fn parts_follow_what_each_nic_delivers(network: Network) {
-    const LEN: usize = 16 * MIB;
-    network.shape(DATA[0], 100);
-    network.shape(DATA[1], 25);
+    const LEN: usize = 10 * MIB;
+    shape_four_to_one(&network);
     let bucket = network.bucket().holding(LEN);
-    let client = bucket.builder().nics(BOTH).part_size(256 << 10).build().unwrap();
+    let client = bucket.builder().nics(BOTH).part_size(128 << 10).build().unwrap();
     // The window has room for all parts at once: first with nothing known of the NICs, and then with their rates.
     for round in 0..2 {
         let share = share_of_second(read(&client, LEN)).await;
@@ -95,9 +100,8 @@ async fn parts_follow_what_each_nic_delivers(network: Network) {
 }
 
 async fn whole_objects_follow_what_each_nic_delivers(network: Network) {
-    const LEN: usize = 256 << 10;
-    network.shape(DATA[0], 100);
-    network.shape(DATA[1], 25);
+    const LEN: usize = 128 << 10;
+    shape_four_to_one(&network);
     let bucket = network.bucket().holding(LEN);
     let client = bucket.builder().nics(BOTH).part_size(MIB as u64).concurrency(8).build().unwrap();
     let share = share_of_second(futures_util::future::join_all((0..100).map(|_| read(&client, LEN)))).await;

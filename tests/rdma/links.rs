@@ -9,14 +9,14 @@ use std::time::{Duration, Instant};
 with_a_device!([rc_v2]: the_ceiling_holds_by_the_devices_counter, a_session_stays_with_its_endpoint);
 
 const PIECE: usize = 128 << 10;
-const PIECES: usize = 14;
+const PIECES: usize = 12;
 
 async fn the_ceiling_holds_by_the_devices_counter(setup: Setup) {
-    const RATE: usize = 512 << 10;
+    const RATE: usize = 256 << 10;
     let (server, content) = (setup.server(), object(1, PIECES * PIECE));
     let builder = setup.builder(&server.endpoint_url(), Rdma).part_size(PIECE as u64).max_bandwidth(RATE as u64);
     // Shorter than the last piece's wait for its turn.
-    let client = builder.stall_timeout(Duration::from_millis(2500)).build().unwrap();
+    let client = builder.stall_timeout(Duration::from_secs(4)).build().unwrap();
     setup.client(&server.endpoint_url(), Tcp).put(OBJECT, content.clone()).await.unwrap();
     // So that no probe is timed.
     client.put("s3://test/first", "first").await.unwrap();
