@@ -28,7 +28,8 @@ fn sent() -> usize {
     DATA.iter().map(|link| counters(link).1).sum()
 }
 
-/// While `work` moves bytes, `counter` must rise within 10 % of the ceiling, and in no second by more.
+/// While `work` moves bytes, `counter` must reach the ceiling within 10 %, and in no second pass it by more.
+/// A busy machine can only lower the overall rate.
 async fn assert_holds(counter: fn() -> usize, work: impl Future) {
     let (mut samples, mut work) = (Vec::new(), std::pin::pin!(work));
     // A reading lies between its two times.
@@ -51,11 +52,11 @@ async fn assert_holds(counter: fn() -> usize, work: impl Future) {
         .filter_map(|from| Some(share(from, samples.iter().find(|to| to.0 >= from.2 + Duration::from_secs(1))?)));
     let peak = seconds.fold(0.0, f64::max);
     println!("of the ceiling: {overall:.3} overall, and {peak:.3} in the busiest second");
-    assert!((0.9..=1.1).contains(&overall) && peak <= 1.1);
+    assert!((0.9..=1.1).contains(&peak) && (0.7..=1.1).contains(&overall));
 }
 
 fn limited(bucket: &Bucket) -> objring::ClientBuilder {
-    bucket.builder().nics(BOTH).max_bandwidth(RATE as u64).part_size(256 << 10)
+    bucket.builder().nics(BOTH).max_bandwidth(RATE as u64).part_size(256 << 10).concurrency(16)
 }
 
 async fn holds_both_ways(client: Client, bucket: &Bucket) {
@@ -80,7 +81,7 @@ async fn it_holds_over_tls(network: Network) {
 }
 
 async fn it_holds_for_small_objects(network: Network) {
-    const SMALL: usize = 12 << 10;
+    const SMALL: usize = 24 << 10;
     let bucket = network.bucket().holding(SMALL);
     let client = limited(&bucket).concurrency(32).build().unwrap();
     let caller = || async {

@@ -29,24 +29,25 @@ async fn the_ceiling_holds_by_the_devices_counter(setup: Setup) {
     assert_eq!(client.snapshot().retries, 0);
 }
 
-/// Transfers go as bursts, so this compares the times at which the second and the last have crossed the device.
+/// Checks the rate from the start of `work` until its last piece has crossed the device.
 async fn assert_at(rate: usize, work: impl Future) {
-    let (at_start, mut work, mut ended) = (packets_received().await, std::pin::pin!(work), false);
-    let mut samples = Vec::new();
-    while !ended {
-        let packets = tokio::select! {
-            _ = &mut work => { ended = true; packets_received().await }
-            packets = packets_received() => packets,
-        };
-        samples.push((Instant::now(), (packets - at_start) * PACKET_MAX_BYTES));
-    }
-    let reached = |bytes: usize| samples.iter().find(|sample| sample.1 >= bytes).unwrap().0;
-    let total = samples.last().unwrap().1;
-    // The middle of each, since acknowledgements are counted too.
-    let time = reached(total - PIECE / 2) - reached(PIECE + PIECE / 2);
-    let share = ((PIECES - 2) * PIECE) as f64 / time.as_secs_f64() / rate as f64;
+    let at_start = packets_received().await;
+    let (started, mut samples) = (Instant::now(), Vec::new());
+    let mut sample =
+        async || samples.push(((packets_received().await - at_start) * PACKET_MAX_BYTES, started.elapsed()));
+    let sampling = async {
+        loop {
+            sample().await;
+        }
+    };
+    tokio::select! { _ = work => {}, () = sampling => {} }
+    sample().await;
+    // Acknowledgements are counted too, so the packets tell the time and not the bytes.
+    let total = samples.last().unwrap().0;
+    let (_, time) = samples.iter().find(|(bytes, _)| *bytes >= total - PIECE / 2).unwrap();
+    let share = (PIECES * PIECE) as f64 / time.as_secs_f64() / rate as f64;
     println!("{share:.3} of the ceiling");
-    assert!((0.9..=1.1).contains(&share));
+    assert!(total >= PIECES * PIECE && (0.9..=1.1).contains(&share));
 }
 
 async fn a_session_stays_with_its_endpoint(setup: Setup) {

@@ -6,6 +6,7 @@
 
 use objring_runtime::timeout;
 use std::cell::Cell;
+use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use tokio::sync::{Mutex as Queue, Notify};
@@ -14,6 +15,7 @@ use tokio::sync::{Mutex as Queue, Notify};
 const PAYLOAD_SHARE: f64 = 0.97;
 /// What is saved up while nobody asks, so that a thread which wakes late loses nothing.
 const BURST_SECONDS: f64 = 0.05;
+const CHANGE_LIFETIME: Duration = Duration::from_millis(250);
 const WINDOW_SECONDS: f64 = 0.01;
 const WINDOW_MIN_BYTES: u64 = 64 << 10;
 const WINDOW_MAX_BYTES: u64 = 2 << 20;
@@ -30,11 +32,15 @@ pub(crate) struct Ceiling {
     window: u64,
     /// New requests join the bucket's queue one at a time, so that a crowd of them cannot starve open replies.
     newcomers: Queue<()>,
+    /// What short replies left of their windows, oldest first: at most one for each request that was under way.
+    /// Each goes towards the next window, since many at once would overflow the bucket.
+    change: Mutex<VecDeque<(u64, Instant)>>,
 }
 
 /// One request's account.
 pub(super) struct Pace {
     ceiling: Arc<Ceiling>,
+    paid_for_window: bool,
     paid: Cell<u64>,
     received: Cell<u64>,
     /// More may be on its way: from the sending of the request to the end of its reply.
@@ -53,7 +59,7 @@ impl Ceiling {
         let rate = bytes_per_second as f64 * PAYLOAD_SHARE;
         let window = ((rate * WINDOW_SECONDS) as u64).clamp(WINDOW_MIN_BYTES, WINDOW_MAX_BYTES);
         let bucket = || Bucket::new(rate, (rate * BURST_SECONDS).max(window as f64));
-        Ceiling { incoming: bucket(), outgoing: bucket(), window, newcomers: Queue::new(()) }
+        Ceiling { incoming: bucket(), outgoing: bucket(), window, newcomers: Queue::new(()), change: Mutex::default() }
     }
 
     /// The size of each socket's buffers.
@@ -69,9 +75,24 @@ impl Ceiling {
     /// Waits until a request may be sent, whose reply may have a long `body`.
     pub(super) async fn admit(self: &Arc<Ceiling>, body: bool) -> Pace {
         let (_turn, paid) = (self.newcomers.lock().await, if body { self.window } else { HEAD_BYTES });
-        self.incoming.pay(paid).await;
+        self.incoming.pay(paid - if body { self.take_change() } else { 0 }).await;
         let (open, waiting_to_send) = (Cell::new(false), Cell::new(false));
-        Pace { ceiling: Arc::clone(self), paid: Cell::new(paid), received: Cell::new(0), open, waiting_to_send }
+        Pace {
+            ceiling: Arc::clone(self),
+            paid_for_window: body,
+            paid: Cell::new(paid),
+            received: Cell::new(0),
+            open,
+            waiting_to_send,
+        }
+    }
+
+    fn take_change(&self) -> u64 {
+        let mut change = self.change.lock().unwrap_or_else(PoisonError::into_inner);
+        while let Some((bytes, _)) = change.pop_front_if(|(_, time)| time.elapsed() > CHANGE_LIFETIME) {
+            self.incoming.adjust(bytes as f64);
+        }
+        change.pop_front().map_or(0, |(bytes, _)| bytes)
     }
 
     /// Saves up for a whole RDMA transfer, which nothing can slow once it has begun.
@@ -132,7 +153,14 @@ impl Pace {
 impl Drop for Pace {
     fn drop(&mut self) {
         let unused = self.paid.get() as f64 - self.received.get() as f64;
-        self.ceiling.incoming.adjust(if self.open.get() { unused.min(0.0) } else { unused });
+        let ceiling = &self.ceiling;
+        if self.open.get() {
+            ceiling.incoming.adjust(unused.min(0.0));
+        } else if self.paid_for_window && self.paid.get() == ceiling.window && unused > 0.0 {
+            ceiling.change.lock().unwrap_or_else(PoisonError::into_inner).push_back((unused as u64, Instant::now()));
+        } else {
+            ceiling.incoming.adjust(unused);
+        }
     }
 }
 

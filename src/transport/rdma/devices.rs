@@ -7,8 +7,8 @@ use crate::{Error, ErrorKind};
 use objring_runtime::rdma::{Device, Memory};
 use objring_runtime::topology::{Distance, Topology};
 use std::collections::BTreeMap;
-use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::{fmt, io};
 
 pub(crate) struct Devices {
     all: Vec<Device>,
@@ -82,12 +82,15 @@ impl Devices {
             // This is all that a server says when it cannot reach us.
             _ => error.status() == Some(500),
         };
-        if suspect {
-            ticket.failed(Fault::Grave, error);
-            if self.balancer.has_sound(|index| fits[index]) && matches!(failure.remedy, Remedy::Wait(_)) {
-                failure.remedy = Remedy::Elsewhere;
-            }
+        if suspect && self.set_aside(ticket, fits, error) && matches!(failure.remedy, Remedy::Wait(_)) {
+            failure.remedy = Remedy::Elsewhere;
         }
+    }
+
+    /// Returns whether a sound device is left.
+    pub(super) fn set_aside(&self, ticket: &Ticket, fits: &[Fit], reason: &impl fmt::Display) -> bool {
+        ticket.failed(Fault::Grave, reason);
+        self.balancer.has_sound(|index| fits[index])
     }
 
     pub(crate) fn stats(&self) -> Vec<LinkStats> {

@@ -11,10 +11,18 @@ use std::io;
 impl RdmaSender {
     /// The outer error is for memory that could not be taken back.
     pub(crate) async fn register_gpu(&self, bytes: GpuBytes) -> Result<io::Result<GpuRegistration>> {
-        let memory = Memory::GpuReadable(bytes);
-        let lease = Lease::new(self.device_for(&memory), memory);
-        let registration = lease.register_gpu().await;
-        super::end(lease).await.map(|_| registration)
+        loop {
+            let memory = Memory::GpuReadable(bytes.clone());
+            let fits = self.devices.fits(&memory);
+            let (device, ticket) = self.devices.take(&fits, false).await;
+            let lease = Lease::new(device, memory);
+            let registration = lease.register_gpu().await;
+            super::end(lease).await?;
+            match registration {
+                Err(cause) if !device.is_active() && self.devices.set_aside(&ticket, &fits, &cause) => {}
+                registration => return Ok(registration),
+            }
+        }
     }
 
     /// The token of a transfer in `dialect`. It opens nothing, since its lease has ended.
