@@ -22,7 +22,6 @@ const WINDOW_MAX_BYTES: u64 = 2 << 20;
 const QUANTA_PER_WINDOW: u64 = 4;
 /// The headers of a packet and of an acknowledgement, which outweigh the allowance above in a small request.
 const REQUEST_OVERHEAD_BYTES: u64 = 100;
-const HEAD_BYTES: u64 = 1 << 10;
 /// Typical sizes, in and out. They move before a connection has a request to charge them to.
 const TLS_HANDSHAKE_BYTES: (u64, u64) = (4 << 10, 2 << 10);
 
@@ -72,10 +71,13 @@ impl Ceiling {
         (self.window / QUANTA_PER_WINDOW) as usize
     }
 
-    /// Waits until a request may be sent, whose reply may have a long `body`.
+    /// Waits until a request may be sent. Unless its reply may have a long `body`, that is paid for afterwards.
     pub(super) async fn admit(self: &Arc<Ceiling>, body: bool) -> Pace {
-        let (_turn, paid) = (self.newcomers.lock().await, if body { self.window } else { HEAD_BYTES });
-        self.incoming.pay(paid - if body { self.take_change() } else { 0 }).await;
+        let paid = if body { self.window } else { 0 };
+        if body {
+            let _turn = self.newcomers.lock().await;
+            self.incoming.pay(paid - self.take_change()).await;
+        }
         let (open, waiting_to_send) = (Cell::new(false), Cell::new(false));
         Pace {
             ceiling: Arc::clone(self),
@@ -100,7 +102,7 @@ impl Ceiling {
         let bucket = if incoming { &self.incoming } else { &self.outgoing };
         let (_turn, mut allowance) = (bucket.savers.lock().await, Allowance { bucket, bytes: 0 });
         while allowance.bytes < bytes {
-            let step = (bytes - allowance.bytes).min(self.window);
+            let step = (bytes - allowance.bytes).min(self.quantum() as u64);
             bucket.pay(step).await;
             allowance.bytes += step;
         }
