@@ -75,6 +75,8 @@ pub enum ErrorKind {
     LimitExceeded,
     /// The bytes asked for do not fit the buffer.
     BufferTooSmall,
+    /// A model's header or index breaks the rules of its format.
+    InvalidModel,
     /// No credentials could be had.
     Credentials,
     /// A local file or system call failed.
@@ -252,7 +254,7 @@ impl From<Error> for io::Error {
             ErrorKind::AccessDenied => io::ErrorKind::PermissionDenied,
             ErrorKind::TimedOut => io::ErrorKind::TimedOut,
             ErrorKind::InvalidInput => io::ErrorKind::InvalidInput,
-            ErrorKind::ChecksumMismatch | ErrorKind::Protocol => io::ErrorKind::InvalidData,
+            ErrorKind::ChecksumMismatch | ErrorKind::Protocol | ErrorKind::InvalidModel => io::ErrorKind::InvalidData,
             _ => io::ErrorKind::Other,
         };
         io::Error::new(kind, error)

@@ -30,6 +30,8 @@ mod http;
 mod libraries;
 mod rdma;
 mod s3;
+#[cfg(feature = "safetensors")]
+pub mod safetensors;
 #[cfg(feature = "server")]
 pub mod server;
 mod transfer;

@@ -22,7 +22,7 @@ const DELETE_BATCHES_AT_ONCE: usize = 4;
 pub struct Results<'a, T>(BoxStream<'a, Result<T>>);
 
 impl<'a, T> Results<'a, T> {
-    pub(super) fn new(results: impl Stream<Item = Result<T>> + Send + 'a) -> Results<'a, T> {
+    pub(crate) fn new(results: impl Stream<Item = Result<T>> + Send + 'a) -> Results<'a, T> {
         Results(results.fuse().boxed())
     }
 

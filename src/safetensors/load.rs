@@ -1,0 +1,202 @@
+//! Runs a plan's downloads on the client's rings, within a limit, and hands tensors over as they become whole.
+//!
+//! A target's memory is allocated when its first download starts. Each download owns a piece of it, split off in the
+//! order of the file, and the pieces are joined when the last is back.
+
+use super::fetch::{self, Piece};
+use super::file::OPERATION;
+use super::layout::Layout;
+use super::placement::{Checked, Place};
+use super::plan::{self, Download};
+use super::{Model, Placement, Tensor, TensorInfo, TensorMemory, about_tensor};
+use crate::runtime::Task;
+use crate::{Report, Result, Results};
+use futures_util::StreamExt;
+use futures_util::stream::{self, FuturesUnordered};
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+/// Fills 64 connections with parts of the default size.
+const DEFAULT_READ_AHEAD_BYTES: u64 = 512 << 20;
+const DOWNLOADS_MAX: usize = 256;
+/// The least that an allocation takes.
+const PAGE_BYTES: u64 = 4096;
+
+/// The options of a load.
+#[derive(Debug)]
+#[must_use = "call `stream`"]
+pub struct Load {
+    model: Model,
+    placements: Vec<Placement>,
+    read_ahead: u64,
+}
+
+impl Load {
+    pub(super) fn new(model: Model, placements: Vec<Placement>) -> Load {
+        let read_ahead = DEFAULT_READ_AHEAD_BYTES.min(model.0.client.snapshot().memory_limit / 2);
+        Load { model, placements, read_ahead }
+    }
+
+    /// No download starts while those under way, or not yet taken, fill this much memory. One always may.
+    ///
+    /// The default is 512 MiB, or half the client's memory limit if that is less.
+    pub fn read_ahead(mut self, bytes: u64) -> Load {
+        self.read_ahead = bytes;
+        self
+    }
+
+    /// One tensor for each placement, in the order in which they land. The stream ends after an error.
+    ///
+    /// Every placement is checked before anything is fetched. If a file has been replaced since the model was opened,
+    /// the error is [`ObjectChanged`](crate::ErrorKind::ObjectChanged), and no byte of the new one is handed over.
+    pub fn stream(self) -> Results<'static, Tensor> {
+        let location = self.model.location().clone();
+        let tensors = stream::try_unfold(Loading::plan(self), async |loading: Result<Loading>| {
+            let mut loading = loading?;
+            Result::Ok(loading.next().await?.map(|tensor| (tensor, Ok(loading))))
+        });
+        Results::new(tensors.map(move |tensor| tensor.map_err(|error| error.during(OPERATION, &location))))
+    }
+}
+
+struct Loading {
+    model: Model,
+    /// By placement. One that has been handed over is `None`.
+    targets: Vec<Option<Target>>,
+    /// Each with the number of its file.
+    unstarted: Box<dyn Iterator<Item = (usize, Download)> + Send>,
+    running: FuturesUnordered<Task<Result<Landed>>>,
+    whole: VecDeque<usize>,
+    started: usize,
+    bytes_under_way: u64,
+    read_ahead: u64,
+}
+
+struct Target {
+    info: TensorInfo,
+    layout: Layout,
+    place: Option<Place>,
+    /// What no download has taken yet, once the place has become memory.
+    rest: Option<TensorMemory>,
+    landed: Vec<TensorMemory>,
+    missing_bytes: u64,
+    reports: Vec<Arc<Report>>,
+    gathered: bool,
+}
+
+struct Landed {
+    pieces: Vec<Piece>,
+    report: Report,
+    weight: u64,
+}
+
+impl Loading {
+    fn plan(Load { model, placements, read_ahead }: Load) -> Result<Loading> {
+        let (mut targets, mut whole, mut by_file) = (Vec::new(), VecDeque::new(), BTreeMap::<_, Vec<_>>::new());
+        for (at, placement) in placements.into_iter().enumerate() {
+            let checked = placement.check(&model)?;
+            match checked.layout.size() {
+                0 => whole.push_back(at),
+                _ => by_file.entry(checked.info.file).or_default().push((at, checked.layout)),
+            }
+            targets.push(Some(Target::new(checked)));
+        }
+        let part_size = model.0.client.part_size();
+        let of_file = move |(file, layouts)| plan::downloads(layouts, part_size).map(move |download| (file, download));
+        let (unstarted, running) = (Box::new(by_file.into_iter().flat_map(of_file)), FuturesUnordered::new());
+        Ok(Loading { model, targets, unstarted, running, whole, started: 0, bytes_under_way: 0, read_ahead })
+    }
+
+    async fn next(&mut self) -> Result<Option<Tensor>> {
+        loop {
+            if let Some(at) = self.whole.pop_front() {
+                return self.targets[at].take().expect("a target becomes whole once").finish(at).await.map(Some);
+            }
+            while self.has_room()
+                && let Some((file, download)) = self.unstarted.next()
+            {
+                self.start(file, download).await?;
+            }
+            match self.running.next().await {
+                Some(landed) => self.accept(landed??),
+                None => return Ok(None),
+            }
+        }
+    }
+
+    fn has_room(&self) -> bool {
+        self.running.is_empty() || (self.bytes_under_way < self.read_ahead && self.running.len() < DOWNLOADS_MAX)
+    }
+
+    async fn start(&mut self, file: usize, Download { bytes, direct, targets }: Download) -> Result<()> {
+        let (mut pieces, mut weight) = (Vec::new(), if direct { 0 } else { bytes.end - bytes.start });
+        for at in targets {
+            let target = self.targets[at].as_mut().expect("a target with bytes to come is not whole");
+            let packed = target.layout.packed(&bytes);
+            // A band may fall between two runs.
+            if !packed.is_empty() {
+                let len = packed.end - packed.start;
+                let memory = target.rest().await?.split_to(len as usize);
+                pieces.push(Piece { target: at, layout: target.layout, memory });
+                target.gathered |= !direct;
+                weight += len.max(PAGE_BYTES);
+            }
+        }
+        if pieces.is_empty() {
+            return Ok(());
+        }
+        let (client, file) = (&self.model.0.client, Arc::clone(&self.model.0.files[file]));
+        let ring = client.rings().nth(self.started % client.rings().len()).expect("the index is within the rings");
+        self.running.push(ring.spawn(async move || {
+            let (pieces, report) = match direct {
+                true => fetch::direct(&file, bytes, pieces.remove(0)).await?,
+                false => fetch::banded(&file, bytes, pieces).await?,
+            };
+            Ok(Landed { pieces, report, weight })
+        }));
+        self.started += 1;
+        self.bytes_under_way += weight;
+        Ok(())
+    }
+
+    fn accept(&mut self, Landed { pieces, report, weight }: Landed) {
+        self.bytes_under_way -= weight;
+        let report = Arc::new(report);
+        for Piece { target: at, memory, .. } in pieces {
+            let target = self.targets[at].as_mut().expect("a target with a piece under way is not whole");
+            target.missing_bytes -= memory.len() as u64;
+            target.landed.push(memory);
+            target.reports.push(Arc::clone(&report));
+            if target.missing_bytes == 0 {
+                self.whole.push_back(at);
+            }
+        }
+    }
+}
+
+impl Target {
+    fn new(Checked { info, layout, place }: Checked) -> Target {
+        let (place, missing_bytes) = (Some(place), layout.size());
+        Target { info, layout, place, rest: None, landed: vec![], missing_bytes, reports: vec![], gathered: false }
+    }
+
+    async fn rest(&mut self) -> Result<&mut TensorMemory> {
+        if let Some(place) = self.place.take() {
+            let memory = place.into_memory(self.layout.size()).await.map_err(|error| {
+                let kind = error.kind();
+                error.meaning(kind, &about_tensor(self.info.name(), "got no memory"))
+            })?;
+            self.rest = Some(memory);
+        }
+        Ok(self.rest.as_mut().expect("a failed allocation ends the load"))
+    }
+
+    async fn finish(mut self, placement: usize) -> Result<Tensor> {
+        let rest = self.rest().await?;
+        let spare = rest.split_to(rest.len());
+        let Target { info, layout, mut landed, reports, gathered, .. } = self;
+        landed.sort_by_key(TensorMemory::as_ptr);
+        let memory = landed.into_iter().rfold(spare, |back, piece| piece.joined(back));
+        Ok(Tensor { info, size: layout.size() as usize, placement, memory, reports, gathered })
+    }
+}
