@@ -62,6 +62,11 @@ impl Client {
         })
     }
 
+    #[cfg(feature = "safetensors")]
+    pub(crate) fn allows_gpu_staging(&self) -> bool {
+        self.core.tuning.gpu_staging
+    }
+
     async fn on_a_ring<T, F>(self, work: impl FnOnce(Arc<Core>) -> F + Send + 'static) -> Result<T>
     where
         T: Send + 'static,

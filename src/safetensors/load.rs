@@ -93,17 +93,21 @@ struct Landed {
 impl Loading {
     fn plan(Load { model, placements, read_ahead }: Load) -> Result<Loading> {
         let (mut targets, mut whole, mut by_file) = (Vec::new(), VecDeque::new(), BTreeMap::<_, Vec<_>>::new());
+        let mut direct_only = Vec::new();
         for (at, placement) in placements.into_iter().enumerate() {
             let checked = placement.check(&model)?;
             match checked.layout.size() {
                 0 => whole.push_back(at),
+                _ if checked.direct_only => direct_only.push((checked.info.file, at, checked.layout)),
                 _ => by_file.entry(checked.info.file).or_default().push((at, checked.layout)),
             }
             targets.push(Some(Target::new(checked)));
         }
         let part_size = model.0.client.part_size();
         let of_file = move |(file, layouts)| plan::downloads(layouts, part_size).map(move |download| (file, download));
-        let (unstarted, running) = (Box::new(by_file.into_iter().flat_map(of_file)), FuturesUnordered::new());
+        let alone = move |(file, at, layout)| plan::direct_downloads(at, layout, part_size).map(move |one| (file, one));
+        let unstarted = by_file.into_iter().flat_map(of_file).chain(direct_only.into_iter().flat_map(alone));
+        let (unstarted, running) = (Box::new(unstarted), FuturesUnordered::new());
         Ok(Loading { model, targets, unstarted, running, whole, started: 0, bytes_under_way: 0, read_ahead })
     }
 
@@ -175,7 +179,7 @@ impl Loading {
 }
 
 impl Target {
-    fn new(Checked { info, layout, place }: Checked) -> Target {
+    fn new(Checked { info, layout, place, .. }: Checked) -> Target {
         let (place, missing_bytes) = (Some(place), layout.size());
         Target { info, layout, place, rest: None, landed: vec![], missing_bytes, reports: vec![], gathered: false }
     }

@@ -1,7 +1,7 @@
 //! Where the caller wants a tensor.
 
 use super::layout::Layout;
-use super::{Model, TensorInfo, TensorMemory, about_tensor};
+use super::{Model, TensorInfo, TensorMemory, about_tensor, plan};
 use crate::{Buffer, Error, ErrorKind, Gpu, GpuBuffer, Result};
 use std::ops::Range;
 
@@ -29,6 +29,8 @@ pub(super) struct Checked {
     pub(super) info: TensorInfo,
     pub(super) layout: Layout,
     pub(super) place: Place,
+    /// It is on a GPU, and the client forbids staging.
+    pub(super) direct_only: bool,
 }
 
 impl Placement {
@@ -86,7 +88,14 @@ impl Placement {
                 return Err(refuse(ErrorKind::InvalidInput, fault));
             }
         }
-        Ok(Checked { info, layout, place: self.place })
+        let on_gpu = matches!(self.place, Place::Gpu(_) | Place::Given(TensorMemory::Gpu(_)));
+        let direct_only = on_gpu && !model.0.client.allows_gpu_staging();
+        if direct_only && !plan::can_go_direct(&layout) {
+            let fault =
+                format!("has a slice in runs of {} bytes, which needs staging, and that is forbidden", layout.run);
+            return Err(refuse(ErrorKind::InvalidInput, fault));
+        }
+        Ok(Checked { info, layout, place: self.place, direct_only })
     }
 }
 

@@ -45,6 +45,19 @@ pub(super) fn downloads(targets: Vec<(usize, Layout)>, part_size: u64) -> impl I
     group(stretches).into_iter().flat_map(move |group| group.divide(part_size))
 }
 
+/// Whether `layout` can do without bands, at no more than a request for each long run.
+pub(super) fn can_go_direct(layout: &Layout) -> bool {
+    layout.count == 1 || layout.run >= WORTH_A_REQUEST_BYTES
+}
+
+/// The downloads for a target that may not pass through host memory, and so shares none.
+pub(super) fn direct_downloads(target: usize, layout: Layout, part_size: u64) -> impl Iterator<Item = Download> {
+    (0..layout.count).map(move |nth| layout.nth_run(nth)).flat_map(move |bytes| {
+        let members = vec![Stretch { bytes: bytes.clone(), target, has_gaps: false }];
+        Group { bytes, direct: true, members }.divide(part_size)
+    })
+}
+
 fn stretches((target, layout): (usize, Layout)) -> Vec<Stretch> {
     if layout.run.max(layout.stride - layout.run) >= WORTH_A_REQUEST_BYTES && layout.count <= RUNS_MAX {
         (0..layout.count).map(|nth| Stretch { bytes: layout.nth_run(nth), target, has_gaps: false }).collect()

@@ -1,5 +1,7 @@
 //! The benchmark and the example, run as a user runs them.
 
+#[path = "../support/gpu/mod.rs"]
+mod gpu;
 #[path = "../support/program.rs"]
 mod program;
 #[path = "../support/mod.rs"]
@@ -7,3 +9,6 @@ mod support;
 
 mod bench;
 mod example;
+mod hip_object;
+#[cfg(feature = "safetensors")]
+mod load_safetensors;

@@ -37,6 +37,7 @@ mod front;
 mod gpu_loop;
 mod gpu_memory;
 mod links;
+mod hip_object;
 mod programs;
 mod revocation;
 mod server;

@@ -23,6 +23,12 @@ pub fn example(name: &str) -> PathBuf {
     program
 }
 
+/// The exit status, and all that was printed: standard output, then standard error.
+pub fn outcome(command: &mut Command) -> (i32, String) {
+    let output = command.output().unwrap();
+    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
 /// `arguments` are split at spaces.
 pub fn objring(driver: Driver, arguments: &str) -> Command {
     let mut command = isolated(BINARY);
