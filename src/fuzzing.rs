@@ -11,3 +11,8 @@ pub mod rdma {
 pub mod s3 {
     pub use crate::s3::*;
 }
+
+#[cfg(feature = "safetensors")]
+pub mod safetensors {
+    pub use crate::safetensors::header::*;
+}

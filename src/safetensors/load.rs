@@ -10,9 +10,9 @@ use super::placement::{Checked, Place};
 use super::plan::{self, Download};
 use super::{Model, Placement, Tensor, TensorInfo, TensorMemory, about_tensor};
 use crate::runtime::Task;
-use crate::{Report, Result, Results};
-use futures_util::StreamExt;
+use crate::{Error, Report, Result, Results};
 use futures_util::stream::{self, FuturesUnordered};
+use futures_util::{StreamExt, TryStreamExt};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
@@ -55,7 +55,7 @@ impl Load {
             let mut loading = loading?;
             Result::Ok(loading.next().await?.map(|tensor| (tensor, Ok(loading))))
         });
-        Results::new(tensors.map(move |tensor| tensor.map_err(|error| error.during(OPERATION, &location))))
+        Results::new(tensors.map_err(move |error: Error| error.during(OPERATION, &location)))
     }
 }
 
