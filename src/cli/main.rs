@@ -15,9 +15,11 @@ mod prefix;
 mod presign;
 mod printer;
 mod progress;
+mod report;
 mod rm;
 mod serve;
 mod session;
+mod shard;
 mod signals;
 mod stat;
 mod units;
@@ -58,6 +60,8 @@ enum Command {
     Serve(serve::Serve),
     /// Measure many transfers, against a prefix of yours or the built-in server
     Bench(bench::Bench),
+    /// Merge the results of a benchmark's ranks, compare runs, and draw them
+    Report(report::Report),
 }
 
 fn main() -> ExitCode {
@@ -72,7 +76,7 @@ fn run(Arguments { command, globals }: Arguments) -> Outcome {
     raise_descriptor_limit();
     debug::start_log(globals.debug);
     match command {
-        Command::Cp(cp) => session::run(&globals, async |session| cp.run(session).await),
+        Command::Cp(cp) => cp.run(&globals),
         Command::Ls(ls) => session::run(&globals, async |session| ls.run(session).await),
         Command::Stat(stat) => session::run(&globals, async |session| stat.run(session).await),
         Command::Rm(rm) => session::run(&globals, async |session| rm.run(session).await),
@@ -81,6 +85,7 @@ fn run(Arguments { command, globals }: Arguments) -> Outcome {
         Command::Doctor(doctor) => doctor.run(&globals),
         Command::Serve(serve) => serve.run(&globals),
         Command::Bench(bench) => bench.run(&globals),
+        Command::Report(report) => report.run(&globals),
     }
 }
 

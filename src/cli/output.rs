@@ -20,7 +20,11 @@ pub fn note(text: impl Display) {
 }
 
 pub fn text_line(text: impl Display) -> String {
-    escape(&text.to_string(), char::escape_default) + "\n"
+    printable(&text.to_string()) + "\n"
+}
+
+pub fn printable(text: &str) -> String {
+    escape(text, char::escape_default)
 }
 
 pub fn json_line(value: &serde_json::Value) -> String {

@@ -30,3 +30,8 @@ pub fn timestamp(time: SystemTime) -> Option<jiff::Timestamp> {
 pub fn hexadecimal(text: &str) -> Result<u64, String> {
     u64::from_str_radix(text.to_ascii_lowercase().trim_start_matches("0x"), 16).map_err(|error| error.to_string())
 }
+
+/// Displays as `4 KiB` or `1.50 MiB`.
+pub fn show_size(bytes: u64) -> String {
+    indicatif::HumanBytes(bytes).to_string().replace(".00", "")
+}

@@ -112,6 +112,11 @@ impl Report {
         self.rdma.unwrap_or(self.transport)
     }
 
+    /// Whether the HTTP requests went over TLS. Bytes that RDMA carried did not, either way.
+    pub fn used_tls(&self) -> bool {
+        self.transport == Transport::Tls
+    }
+
     /// The bytes that RDMA carried.
     pub fn rdma_bytes(&self) -> u64 {
         self.rdma_bytes

@@ -1,15 +1,15 @@
 //! `objring bench`. These check what it does and reports, never how fast.
 
+use crate::job::failure;
 use crate::program::{Listening, json_lines, objring};
 use crate::support::scripted::Scripted;
 use crate::support::{self, eventually, on_both_drivers};
 use objring::Driver;
 use rustix::process::{Pid, Signal, kill_process};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 on_both_drivers!(
     it_reports_every_field_against_its_own_server,
-    it_prints_a_table_for_a_sweep,
     it_reads_large_objects_as_ranges_or_whole,
     without_set_up_it_sends_only_the_measured_requests,
     it_cleans_up_and_spares_a_prefix_in_use,
@@ -17,11 +17,6 @@ on_both_drivers!(
     an_interrupt_removes_its_objects,
     wrong_calls_are_refused,
 );
-
-fn failure(command: &mut Command) -> (Option<i32>, String) {
-    let output = command.output().unwrap();
-    (output.status.code(), String::from_utf8(output.stderr).unwrap())
-}
 
 async fn it_reports_every_field_against_its_own_server(driver: Driver) {
     for (call, api) in [("get", "local"), ("get", "tokio"), ("put", "local"), ("put", "tokio")] {
@@ -38,13 +33,6 @@ async fn it_reports_every_field_against_its_own_server(driver: Driver) {
         }
         assert_eq!([&line["driver"], &line["transport"], &line["operation"]], [&*driver.to_string(), "tcp", call]);
     }
-}
-
-async fn it_prints_a_table_for_a_sweep(driver: Driver) {
-    let output = objring(driver, "bench get -b 1K -e 20k -f 4 -w 5 --iters 10 -c 0").output().unwrap();
-    let table = String::from_utf8(output.stdout).unwrap();
-    let rows: Vec<Vec<&str>> = table.lines().skip(2).map(|row| row.split_whitespace().take(3).collect()).collect();
-    assert_eq!(rows, [["1", "KiB", "10"], ["4", "KiB", "10"], ["16", "KiB", "10"]], "{table}");
 }
 
 async fn it_reads_large_objects_as_ranges_or_whole(driver: Driver) {
@@ -114,15 +102,28 @@ async fn an_interrupt_removes_its_objects(driver: Driver) {
 }
 
 async fn wrong_calls_are_refused(driver: Driver) {
+    let server = Scripted::start(|_, peer| peer.refuse(403, "AccessDenied"));
     for arguments in [
         "get -b 2M -e 1M",
         "get --objects 0",
         "get --no-setup",
         "get --endpoint-url http://127.0.0.1:1",
         "get -f 1",
+        "get --shard 0/2",
+        "get s3://test/b/ --shard 0/3 --objects 2",
+        "get s3://test/b --results s3://test/b-results",
+        "get --mix 1K:0",
+        "get --mix ,",
+        "get --mix 1K:9,2K:1 --objects 9",
+        "get --mix 1K,2T",
+        "get --mix 1K --size 1K",
+        "get --duration 0s",
+        "get --duration 1s --iters 5",
+        "get --memory gpu:x",
         "list",
     ] {
-        let (status, message) = failure(&mut objring(driver, &format!("bench {arguments}")));
+        let mut bench = objring(driver, &format!("bench {arguments}"));
+        let (status, message) = failure(bench.env("AWS_ENDPOINT_URL", server.url()));
         assert_eq!((status, message.lines().count()), (Some(2), 1), "{arguments}: {message}");
     }
 }

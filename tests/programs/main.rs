@@ -8,7 +8,13 @@ mod program;
 mod support;
 
 mod bench;
+mod bench_gpu;
+mod bench_ranks;
+mod bench_rows;
 mod example;
 mod hip_object;
 #[cfg(feature = "safetensors")]
 mod load_safetensors;
+mod job;
+mod report;
+mod shard;

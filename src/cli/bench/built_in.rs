@@ -1,6 +1,6 @@
 //! The built-in server as a process of its own, so that its CPU is not counted as the client's.
 
-use super::arguments::Workload;
+use super::workload::Workload;
 use crate::failure::{Failure, Outcome};
 use crate::options::{DialectName, Globals, TransportName};
 use objring::{ClientBuilder, Credentials};
@@ -73,5 +73,5 @@ impl Drop for BuiltInServer {
 /// Every upload under way is held beside the version that it replaces, and RDMA may stage a download.
 fn storage_needed(workload: &Workload) -> u64 {
     let in_flight = workload.concurrency as u64;
-    (workload.objects + in_flight + 16).saturating_mul(workload.size / 4 * 5 + OVERHEAD_BYTES)
+    (workload.objects + in_flight + 16).saturating_mul(workload.mix.largest() / 4 * 5 + OVERHEAD_BYTES)
 }

@@ -1,5 +1,8 @@
 //! The bytes of a benchmark's objects. Each depends on its object and offset, so a misplaced one shows.
 
+use bytes::Bytes;
+use objring::Buffer;
+
 /// Odd, so that no word repeats within an object.
 const STEP: u64 = 0x9e37_79b9_7f4a_7c15;
 const BLOCK_BYTES: usize = 4096;
@@ -16,14 +19,28 @@ pub fn write(object: u64, offset: u64, destination: &mut [u8]) {
     tail.copy_from_slice(&word(first + words.len() as u64)[..tail.len()]);
 }
 
+pub fn make(object: u64, offset: u64, len: usize) -> Bytes {
+    let mut buffer = Buffer::new(len);
+    write(object, offset, &mut buffer);
+    buffer.into_bytes()
+}
+
+/// Where bytes differ from what they should be.
+pub struct Mismatch {
+    pub wrong_bytes: u64,
+    pub first_offset: u64,
+}
+
 /// Compares `bytes` with what `object` has from `offset` on.
-pub fn check(object: u64, offset: u64, bytes: &[u8]) -> Result<(), String> {
-    let mut expected = [0; BLOCK_BYTES];
+pub fn check(object: u64, offset: u64, bytes: &[u8]) -> Result<(), Mismatch> {
+    let (mut expected, mut mismatch) = ([0; BLOCK_BYTES], None);
     for (block, at) in bytes.chunks(BLOCK_BYTES).zip((offset..).step_by(BLOCK_BYTES)) {
         write(object, at, &mut expected[..block.len()]);
         if *block != expected[..block.len()] {
-            return Err(format!("object {object} has wrong bytes in the {BLOCK_BYTES} from offset {at}"));
+            for (_, first_offset) in block.iter().zip(&expected).zip(at..).filter(|((is, should), _)| is != should) {
+                mismatch.get_or_insert(Mismatch { wrong_bytes: 0, first_offset }).wrong_bytes += 1;
+            }
         }
     }
-    Ok(())
+    mismatch.map_or(Ok(()), Err)
 }

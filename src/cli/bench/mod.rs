@@ -1,26 +1,40 @@
 //! `bench get|put`: many full, signed transfers through the public API, and what they cost.
 
 mod arguments;
+mod barrier;
 mod built_in;
+mod claim;
 mod content;
+mod describe;
 mod load;
+mod memory;
+mod mix;
 mod objects;
-mod row;
+mod schedule;
+mod sweep;
+mod tally;
+mod worker;
+mod workload;
 
 pub use arguments::Bench;
 
-use crate::debug;
-use crate::failure::{Failure, Outcome};
+use crate::failure::Outcome;
 use crate::options::{Globals, mention_fallback};
-use crate::signals::Signals;
-use arguments::Direction;
+use crate::report::{Table, size_name};
+use crate::shard::Shard;
+use barrier::Barrier;
 use built_in::BuiltInServer;
-use objects::Objects;
-use objring::{Client, ClientBuilder, TransportChoice};
+use objring::{Gpu, TransportChoice};
+use sweep::Sweep;
+use workload::Workload;
 
 impl Bench {
     pub fn run(self, globals: &Globals) -> Outcome {
-        let workloads = self.workloads(globals)?;
+        let shard = Shard::resolve(self.shard)?;
+        let mut workloads = self.workloads(globals, shard)?;
+        let gpu = self.memory.open(shard)?;
+        workloads.iter_mut().for_each(|workload| workload.gpu.clone_from(&gpu));
+        let globals = &shard.take_nics(globals, gpu.as_ref().map(Gpu::pci_address))?;
         let (builder, prefix, _server) = match &self.target {
             Some(prefix) => (globals.client_builder(), prefix.clone(), None),
             None => {
@@ -28,57 +42,22 @@ impl Bench {
                 (server.configure(globals.client_builder()), "s3://test/bench/".parse()?, Some(server))
             }
         };
-        // Its connections are its own, so the measured client starts cold.
         let janitor = builder.clone().concurrency(16).transport(TransportChoice::Tcp).build()?;
         mention_fallback(janitor.driver());
 
-        let workers = janitor.rings().len();
-        tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?.block_on(async {
-            let mut signals = Signals::catch()?;
-            for (index, workload) in workloads.iter().enumerate() {
-                let objects = Objects::new(prefix.clone(), *workload)?;
-                if !self.no_setup {
-                    objects.check_vacant(&janitor).await?;
-                }
-                let outcome = tokio::select! {
-                    outcome = self.run_one(&objects, &janitor, &builder, globals, index == 0) => outcome,
-                    signal = signals.next() => Err(Failure::failed(format!("stopped by {signal}"))),
-                };
-                let removed = tokio::select! {
-                    removed = objects.remove(&janitor), if !self.no_setup => removed,
-                    signal = signals.next(), if !self.no_setup => Err(Failure::failed(format!("stopped by {signal}"))),
-                    else => Ok(()),
-                };
-                outcome.and(removed)?;
-            }
-            Ok(())
-        })
+        let barrier = Barrier::new(janitor.clone(), &prefix, shard, self.barrier_timeout, plan(&workloads, shard))?;
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(janitor.rings().len()).enable_all().build()?;
+        let (table, saved) = (Table::default(), String::new());
+        let sweep = Sweep { options: &self, globals, shard, prefix, builder, janitor, barrier, table, saved };
+        runtime.block_on(sweep.run(workloads))
     }
+}
 
-    async fn run_one(
-        &self,
-        objects: &Objects,
-        janitor: &Client,
-        builder: &ClientBuilder,
-        globals: &Globals,
-        first: bool,
-    ) -> Outcome {
-        let workload = objects.workload;
-        if workload.direction == Direction::Get && !self.no_setup {
-            objects.create(janitor).await?;
-        }
-        let client = builder.clone().concurrency(workload.concurrency).build()?;
-        let mut measured = load::measure(&client, objects).await?;
-        if workload.direction == Direction::Put && workload.check && measured.errors == 0 {
-            objects.read_back(janitor).await.unwrap_or_else(|reason| measured.fail(reason));
-        }
-        if globals.debug {
-            debug::print_snapshot(&client.snapshot(), &debug::Peaks::default());
-        }
-        match globals.json {
-            true => row::print_json(&workload, &measured, &client)?,
-            false => row::print_table(&workload, &measured, &client, first)?,
-        }
-        measured.first_error.map_or(Ok(()), |reason| Err(Failure::failed(reason)))
-    }
+/// What decides the keys and the rows, in words.
+fn plan(workloads: &[Workload], shard: Shard) -> String {
+    let rows = workloads.iter().map(|Workload { direction, objects, mix, .. }| {
+        format!("{} {objects} of {}", describe::name(direction), size_name(mix.mean(), mix.shares()))
+    });
+    format!("{} on {} ranks", rows.collect::<Vec<_>>().join(", "), shard.ranks)
 }

@@ -3,6 +3,7 @@
 use super::Cp;
 use crate::failure::Outcome;
 use crate::session::Session;
+use crate::shard::Shard;
 use objring::{CopyObject, Location, ObjectInfo, Put, Report, Written};
 use serde_json::{Value, json};
 use std::fmt::Display;
@@ -12,6 +13,7 @@ use std::path::Path;
 pub struct Copier<'a> {
     pub session: &'a Session<'a>,
     pub options: &'a Cp,
+    pub shard: Shard,
 }
 
 /// An object that has arrived.

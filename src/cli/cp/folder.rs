@@ -43,10 +43,20 @@ impl Folder {
         key.strip_suffix('/').map_or(Ok(()), |folder| fs::create_dir_all(self.resolve(folder)?))
     }
 
+    /// Notes a key of another rank, so that all ranks agree on whether a name is a file or a folder.
+    pub fn pass_over(&mut self, key: &str) {
+        self.files.retain(|file| key.starts_with(file));
+        if key.split('/').try_for_each(check_name).is_ok() {
+            self.files.push(key.to_owned());
+        }
+    }
+
     fn resolve(&mut self, key: &str) -> io::Result<PathBuf> {
         key.split('/').try_for_each(check_name)?;
         self.files.retain(|file| key.starts_with(file));
-        if let Some(file) = self.files.iter().find(|file| key[file.len()..].starts_with('/')) {
+        // Another rank skips its key if a folder has that name already.
+        let in_the_way = |file: &&String| key[file.len()..].starts_with('/') && !self.root.join(file).is_dir();
+        if let Some(file) = self.files.iter().find(in_the_way) {
             return Err(io::Error::other(format!("it needs '{file}' as a folder, and that is another key's file")));
         }
         let (mut path, mut end) = (self.root.clone(), 0);

@@ -8,14 +8,17 @@ mod single;
 mod stream;
 mod tree;
 
+pub use place::Place;
+
 use crate::failure::{Failure, Outcome};
+use crate::options::Globals;
 use crate::prefix::as_folder;
-use crate::session::Session;
+use crate::session::{self, Session};
+use crate::shard::{Shard, ShardChoice};
 use crate::units;
 use attributes::Attributes;
 use clap::Args;
 use copier::Copier;
-use place::Place;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 
@@ -28,6 +31,9 @@ pub struct Cp {
     /// Copy everything under a folder
     #[arg(short, long)]
     recursive: bool,
+    /// Copy only one rank's share of the folder; `auto` asks the launcher
+    #[arg(long, value_name = "I/N|auto", value_parser = ShardChoice::parse, requires = "recursive")]
+    shard: Option<ShardChoice>,
     /// Print neither progress nor what was copied
     #[arg(short, long)]
     quiet: bool,
@@ -39,14 +45,19 @@ pub struct Cp {
 }
 
 impl Cp {
-    pub async fn run(self, session: &Session<'_>) -> Outcome {
+    pub fn run(self, globals: &Globals) -> Outcome {
+        let shard = Shard::resolve(self.shard)?;
+        session::run(&shard.take_nics(globals, None)?, async |session| self.copy(session, shard).await)
+    }
+
+    async fn copy(&self, session: &Session<'_>, shard: Shard) -> Outcome {
         let (source, destination) = (Place::parse(&self.source)?, Place::parse(&self.destination)?);
         let data_on_screen = (matches!(source, Place::Standard) && io::stdin().is_terminal())
             || (matches!(destination, Place::Standard) && io::stdout().is_terminal());
         if !self.quiet && !session.globals.debug && !data_on_screen {
             session.progress.show();
         }
-        let copier = Copier { session, options: &self };
+        let copier = Copier { session, options: self, shard };
         match (source, destination, self.recursive) {
             (Place::Standard, _, true) | (_, Place::Standard, true) => Err(Failure::usage("-r cannot be used with -")),
             (Place::S3(from), Place::Path(to), true) => tree::download(copier, &as_folder(&from)?, &to).await,

@@ -7,6 +7,7 @@ use crate::prefix;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use objring::{ErrorKind, ListEntry, Location};
 use std::fmt::Display;
+use std::future::ready;
 use std::path::Path;
 use std::pin::pin;
 use std::{fs, io};
@@ -24,6 +25,10 @@ pub async fn download(copier: Copier<'_>, from: &Location, to: &Path) -> Outcome
         let entry = entry?;
         let key = &entry.key()[from.key().len()..];
         let landing = match prefix::is_folder(entry.location()) && entry.size() == 0 {
+            _ if !copier.shard.owns(key.as_bytes()) => {
+                folder.pass_over(key);
+                Ok(None)
+            }
             true => folder.place_marker(key).map(|()| None),
             false => folder.place_file(key).map(Some),
         };
@@ -56,7 +61,11 @@ pub async fn upload(copier: Copier<'_>, from: &Path, to: &Location) -> Outcome {
         return Err(Failure::usage(format!("{} is not a folder: copy it without -r", from.display())));
     }
     let walk = WalkDir::new(from).follow_links(true).into_iter().map(|entry| entry.map_err(walk_failure));
-    let files = walk.filter(|entry| !entry.as_ref().is_ok_and(|entry| entry.file_type().is_dir()));
+    let is_own =
+        |file: &Path| copier.shard.owns(file.strip_prefix(from).unwrap_or(file).as_os_str().as_encoded_bytes());
+    // Every rank reports a folder that it cannot read, since some of its own files may be there.
+    let files =
+        walk.filter(|entry| !entry.as_ref().is_ok_and(|entry| entry.file_type().is_dir() || !is_own(entry.path())));
     copy_all(copier, stream::iter(files), async |entry: DirEntry| {
         let (file, shown) = (entry.path(), entry.path().display());
         if !entry.file_type().is_file() {
@@ -81,7 +90,8 @@ pub async fn copy(copier: Copier<'_>, from: &Location, to: &Location) -> Outcome
     }
     let Some(entries) = list(copier, from).await? else { return Ok(()) };
     // The source's own marker has no counterpart at the top of a bucket.
-    let entries = entries.try_filter(|entry| std::future::ready(entry.location() != from || !to.key().is_empty()));
+    let entries = entries.try_filter(|entry| ready(entry.location() != from || !to.key().is_empty()));
+    let entries = entries.try_filter(|entry| ready(copier.shard.owns(&entry.key().as_bytes()[from.key().len()..])));
     copy_all(copier, entries, async |entry: ListEntry| {
         let object = entry.location();
         let copy = prefix::join(to, &entry.key()[from.key().len()..]).map_err(|error| skipped(object, error))?;

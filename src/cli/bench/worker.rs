@@ -1,0 +1,167 @@
+//! One buffer, on the host or a GPU, and the calls that move a piece into or out of it.
+
+use super::content;
+use super::objects::Objects;
+use super::schedule::Piece;
+use super::tally::Fault;
+use super::workload::Direction;
+use bytes::Bytes;
+use objring::{BoxError, Buffer, Client, Destination, Filled, Gpu, GpuBuffer, GpuBytes, Payload, Report};
+
+/// No object has this number, so its bytes are wrong for all of them.
+const NO_OBJECT: u64 = u64::MAX;
+
+pub struct Worker {
+    client: Client,
+    objects: Objects,
+    len: usize,
+    /// Absent during a call, and after one that could not give it back.
+    held: Option<Held>,
+    last: Option<Piece>,
+}
+
+enum Held {
+    Destination(Buffer),
+    Source(Bytes),
+    GpuDestination(GpuBuffer),
+    GpuSource(GpuBytes),
+}
+
+impl Worker {
+    pub async fn new(client: Client, objects: Objects, len: usize) -> Result<Worker, BoxError> {
+        let mut worker = Worker { client, objects, len, held: None, last: None };
+        worker.held = Some(worker.allocate().await?);
+        Ok(worker)
+    }
+
+    pub async fn transfer(&mut self, piece: &Piece) -> Result<Report, Fault> {
+        let held = match self.held.take() {
+            Some(held) => held,
+            None => self.allocate().await.map_err(Fault::new)?,
+        };
+        match held {
+            Held::Destination(buffer) => self.download(piece, buffer).await,
+            Held::Source(bytes) => self.upload(piece, bytes).await,
+            Held::GpuDestination(buffer) => self.download_to_gpu(piece, buffer).await,
+            Held::GpuSource(bytes) => self.upload_from_gpu(piece, bytes).await,
+        }
+    }
+
+    async fn allocate(&self) -> Result<Held, BoxError> {
+        let mut buffer = Buffer::for_overwrite(self.len)?;
+        // This also touches every page, as a long-lived buffer's would have been.
+        content::write(NO_OBJECT, 0, &mut buffer);
+        let workload = &self.objects.workload;
+        Ok(match (&workload.gpu, workload.direction) {
+            (None, Direction::Get) => Held::Destination(buffer),
+            (None, Direction::Put) => Held::Source(buffer.into_bytes()),
+            (Some(gpu), Direction::Get) => Held::GpuDestination(self.onto_gpu(gpu, buffer).await?),
+            (Some(gpu), Direction::Put) => Held::GpuSource(self.onto_gpu(gpu, buffer).await?.into_bytes()),
+        })
+    }
+
+    /// A long-lived buffer would be registered already too.
+    async fn onto_gpu(&self, gpu: &Gpu, bytes: Buffer) -> Result<GpuBuffer, BoxError> {
+        let buffer = gpu.alloc(self.len.max(1)).await?.write(bytes.into_bytes()).await?;
+        self.client.register(&buffer).await?;
+        Ok(buffer)
+    }
+
+    async fn download(&mut self, piece: &Piece, mut buffer: Buffer) -> Result<Report, Fault> {
+        if self.may_hold(piece) {
+            content::write(NO_OBJECT, 0, &mut buffer);
+        }
+        let filled = self.fill(piece, buffer, Held::Destination).await?;
+        let (report, checked) = (filled.report().clone(), self.check(piece, filled.bytes()));
+        self.held = Some(Held::Destination(filled.into_buffer()));
+        checked.map(|()| report)
+    }
+
+    async fn download_to_gpu(&mut self, piece: &Piece, mut buffer: GpuBuffer) -> Result<Report, Fault> {
+        if self.may_hold(piece) {
+            buffer = buffer.write(content::make(NO_OBJECT, 0, self.len)).await.map_err(Fault::new)?;
+        }
+        let filled = self.fill(piece, buffer, Held::GpuDestination).await?;
+        let (report, buffer) = (filled.report().clone(), filled.into_buffer());
+        let read_back = self.objects.workload.check.then(|| buffer.read());
+        self.held = Some(Held::GpuDestination(buffer));
+        if let Some(read_back) = read_back {
+            self.check(piece, &read_back.await.map_err(Fault::new)?[..piece.len() as usize])?;
+        }
+        Ok(report)
+    }
+
+    /// Whether a checked piece's bytes may be in the buffer already, and would hide a transfer that wrote nothing.
+    fn may_hold(&mut self, piece: &Piece) -> bool {
+        let last = self.last.replace(piece.clone());
+        self.objects.workload.check && last.is_some_and(|last| last == *piece || last.len() < piece.len())
+    }
+
+    /// After a failure, the buffer is held again.
+    async fn fill<B: Destination>(
+        &mut self,
+        piece: &Piece,
+        buffer: B,
+        hold: fn(B) -> Held,
+    ) -> Result<Filled<B>, Fault> {
+        let get = self.client.get(self.objects.location(piece.object));
+        let get = if piece.len() < piece.object.size { get.range(piece.range.clone()) } else { get };
+        let (fault, buffer) = match get.fill(buffer).await {
+            Ok(filled) => match filled.info().size().unwrap_or(0) {
+                size if size == piece.object.size && filled.report().bytes() == piece.len() => return Ok(filled),
+                size => {
+                    (Fault::wrong_size(filled.info().location(), size, piece.object.size), Some(filled.into_buffer()))
+                }
+            },
+            Err(failure) => {
+                let (error, buffer) = failure.into_parts();
+                (Fault::new(error), buffer)
+            }
+        };
+        self.held = buffer.map(hold);
+        Err(fault)
+    }
+
+    fn check(&self, piece: &Piece, bytes: &[u8]) -> Result<(), Fault> {
+        if !self.objects.workload.check {
+            return Ok(());
+        }
+        content::check(piece.object.number, piece.range.start, bytes)
+            .map_err(|mismatch| Fault::wrong_bytes(&self.objects.location(piece.object), mismatch))
+    }
+
+    /// Sends the buffer over and over, unless the object is to be checked and so needs bytes of its own.
+    async fn upload(&mut self, piece: &Piece, source: Bytes) -> Result<Report, Fault> {
+        let chunk = |offset: u64| {
+            let len = (piece.len() - offset).min(self.len as u64) as usize;
+            if self.objects.workload.check {
+                content::make(piece.object.number, offset, len)
+            } else {
+                source.slice(..len)
+            }
+        };
+        let payload = (0..piece.len()).step_by(self.len.max(1)).map(chunk).collect();
+        self.held = Some(Held::Source(source));
+        self.put(piece, payload).await
+    }
+
+    async fn upload_from_gpu(&mut self, piece: &Piece, mut source: GpuBytes) -> Result<Report, Fault> {
+        let len = piece.len() as usize;
+        if self.objects.workload.check {
+            let buffer = match source.try_into_buffer() {
+                Ok(buffer) => buffer,
+                // The last upload has not quite let go of it.
+                Err(shared) => shared.gpu().alloc(shared.len()).await.map_err(Fault::new)?,
+            };
+            source = buffer.write(content::make(piece.object.number, 0, len)).await.map_err(Fault::new)?.into_bytes();
+        }
+        let payload = source.slice(..len).into();
+        self.held = Some(Held::GpuSource(source));
+        self.put(piece, payload).await
+    }
+
+    async fn put(&self, piece: &Piece, payload: Payload) -> Result<Report, Fault> {
+        let written = self.client.put(self.objects.location(piece.object), payload).await.map_err(Fault::new)?;
+        Ok(written.report().clone())
+    }
+}
