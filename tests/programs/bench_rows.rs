@@ -14,6 +14,8 @@ on_both_drivers!(
     a_mix_keeps_its_proportions,
     a_timed_run_lasts_its_time_and_moves_whole_objects,
     each_nic_has_its_counters,
+    buffers_may_start_at_an_odd_offset,
+    every_request_that_was_sent_is_counted,
 );
 
 async fn a_sweep_has_a_header_and_a_row_for_each_size(driver: Driver) {
@@ -91,4 +93,24 @@ async fn each_nic_has_its_counters(driver: Driver) {
         .printed("NICs lo,")
         .printed("# lo of rank 0")
         .printed("10 requests, 0 failures");
+}
+
+async fn buffers_may_start_at_an_odd_offset(driver: Driver) {
+    for call in ["get", "put"] {
+        let arguments = format!("bench {call} --size 10K --iters 4 --offset 1001 -c 1 --json");
+        let line = run(&mut objring(driver, &arguments)).succeeded().json().remove(0);
+        assert_eq!([&line["offset"], &line["bytes"], &line["wrong_bytes"]], [1001, 40_960, 0], "{line}");
+    }
+    run(&mut objring(driver, "bench get --offset 3M")).failed(2, "limited to 2M");
+}
+
+async fn every_request_that_was_sent_is_counted(driver: Driver) {
+    let bucket = Bucket::scripted(driver, |turn| match turn.call == Call::Get && turn.nth == 1 {
+        true => turn.peer.reply(500, &[], ""),
+        false => turn.serve(),
+    });
+    let mut bench = at(&bucket.server.url(), driver, "bench get s3://bucket/b/ --size 1K --iters 4 --json");
+    let line = run(&mut bench).succeeded().json().remove(0);
+    assert_eq!([&line["requests"], &line["attempts"], &line["retries"], &line["hedges"]], [4, 5, 1, 0], "{line}");
+    assert!(line["p999_seconds"].as_f64() >= line["p99_seconds"].as_f64(), "{line}");
 }

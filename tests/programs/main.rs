@@ -13,8 +13,8 @@ mod bench_ranks;
 mod bench_rows;
 mod example;
 mod hip_object;
+mod job;
 #[cfg(feature = "safetensors")]
 mod load_safetensors;
-mod job;
 mod report;
 mod shard;

@@ -15,6 +15,7 @@ use std::time::Duration;
 const DEFAULT_SIZES: [u64; 4] = [4 << 10, 64 << 10, 1 << 20, 16 << 20];
 const DEFAULT_PART_BYTES: u64 = 8 << 20;
 const SIZE_MAX_BYTES: u64 = 1 << 40;
+const OFFSET_MAX_BYTES: u64 = 2 << 20;
 const COUNT_MAX: u64 = 1 << 32;
 const PERIOD_MAX: Duration = Duration::from_secs(365 * 24 * 3600);
 
@@ -60,6 +61,9 @@ pub struct Bench {
     /// Fill one buffer for each object, not one for each part
     #[arg(long)]
     whole: bool,
+    /// Start each buffer this far into its allocation, as a tensor within a file does
+    #[arg(long, value_name = "SIZE", value_parser = offset, default_value = "0")]
+    offset: usize,
     /// Neither create nor remove the objects, and check only their sizes
     #[arg(long, requires = "target")]
     pub(super) no_setup: bool,
@@ -85,6 +89,11 @@ pub struct Bench {
 
 fn count(least: u64) -> RangedU64ValueParser<u64> {
     RangedU64ValueParser::new().range(least..=COUNT_MAX)
+}
+
+fn offset(text: &str) -> Result<usize, String> {
+    let offset = Some(units::size(text)?).filter(|&offset| offset <= OFFSET_MAX_BYTES);
+    offset.map(|offset| offset as usize).ok_or_else(|| "it is limited to 2M, the size of a huge page".to_owned())
 }
 
 fn period(text: &str) -> Result<Duration, String> {
@@ -145,6 +154,7 @@ impl Bench {
             concurrency: globals.concurrency.map_or(((64 << 20) / piece).clamp(16, 256) as usize, usize::from),
             check: self.check != 0,
             whole: self.whole,
+            offset: self.offset,
             api: self.api,
             gpu: None,
         })

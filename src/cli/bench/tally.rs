@@ -12,7 +12,9 @@ pub struct Tally {
     pub staged_bytes: u64,
     pub wrong_bytes: u64,
     pub fallback_reason: Option<String>,
+    pub attempts: u64,
     pub retries: u64,
+    pub hedges: u64,
     pub errors: u64,
     pub first_error: Option<String>,
     pub transport: Transport,
@@ -37,7 +39,9 @@ impl Tally {
             staged_bytes: 0,
             wrong_bytes: 0,
             fallback_reason: None,
+            attempts: 0,
             retries: 0,
+            hedges: 0,
             errors: 0,
             first_error: None,
             transport: Transport::default(),
@@ -50,7 +54,9 @@ impl Tally {
         self.requests += u64::from(ends_object);
         self.bytes += report.bytes();
         self.copied_bytes += report.copied_bytes();
+        self.attempts += u64::from(report.attempts());
         self.retries += u64::from(report.retries());
+        self.hedges += u64::from(report.hedges());
         if self.rdma_bytes == 0 {
             self.transport = report.transport();
         }

@@ -48,10 +48,10 @@ impl Worker {
     }
 
     async fn allocate(&self) -> Result<Held, BoxError> {
-        let mut buffer = Buffer::for_overwrite(self.len)?;
+        let workload = &self.objects.workload;
+        let mut buffer = Buffer::for_overwrite(workload.offset + self.len)?.split_off(workload.offset);
         // This also touches every page, as a long-lived buffer's would have been.
         content::write(NO_OBJECT, 0, &mut buffer);
-        let workload = &self.objects.workload;
         Ok(match (&workload.gpu, workload.direction) {
             (None, Direction::Get) => Held::Destination(buffer),
             (None, Direction::Put) => Held::Source(buffer.into_bytes()),
@@ -62,7 +62,8 @@ impl Worker {
 
     /// A long-lived buffer would be registered already too.
     async fn onto_gpu(&self, gpu: &Gpu, bytes: Buffer) -> Result<GpuBuffer, BoxError> {
-        let buffer = gpu.alloc(self.len.max(1)).await?.write(bytes.into_bytes()).await?;
+        let offset = self.objects.workload.offset;
+        let buffer = gpu.alloc(offset + self.len.max(1)).await?.split_off(offset).write(bytes.into_bytes()).await?;
         self.client.register(&buffer).await?;
         Ok(buffer)
     }

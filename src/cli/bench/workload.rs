@@ -31,6 +31,8 @@ pub struct Workload {
     pub concurrency: usize,
     pub check: bool,
     pub whole: bool,
+    /// How far into its allocation a buffer starts.
+    pub offset: usize,
     pub api: Api,
     /// Where the buffers are, if not on the host.
     pub gpu: Option<Gpu>,

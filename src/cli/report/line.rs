@@ -39,6 +39,7 @@ pub struct Line {
     pub cpus: Option<String>,
     pub part_size: u64,
     pub whole: bool,
+    pub offset: u64,
     pub checked: bool,
     pub api: String,
     pub memory: String,
@@ -65,12 +66,15 @@ pub struct Line {
     pub peak_rss_bytes: u64,
     pub p50_seconds: f64,
     pub p99_seconds: f64,
+    pub p999_seconds: Option<f64>,
 
     /// `None` if they were not counted.
     pub wrong_bytes: Option<u64>,
     pub errors: u64,
     pub first_error: Option<String>,
+    pub attempts: Option<u64>,
     pub retries: u64,
+    pub hedges: u64,
     pub throttled: u64,
 }
 

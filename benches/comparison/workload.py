@@ -1,0 +1,79 @@
+"""One workload, driven through `objring bench` and through benches/peers."""
+
+import json
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from . import servers
+from .contest import LIBRARIES, Entrants, Failure, Run
+from .lab import Command, Lab
+from .objects import Objects, scratch
+
+PEER_ARGUMENTS = {"object_store": "object_store", "aws-sdk-s3": "sdk", "CRT": "crt", "floor": "floor"}
+SLOW_TAIL = ("--first-byte=5ms", "--slow-share=0.005", "--slow-delay=1s")
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A way to run objring, where it differs from the workload's."""
+
+    options: tuple[str, ...] = ()
+    driver: str = "uring"
+    threads: int = 1
+    requests: int | None = None
+
+
+@dataclass(frozen=True)
+class Workload:
+    objects: Objects
+    requests: int
+    concurrency: int
+    call: str = "get"
+    # nginx, nginx-tls, minio or slow-tail.
+    server: str = "nginx"
+    variants: dict[str, Variant] = field(default_factory=dict)
+    rivals: tuple[str, ...] = LIBRARIES
+
+    def prepare(self, lab: Lab, stack: ExitStack) -> Entrants:
+        url = self.start_server(lab, stack)
+        variants = {"objring": Variant(), **self.variants}
+        ours: Entrants = {name: partial(self.run_objring, lab, url, variant) for name, variant in variants.items()}
+        return ours | {name: partial(self.run_peer, lab, url, name) for name in self.rivals}
+
+    def start_server(self, lab: Lab, stack: ExitStack) -> str:
+        folder = scratch(lab, stack)
+        if self.server.startswith("nginx"):
+            if self.call == "get":
+                self.objects.write(folder / "get")
+            return stack.enter_context(servers.nginx(lab, folder, tls=self.server == "nginx-tls"))
+        server = servers.minio(lab, folder) if self.server == "minio" else servers.built_in(lab, *SLOW_TAIL)
+        url = stack.enter_context(server)
+        self.objects.upload(lab, url)
+        return url
+
+    def run_objring(self, lab: Lab, url: str, variant: Variant) -> Run:
+        load = replace(self, requests=variant.requests or self.requests)
+        settings = {**load.numbers(lab), "endpoint-url": url, "threads": variant.threads, "driver": variant.driver}
+        options = [f"--{name}={value}" for name, value in settings.items()]
+        command: Command = [lab.objring, "bench", self.call, f"s3://test/{self.call}/", "--no-setup", "--json"]
+        return load.measure(lab, [*command, *options, *variant.options], variant.threads)
+
+    def run_peer(self, lab: Lab, url: str, name: str) -> Run:
+        command: Command = [lab.peers, PEER_ARGUMENTS[name], self.call, url, "test", f"{self.call}/"]
+        return self.measure(lab, [*command, *map(str, self.numbers(lab).values())], cores=1)
+
+    def numbers(self, lab: Lab) -> dict[str, int]:
+        """In the order that benches/peers takes them."""
+        return {
+            "objects": self.objects.count,
+            "size": self.objects.size,
+            "requests": lab.shrunk(self.requests),
+            "concurrency": self.concurrency,
+        }
+
+    def measure(self, lab: Lab, command: Command, cores: int) -> Run:
+        line = json.loads(lab.run_client(command, cores))
+        if line["bytes"] != (expected := lab.shrunk(self.requests) * self.objects.size):
+            raise Failure(f"{command[0]} moved {line['bytes']} bytes, not {expected}")
+        return {name: value for name, value in line.items() if type(value) in (int, float)}
