@@ -21,6 +21,10 @@ shift
 objring=${OBJRING:-objring}
 results=$folder/results/$(date -u +%Y%m%dT%H%M%S)-$$/
 read -ra options <<<"${OPTIONS:-}"
+if [[ ${OPTIONS:-} =~ --(endpoint-url|profile|region|ca-bundle|no-sign-request) ]]; then
+  echo "OPTIONS reach only the nodes: give ${BASH_REMATCH[0]} through the AWS_ variables" >&2
+  exit 2
+fi
 read -ra mpi_options <<<"${MPI_OPTIONS:-}"
 for name in $(compgen -e); do
   [[ $name != AWS_* ]] || mpi_options+=(-x "$name")
@@ -34,5 +38,7 @@ trap '"$objring" rm "$folder/preflight" >/dev/null || true' EXIT
 "$objring" cp - "$folder/preflight" <<<"an object for objring doctor to read" >/dev/null || true
 launch 1 --tag-output "$objring" doctor "$folder/preflight" --require "${REQUIRE:-}"
 
-launch "${RANKS_PER_NODE:-1}" "$objring" bench "${DIRECTION:-get}" "$folder/objects/" --shard auto --results "$results" "$@"
+launch "${RANKS_PER_NODE:-1}" "$objring" bench "${DIRECTION:-get}" "$folder/objects/" --shard auto --results "$results" "$@" ||
+  failed=$?
 "$objring" report "$results" --svg "${PLOT:-report.svg}"
+exit "${failed:-0}"

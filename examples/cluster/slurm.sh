@@ -19,6 +19,10 @@ shift
 objring=${OBJRING:-objring}
 results=$folder/results/$SLURM_JOB_ID/
 read -ra options <<<"${OPTIONS:-}"
+if [[ ${OPTIONS:-} =~ --(endpoint-url|profile|region|ca-bundle|no-sign-request) ]]; then
+  echo "OPTIONS reach only the nodes: give ${BASH_REMATCH[0]} through the AWS_ variables" >&2
+  exit 2
+fi
 
 # Slurm 22.05 and 23.02 do not hand --cpus-per-task on to srun.
 # Without --propagate=NONE, ranks would get the login node's limit on locked memory.
@@ -30,5 +34,7 @@ trap '"$objring" rm "$folder/preflight" >/dev/null || true' EXIT
 launch --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 --label \
   "$objring" doctor "$folder/preflight" --require "${REQUIRE:-}"
 
-launch "$objring" bench "${DIRECTION:-get}" "$folder/objects/" --shard auto --results "$results" "$@"
+launch "$objring" bench "${DIRECTION:-get}" "$folder/objects/" --shard auto --results "$results" "$@" ||
+  failed=$?
 "$objring" report "$results" --svg "${PLOT:-report-$SLURM_JOB_ID.svg}"
+exit "${failed:-0}"

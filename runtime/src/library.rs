@@ -74,6 +74,12 @@ impl fmt::Display for LoadError {
     }
 }
 
+/// Whether the process has loaded this library already.
+pub(crate) fn is_loaded(file: &str) -> bool {
+    // SAFETY: with this flag nothing is loaded, so no initialiser runs.
+    unsafe { libloading::os::unix::Library::open(Some(file), libc::RTLD_NOLOAD | libc::RTLD_LAZY) }.is_ok()
+}
+
 /// # Safety
 /// `text` must be a C string that the library keeps alive.
 pub(crate) unsafe fn c_text(text: *const std::ffi::c_char) -> String {

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 /// Reads `4096`, `4K`, `4KiB` or `1m`. Every unit is binary.
 pub fn size(text: &str) -> Result<u64, String> {
-    let size = parse_size::Config::new().with_binary().parse_size(text);
+    let size = parse_size::Config::new().with_binary().parse_size(text.trim());
     size.map_err(|error| format!("{error}; a size reads like 4096, 4K, 4KiB or 1M"))
 }
 
@@ -12,8 +12,10 @@ pub fn size(text: &str) -> Result<u64, String> {
 pub fn rate(text: &str) -> Result<u64, String> {
     let amount = text.trim().trim_end_matches("/s").trim_end_matches("/S");
     // To a network's operator `10Gb/s` is bits, and reading it as bytes would allow eight times too much.
-    let bits = amount.ends_with('b') && amount.contains(|letter: char| letter.is_ascii_uppercase());
-    size(amount).ok().filter(|_| !bits).ok_or_else(|| "a rate is in bytes, not bits: 500M or 500MB/s".to_owned())
+    match amount.ends_with('b') || amount.to_ascii_lowercase().contains("bit") {
+        true => Err("a rate is in bytes, not bits: 500M or 500MB/s".to_owned()),
+        false => size(amount).map_err(|_| "a rate reads like 500M or 500MB/s".to_owned()),
+    }
 }
 
 /// Reads `500ms` or `2s`.

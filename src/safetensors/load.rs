@@ -11,10 +11,13 @@ use super::plan::{self, Download};
 use super::{Model, Placement, Tensor, TensorInfo, TensorMemory, about_tensor};
 use crate::runtime::Task;
 use crate::{Error, Report, Result, Results};
+use futures_util::future::OptionFuture;
 use futures_util::stream::{self, FuturesUnordered};
 use futures_util::{StreamExt, TryStreamExt};
+use objring_runtime::gpu::Inflow;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use tokio::sync::Semaphore;
 
 /// Fills 64 connections with parts of the default size.
 const DEFAULT_READ_AHEAD_BYTES: u64 = 512 << 20;
@@ -67,6 +70,8 @@ struct Loading {
     unstarted: Box<dyn Iterator<Item = (usize, Download)> + Send>,
     running: FuturesUnordered<Task<Result<Landed>>>,
     whole: VecDeque<usize>,
+    /// By GPU: the direct downloads that its staging can serve at once.
+    turns: BTreeMap<usize, Arc<Semaphore>>,
     started: usize,
     bytes_under_way: u64,
     read_ahead: u64,
@@ -108,7 +113,8 @@ impl Loading {
         let alone = move |(file, at, layout)| plan::direct_downloads(at, layout, part_size).map(move |one| (file, one));
         let unstarted = by_file.into_iter().flat_map(of_file).chain(direct_only.into_iter().flat_map(alone));
         let (unstarted, running) = (Box::new(unstarted), FuturesUnordered::new());
-        Ok(Loading { model, targets, unstarted, running, whole, started: 0, bytes_under_way: 0, read_ahead })
+        let turns = BTreeMap::new();
+        Ok(Loading { model, targets, unstarted, running, whole, turns, started: 0, bytes_under_way: 0, read_ahead })
     }
 
     async fn next(&mut self) -> Result<Option<Tensor>> {
@@ -149,9 +155,12 @@ impl Loading {
         if pieces.is_empty() {
             return Ok(());
         }
+        let turns = self.turns_for(&pieces[0].memory).filter(|_| direct);
         let (client, file) = (&self.model.0.client, Arc::clone(&self.model.0.files[file]));
         let ring = client.rings().nth(self.started % client.rings().len()).expect("the index is within the rings");
         self.running.push(ring.spawn(async move || {
+            // A reply that had to wait for staging would be dropped, and its bytes fetched again.
+            let _turn = OptionFuture::from(turns.map(Semaphore::acquire_owned)).await;
             let (pieces, report) = match direct {
                 true => fetch::direct(&file, bytes, pieces.remove(0)).await?,
                 false => fetch::banded(&file, bytes, pieces).await?,
@@ -161,6 +170,14 @@ impl Loading {
         self.started += 1;
         self.bytes_under_way += weight;
         Ok(())
+    }
+
+    fn turns_for(&mut self, memory: &TensorMemory) -> Option<Arc<Semaphore>> {
+        let TensorMemory::Gpu(buffer) = memory else { return None };
+        let (gpu, each) = (buffer.gpu(), 2 * Inflow::CHUNK_BYTES);
+        let turns =
+            self.turns.entry(gpu.index()).or_insert_with(|| Arc::new(Semaphore::new(gpu.staging_size() / each)));
+        Some(Arc::clone(turns))
     }
 
     fn accept(&mut self, Landed { pieces, report, weight }: Landed) {

@@ -96,11 +96,11 @@ impl Route {
         let retire_at = Instant::now() + network.connection_max_age.mul_f64(0.75 + fastrand::f64() / 4.0);
         let (stream, input, route) = (Stream::plain(socket), Input::default(), self.id(passage));
         let mut connection = Box::new(Connection { stream, input, peer, route, retire_at, _slot: slot });
+        passage.into_iter().for_each(|passage| passage.count_handshake(network.tls.is_some()));
         let Some(config) = &network.tls else { return Ok(connection) };
         if let Some(proxy) = &self.proxy {
             trace.timed(|time| &mut time.connect, proxy.open_tunnel(&mut connection, &self.origin, limit)).await?;
         }
-        passage.into_iter().for_each(Passage::count_handshake);
         let handshake = connection.stream.handshake(Handshake::new(config, &self.origin.host)?);
         let shaken = trace.timed(|time| &mut time.tls, timeout(limit, handshake)).await;
         shaken.map_err(|_| late("the TLS handshake with"))?.map_err(|cause| {

@@ -85,7 +85,9 @@ async fn hedging_and_tuning_have_counters_and_switches(driver: Driver) {
         let command = world.command("serve --listen 127.0.0.1:0 --first-byte 20ms --slow-share 0.0125 --slow-delay 2s");
         let _server = start(&mut world, command).await;
         world.run("cp in s3://test/key").await.succeeded();
-        let log = world.run(&format!("cp s3://test/key out --part-size 4K --debug{switches}")).await.succeeded().stderr;
+        let ran = world.run(&format!("cp s3://test/key out --part-size 4K --debug{switches}")).await;
+        let log = ran.stderr;
+        assert_eq!(ran.status, Some(0), "{log}");
         let unmoved = ["hedges: sent=0 ", "adjustments=0", "window: limit=256 "].map(|line| log.contains(line));
         assert_eq!(unmoved, [!on; 3], "{log}");
     }

@@ -13,12 +13,11 @@ on_the_double!(
     a_direct_upload_takes_the_callers_crc,
     a_confirmation_of_bytes_that_never_came_is_not_believed,
     a_registration_is_made_once_and_a_sample_token_opens_nothing,
+    a_stuck_registration_fails_its_transfer,
     without_a_crc_an_upload_is_completed_only_once_every_part_is_confirmed,
     a_declined_transfer_is_staged_and_says_so,
     a_dropped_download_is_revoked_before_its_memory_is_freed,
 );
-
-const NEWER_EXPORT: &str = "hipMemGetHandleForAddressRange";
 
 fn crc(bytes: &[u8]) -> u64 {
     crc_fast::checksum(Crc64Nvme, bytes)
@@ -47,16 +46,13 @@ async fn go_both_ways(card: &Card, client: &Client, bucket: &Bucket, len: usize,
 }
 
 async fn a_dma_buf_carries_objects_both_ways_with_no_copy(driver: Driver) {
-    let older_hip = Double::without(Vendor::Hip, &[NEWER_EXPORT]);
-    for (double, export) in
-        [(Double::new(Vendor::Cuda), "export"), (Double::new(Vendor::Hip), "export"), (older_hip, "hsa_export")]
-    {
+    for double in Vendor::BOTH.map(Double::new) {
         let (card, bucket) = (Card::open(&double, 0), conforming(driver));
         let client = bucket.builder().transport(TransportChoice::Rdma).gpu_staging(false).build().unwrap();
         for len in [1, 4096, SINGLE, LARGE, MULTIPART] {
             go_both_ways(&card, &client, &bucket, len, GpuPath::DmaBuf).await;
         }
-        assert!(double.seen(&format!("{export}.calls")) > 0);
+        assert!(double.seen("export.calls") > 0);
         let copied = double.seen("bytes_to_device") + double.seen("bytes_to_host");
         assert!(copied < 8192, "{copied} bytes are more than the canaries");
         assert_at_rest(&client).await;
@@ -67,10 +63,12 @@ async fn a_dma_buf_carries_objects_both_ways_with_no_copy(driver: Driver) {
 
 async fn registration_falls_from_a_dma_buf_to_a_region_to_staging(driver: Driver) {
     for vendor in Vendor::BOTH {
-        let exports =
-            vendor.pick(&["cuMemGetHandleForAddressRange"][..], &[NEWER_EXPORT, "hsa_amd_portable_export_dmabuf"]);
-        let obstacles =
-            [(exports, 1, 0, "cannot export"), (&[], 0, 0, "801"), (&[], 1, libc::EOPNOTSUPP, "not supported")];
+        let exports = vendor.pick(&["cuMemGetHandleForAddressRange"][..], &["hsa_amd_portable_export_dmabuf"]);
+        let obstacles = [
+            (exports, 1, 0, "cannot export"),
+            (&[], 0, 0, vendor.pick("801", "4096")),
+            (&[], 1, libc::EOPNOTSUPP, "not supported"),
+        ];
         for (missing, dmabuf, nic_error, reason) in obstacles {
             let (double, bucket) = (Double::without(vendor, missing), conforming(driver));
             let (card, client) = (Card::open(double.set("dmabuf", dmabuf), 0), client(&bucket));
@@ -157,6 +155,17 @@ async fn a_registration_is_made_once_and_a_sample_token_opens_nothing(driver: Dr
         assert_eq!((window.address, window.len, window.read(1)), (address, SINGLE as u64, Err(Refused::NoRegion)));
         assert_eq!(bucket.server.connections_accepted(), 0);
     }
+}
+
+async fn a_stuck_registration_fails_its_transfer(driver: Driver) {
+    let (double, bucket) = (Double::new(Vendor::Cuda), conforming(driver).holding(SINGLE));
+    let card = Card::with(&double, 0, |settings| settings.copy_timeout(std::time::Duration::from_millis(500)));
+    let (client, buffer) = (client(&bucket), card.gpu.alloc(SINGLE).await.unwrap());
+    double.set("export.held", 1);
+    let error = client.register(&buffer).await.unwrap_err();
+    assert!(error.gpu_code() == Some(600) && error.to_string().contains("registration"), "{error}");
+    double.set("export.held", 0);
+    go_both_ways(&card, &client, &bucket, SINGLE, GpuPath::DmaBuf).await;
 }
 
 /// A server that ignores a token stores no bytes, which in a single PUT would empty the object.

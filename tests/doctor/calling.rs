@@ -62,6 +62,12 @@ fn the_settings_in_force_are_shown() {
 }
 
 #[test]
+fn a_wrong_endpoint_is_found_with_no_object() {
+    Host::new().examine("--endpoint-url ftp://127.0.0.1").failed(2, "settings");
+    Host::new().examine("--endpoint-url https://127.0.0.1 --ca-bundle absent.pem").failed(2, "settings");
+}
+
+#[test]
 fn with_no_object_it_opens_no_network_socket() {
     let (host, server) = (Host::new(), Scripted::start(|_, peer| peer.refuse(403, "AccessDenied")));
     let guarded = |arguments: &str| {

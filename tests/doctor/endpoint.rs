@@ -57,7 +57,7 @@ async fn a_folder_is_examined_by_an_object_in_it(driver: Driver) {
     let client = builder(&server.url, driver).build().unwrap();
     client.put("s3://test/folder/empty", "").await.unwrap();
     client.put("s3://test/folder/full", "bytes").await.unwrap();
-    for target in ["s3://test", "s3://test/", "s3://test/folder/"] {
+    for target in ["s3://test", "s3://test/", "s3://test/folder/", "s3://test/folder"] {
         let findings = visit(driver, &server.url, target);
         findings.passed().has("object", "ok", &["s3://test/folder/full: read 5 bytes"]).has("clock", "ok", &["within"]);
     }

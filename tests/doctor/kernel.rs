@@ -94,7 +94,8 @@ fn few_descriptors_are_named() {
         };
         examine(&mut doctor)
     };
-    limited("").passed().has("descriptors", "warn", &["200 may be open", "256 sockets", "to 512"]);
+    limited("").passed().has("descriptors", "warn", &["200 may be open", "1024 sockets", "to 2048"]);
+    limited("--threads 2 --sockets-per-thread 60").has("descriptors", "warn", &["120 sockets"]);
     limited("--connections 100").passed().has("descriptors", "ok", &["200 may be open"]);
 }
 

@@ -11,6 +11,8 @@ on_the_doubles!(
     a_failure_half_way_completes_no_upload,
     failures_while_releasing_harm_nothing,
     a_broken_gpu_leaves_the_others_working,
+    an_allocation_behind_a_stuck_free_fails,
+    a_capture_of_the_applications_is_not_spoilt,
 );
 
 const NOT_READY: i32 = 600;
@@ -124,4 +126,20 @@ async fn a_broken_gpu_leaves_the_others_working(rig: &Rig) {
     cards[2].fill(client.get(OBJECT), LARGE).await.gives(&object(1, LARGE));
     double.set("stuck", 0);
     assert_same(&cards[0].peek(&stuck.await.unwrap().unwrap().into_buffer()), &object(1, LARGE));
+}
+
+async fn an_allocation_behind_a_stuck_free_fails(rig: &Rig) {
+    let (card, double) = (impatient(rig), rig.double());
+    double.set("free.held", 1);
+    drop(card.gpu.alloc(1).await.unwrap());
+    assert_gpu_error(&card.gpu.alloc(1).await.unwrap_err().into(), NOT_READY);
+    double.set("free.held", 0);
+    drop(card.gpu.alloc(1).await.unwrap());
+    eventually("nothing is left", || double.seen("allocations") == 0).await;
+}
+
+async fn a_capture_of_the_applications_is_not_spoilt(rig: &Rig) {
+    let (card, double) = (rig.card(), rig.double().set("capturing", 1));
+    drop(card.gpu.alloc(1).await.unwrap());
+    eventually("it is freed", || double.seen("allocations") == 0).await;
 }

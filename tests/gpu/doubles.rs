@@ -47,10 +47,10 @@ fn misuse_is_counted() {
             let ring = std::thread::Builder::new().name("objring-12".into());
             let _refused = std::thread::scope(|scope| ring.spawn_scoped(scope, misuse).unwrap().join());
             assert_eq!(double.seen(counter), 1, "{counter}");
-            double.set(counter, 0).set("ring_waits", 0);
+            double.set(counter, 0).set("ring_calls", 0);
         };
         let gate = device.gate(stream);
-        counted("ring_waits", &|| _ = device.alloc(1));
+        counted("ring_calls", &|| _ = device.alloc(1));
         counted("unpinned_copies", &|| device.copy_later(stream, address, &[2; 99]));
         counted("stray_copies", &|| device.copy_later(stream, address + 1, pinned));
         counted("context_errors", &|| other.copy_later(0, address, pinned));

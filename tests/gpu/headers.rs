@@ -10,8 +10,10 @@ const CUDA: &str = include_str!("../../runtime/src/gpu/cuda.rs");
 const HIP: &str = include_str!("../../runtime/src/gpu/hip.rs");
 const DOUBLE: [&str; 2] = [include_str!("../support/gpu/core.h"), include_str!("../support/gpu/control.c")];
 
-/// Each of our constants, and its names in CUDA and in HIP. `interop/hip-bindings` checks what only HIP 7 has.
-const CONSTANTS: [(&str, &str, Option<&str>); 3] = [
+/// Each of our constants, and its names in CUDA and in HIP.
+const CONSTANTS: [(&str, &str, Option<&str>); 5] = [
+    ("DEINITIALISED", "CUDA_ERROR_DEINITIALIZED", Some("hipErrorDeinitialized")),
+    ("CAPTURE_RELAXED", "CU_STREAM_CAPTURE_MODE_RELAXED", Some("hipStreamCaptureModeRelaxed")),
     ("NOT_READY", "CUDA_ERROR_NOT_READY", Some("hipErrorNotReady")),
     ("STREAM_NON_BLOCKING", "CU_STREAM_NON_BLOCKING", Some("hipStreamNonBlocking")),
     ("RANGE_HANDLE_DMA_BUF", "CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD", None),
@@ -105,8 +107,7 @@ fn cuda() {
 #[test]
 #[ignore = "needs c++, libamdhip64-dev and the headers of HSA 6"]
 fn hip() {
-    let ((codes, of_the_double), mut functions) = (codes_of_the_double(false), function_types(HIP));
-    functions.retain(|fact| !fact.contains("hipMemGetHandleForAddressRange"));
+    let ((codes, of_the_double), functions) = (codes_of_the_double(false), function_types(HIP));
     assert!(functions.len() >= 21 && of_the_double.len() >= 11);
     // As C has it, without the overloads that would make a name ambiguous.
     let hip = "#define __HIP_PLATFORM_AMD__\n#define __HIP_DISABLE_CPP_FUNCTIONS__\n#include <hip/hip_runtime_api.h>\n";

@@ -62,7 +62,7 @@ fn a_missing_symbol_is_named() {
 fn an_older_library_without_dma_buf_works() {
     let doubles = [
         Double::without(Vendor::Cuda, &["cuMemGetHandleForAddressRange"]),
-        Double::without(Vendor::Hip, &["hipMemGetHandleForAddressRange", "hsa_amd_portable_export_dmabuf"]),
+        Double::without(Vendor::Hip, &["hipThreadExchangeStreamCaptureMode", "hsa_amd_portable_export_dmabuf"]),
     ];
     for double in doubles {
         let card = Card::open(&double, 0);

@@ -1,6 +1,7 @@
 //! Staging is bounded, overlaps the network with the copies, and can be forbidden.
 
 use crate::prelude::*;
+use crate::support::tls::Authority;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 on_any_gpu!(
@@ -64,6 +65,9 @@ async fn forbidden_staging_fails_a_transfer_over_tcp(rig: &Rig) {
     }
     assert_eq!((card.gpu.staging_peak(), bucket.count(Call::Put)), (0, 0));
     assert_same(client.get(OBJECT).await.unwrap().bytes(), &object(1, SINGLE));
+
+    client.put(OBJECT, card.gpu.alloc(0).await.unwrap()).await.unwrap();
+    assert_eq!(client.get(OBJECT).fill(card.gpu.alloc(1).await.unwrap()).await.unwrap().report().bytes(), 0);
 }
 
 /// The object is one part on one connection, so only a pipeline can have two copies under way.
@@ -85,20 +89,23 @@ async fn a_download_receives_while_earlier_chunks_are_copied(rig: &Rig) {
 /// The server reads nothing until the device has given more than the part that is being sent.
 async fn an_upload_copies_while_earlier_bytes_are_sent(rig: &Rig) {
     let (card, double, content) = (rig.card(), rig.double(), object(1, 3 * UPLOAD_PART));
-    let (gate, held) = Gate::pair();
-    let bucket = Bucket::scripted(rig.driver, move |turn| {
-        if turn.call == Call::Part {
-            held.wait();
-        }
-        turn.serve()
-    });
-    let (client, source) = (bucket.client(), card.holding(&content).await);
-    let release = async {
-        eventually("the next part is copied", || double.seen("bytes_to_host") > UPLOAD_PART as i64).await;
-        gate.open();
-    };
-    tokio::join!(client.put(OBJECT, source).into_future(), release).0.unwrap();
-    assert_same(&bucket.bytes(KEY), &content);
+    for authority in [None, Some(Authority::generate())] {
+        let (gate, held) = Gate::pair();
+        let bucket = Bucket::secured(rig.driver, authority, move |turn| {
+            if turn.call == Call::Part {
+                held.wait();
+            }
+            turn.serve()
+        });
+        let (client, source) = (bucket.client(), card.holding(&content).await);
+        double.set("bytes_to_host", 0);
+        let release = async {
+            eventually("the next part is copied", || double.seen("bytes_to_host") > UPLOAD_PART as i64).await;
+            gate.open();
+        };
+        tokio::join!(client.put(OBJECT, source).into_future(), release).0.unwrap();
+        assert_same(&bucket.bytes(KEY), &content);
+    }
 }
 
 async fn silent_servers_do_not_starve_other_transfers(rig: &Rig) {

@@ -11,6 +11,7 @@ in_a_network!(
     it_holds_over_tcp,
     it_holds_over_tls,
     it_holds_for_small_objects,
+    the_lowest_is_reached_by_small_objects,
     it_holds_for_chunked_replies,
     it_holds_for_the_program,
 );
@@ -31,6 +32,10 @@ fn sent() -> usize {
 /// While `work` moves bytes, `counter` must reach the ceiling within 10 %, and in no second pass it by more.
 /// A busy machine can only lower the overall rate.
 async fn assert_holds(counter: fn() -> usize, work: impl Future) {
+    assert_holds_at(RATE, counter, work).await;
+}
+
+async fn assert_holds_at(rate: usize, counter: fn() -> usize, work: impl Future) {
     let (mut samples, mut work) = (Vec::new(), std::pin::pin!(work));
     // A reading lies between its two times.
     let mut sample = || samples.push((Instant::now(), counter(), Instant::now()));
@@ -40,10 +45,10 @@ async fn assert_holds(counter: fn() -> usize, work: impl Future) {
     }
     sample();
     let share = |from: &(Instant, usize, Instant), to: &(Instant, usize, Instant)| {
-        (to.1 - from.1) as f64 / (to.2 - from.0).as_secs_f64() / RATE as f64
+        (to.1 - from.1) as f64 / (to.2 - from.0).as_secs_f64() / rate as f64
     };
     // Making and checking the bytes takes time at both ends.
-    let (least, most) = (samples[0].1 + RATE / 8, samples.last().unwrap().1 - RATE / 8);
+    let (least, most) = (samples[0].1 + rate / 8, samples.last().unwrap().1 - rate / 8);
     let moving: Vec<_> = samples.iter().filter(|sample| (least..most).contains(&sample.1)).collect();
     assert!(moving.len() > 20, "it was over at once");
     let overall = share(moving[0], moving.last().unwrap());
@@ -55,8 +60,9 @@ async fn assert_holds(counter: fn() -> usize, work: impl Future) {
     assert!((0.9..=1.1).contains(&peak) && (0.7..=1.1).contains(&overall));
 }
 
+/// Few sockets, since all of their buffers refill at once after a pause of the server's.
 fn limited(bucket: &Bucket) -> objring::ClientBuilder {
-    bucket.builder().nics(BOTH).max_bandwidth(RATE as u64).part_size(256 << 10).concurrency(16)
+    bucket.builder().nics(BOTH).max_bandwidth(RATE as u64).part_size(256 << 10).concurrency(4)
 }
 
 async fn holds_both_ways(client: Client, bucket: &Bucket) {
@@ -83,13 +89,20 @@ async fn it_holds_over_tls(network: Network) {
 async fn it_holds_for_small_objects(network: Network) {
     const SMALL: usize = 24 << 10;
     let bucket = network.bucket().holding(SMALL);
-    let client = limited(&bucket).concurrency(32).build().unwrap();
+    let client = limited(&bucket).concurrency(8).build().unwrap();
     let caller = || async {
         for _ in 0..LEN / SMALL / 64 {
             read(&client, SMALL).await;
         }
     };
     assert_holds(received, join_all((0..64).map(|_| caller()))).await;
+}
+
+async fn the_lowest_is_reached_by_small_objects(network: Network) {
+    const LOWEST: usize = 256 << 10;
+    let bucket = network.bucket().holding(4096);
+    let client = limited(&bucket).max_bandwidth(LOWEST as u64).build().unwrap();
+    assert_holds_at(LOWEST, received, join_all((0..200).map(|_| read(&client, 4096)))).await;
 }
 
 async fn it_holds_for_chunked_replies(network: Network) {

@@ -12,6 +12,7 @@ mod endpoints;
 mod failing;
 mod network;
 mod placement;
+mod programs;
 mod settings;
 mod spreading;
 

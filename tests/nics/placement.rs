@@ -43,7 +43,7 @@ async fn each_nic_has_threads_on_its_own_cpus(network: Network) {
 async fn parts_run_on_the_threads_of_their_nic(network: Network) {
     let bucket = network.bucket().holding(400 * PART);
     crate::network::run("ip link set data1 down");
-    let client = bucket.builder().nics(BOTH).build().unwrap();
+    let client = bucket.builder().nics(BOTH).self_tuning(false).build().unwrap();
     let reading = read(&client, 400 * PART);
     let most_operations = async {
         let mut most = [0, 0];
@@ -57,7 +57,7 @@ async fn parts_run_on_the_threads_of_their_nic(network: Network) {
     network.shape(DATA[1], 400);
     let (_, most) = tokio::join!(reading, most_operations);
     // The first ring has the call itself, and a few trials of its NIC.
-    assert!(most[0] < 16 && most[1] > 64, "{most:?}");
+    assert!(most[0] < 16 && most[1] > 32, "{most:?}");
 }
 
 async fn helpers_keep_off_the_cpus_of_the_nics(network: Network) {

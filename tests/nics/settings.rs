@@ -83,6 +83,8 @@ async fn the_program_refuses_them_with_status_2(driver: Driver) {
         ("--chunk-size 1K", "chunk size"),
         ("--max-bandwidth 1K", "bandwidth ceiling"),
         ("--max-bandwidth 10Gb/s", "bytes, not bits"),
+        ("--max-bandwidth 10gb/s", "bytes, not bits"),
+        ("--max-bandwidth fast", "reads like 500M"),
         ("--max-bandwidth 10gbit", "bytes, not bits"),
     ] {
         let arguments = format!("cp {OBJECT} - --endpoint-url {} {option}", bucket.server.url());

@@ -1,6 +1,6 @@
 //! The sweep's table, wrong bytes, mixed sizes and the timed mode.
 
-use crate::job::{at, run};
+use crate::job::{at, run, run_with_input};
 use crate::program::objring;
 use crate::support::bucket::{Bucket, Call};
 use crate::support::on_both_drivers;
@@ -11,6 +11,7 @@ on_both_drivers!(
     a_sweep_has_a_header_and_a_row_for_each_size,
     the_header_says_when_tls_is_on,
     wrong_bytes_are_counted_and_fail_the_run,
+    a_sweep_that_ended_early_fails_its_report,
     a_mix_keeps_its_proportions,
     a_timed_run_lasts_its_time_and_moves_whole_objects,
     each_nic_has_its_counters,
@@ -58,6 +59,18 @@ async fn wrong_bytes_are_counted_and_fail_the_run(driver: Driver) {
     assert_eq!(bench("put -c 1 --json").failed(1, complaint).json()[0]["wrong_bytes"], 3);
     assert!(bench("get -c 0 --json").succeeded().json()[0]["wrong_bytes"].is_null());
     assert_eq!(bucket.keys(), [""; 0]);
+}
+
+async fn a_sweep_that_ended_early_fails_its_report(driver: Driver) {
+    // The second size goes wrong in its warm-up, and so has no row.
+    let bucket = Bucket::scripted(driver, |turn| match turn.call == Call::Get && turn.nth >= 2 {
+        true => turn.answer()?.without_checksum().flip_byte(7).send(turn.peer),
+        false => turn.serve(),
+    });
+    let arguments = "bench get s3://bucket/b/ -b 1K -e 4K -w 1 --iters 1 -c 1 --json";
+    let lines = run(&mut at(&bucket.server.url(), driver, arguments)).failed(1, "wrong bytes").json();
+    let report = run_with_input(&mut objring(driver, "report -"), &lines[0].to_string());
+    report.failed(1, "only 1 of its 3 sizes");
 }
 
 async fn a_mix_keeps_its_proportions(driver: Driver) {

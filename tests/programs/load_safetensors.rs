@@ -30,3 +30,16 @@ fn it_prints_each_tensor_and_the_rate() {
         assert!(status == expected && words.iter().all(|word| text.contains(word)), "{arguments}: {text}");
     }
 }
+
+#[test]
+fn no_call_reaches_the_library_while_the_process_exits() {
+    let (server, double, bytes) = (Listening::server(Driver::Auto), Double::new(Vendor::Hip), object(1, 4));
+    let tensors = (0..200).map(|number| (number.to_string(), TensorView::new(Dtype::F32, vec![1], &bytes).unwrap()));
+    let (file, client) = (safetensors::serialize(tensors, None), support::builder(&server.url, Driver::Auto).build());
+    support::run(client.unwrap().put("s3://test/model.safetensors", file.unwrap()).into_future()).unwrap();
+
+    let mut program = isolated(example("load-safetensors"));
+    double.lend_to(&mut program, "free.delay_us=2000,exit_us=100000").env("AWS_ENDPOINT_URL", &server.url);
+    let (status, text) = outcome(program.args(["s3://test/model.safetensors", "--gpu", "0"]));
+    assert!(status == 0 && text.contains("200 tensors"), "{text}");
+}

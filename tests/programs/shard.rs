@@ -13,7 +13,7 @@ on_both_drivers!(
     ranks_agree_on_whether_a_name_is_a_file_or_a_folder,
     auto_reads_each_launcher,
     a_wrong_shard_is_refused_by_name,
-    the_local_rank_picks_the_nics,
+    every_rank_refuses_a_nic_that_one_would_take,
 );
 
 async fn put_keys(site: &Site, keys: &[String]) {
@@ -136,30 +136,12 @@ async fn a_wrong_shard_is_refused_by_name(driver: Driver) {
     assert_eq!(site.keys("").await, numbered(3));
 }
 
-/// Only `lo` exists, so a rank succeeds if it takes that one alone, and otherwise names the first other that it took.
-async fn the_local_rank_picks_the_nics(driver: Driver) {
+async fn every_rank_refuses_a_nic_that_one_would_take(driver: Driver) {
     let site = Site::start(driver);
     put_keys(&site, &numbered(3)).await;
-    let mpi = |rank: u8, ranks: u8| {
-        format!("OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_LOCAL_RANK={rank} OMPI_COMM_WORLD_LOCAL_SIZE={ranks}")
-    };
-    let slurm =
-        |node: u8| format!("SLURM_PROCID=0 SLURM_LOCALID=1 SLURM_NODEID={node} SLURM_STEP_TASKS_PER_NODE=8(x2),2");
-    for (variables, absent) in [
-        (mpi(2, 4), None),
-        (mpi(3, 4), Some("absent3")),
-        (mpi(5, 8), None),
-        (mpi(3, 8), Some("absent1")),
-        (mpi(1, 2), Some("absent3")),
-        (slurm(1), Some("absent0")),
-        (slurm(2), Some("absent3")),
-        ("LOCAL_RANK=6".to_owned(), None),
-        (String::new(), Some("absent0")),
-    ] {
-        for command in ["cp -r s3://test/data s3://test/copy", "bench get s3://test/b/ --size 1 --iters 1"] {
-            let command = site.command(&format!("{command} --shard 0/1 --nic absent0,absent1,lo,absent3"));
-            let ended = run(&mut with_variables(command, &variables));
-            absent.map_or_else(|| ended.succeeded(), |name| ended.failed(2, name));
-        }
+    for command in ["cp -r s3://test/data s3://test/copy", "bench get s3://test/b/ --size 1 --iters 1"] {
+        let command = site.command(&format!("{command} --shard 0/1 --nic lo,absent1"));
+        run(&mut with_variables(command, "LOCAL_RANK=0 LOCAL_WORLD_SIZE=2")).failed(2, "absent1");
     }
+    assert_eq!(site.keys("").await, numbered(3));
 }

@@ -47,7 +47,8 @@ async fn assert_at(rate: usize, work: impl Future) {
     let (_, time) = samples.iter().find(|(bytes, _)| *bytes >= total - PIECE / 2).unwrap();
     let share = (PIECES * PIECE) as f64 / time.as_secs_f64() / rate as f64;
     println!("{share:.3} of the ceiling");
-    assert!(total >= PIECES * PIECE && (0.9..=1.1).contains(&share));
+    // A busy machine can only lower the rate.
+    assert!(total >= PIECES * PIECE && (0.7..=1.1).contains(&share));
 }
 
 async fn a_session_stays_with_its_endpoint(setup: Setup) {

@@ -2,17 +2,19 @@
 
 use crate::gpu::{Double, ILLEGAL_ADDRESS, Vendor};
 use crate::models::*;
-use crate::support::bucket::Bucket;
-use crate::support::{self, MIB, eventually, on_both_drivers};
+use crate::support::bucket::{Bucket, Call};
+use crate::support::scripted::Request;
+use crate::support::{MIB, eventually, on_both_drivers};
 use objring::safetensors::{Model, Placement, Tensor, TensorMemory};
-use objring::server::Server;
 use objring::{Driver, ErrorKind, Gpu, GpuVendor};
 use safetensors::Dtype::{BF16, F32};
 use safetensors::SafeTensors;
 use serde_json::json;
+use std::time::Duration;
 
 on_both_drivers!(
     a_sharded_model_loads_in_slices_onto_eight_gpus,
+    tensors_that_wait_for_staging_are_asked_for_once,
     the_callers_gpu_memory_is_filled,
     a_failing_gpu_ends_the_load_and_frees_its_memory,
     nothing_is_staged_where_that_is_forbidden,
@@ -27,6 +29,11 @@ pub fn peek(double: &Double, tensor: &Tensor) -> Vec<u8> {
     if tensor.size() == 0 { Vec::new() } else { device.peek(tensor.as_ptr().addr(), tensor.size() as usize) }
 }
 
+fn range_len(request: &Request) -> Option<u64> {
+    let (first, last) = request.header("range")?.strip_prefix("bytes=")?.split_once('-')?;
+    Some(last.parse::<u64>().ok()? + 1 - first.parse::<u64>().ok()?)
+}
+
 async fn a_sharded_model_loads_in_slices_onto_eight_gpus(driver: Driver) {
     // Each with the dimension along which it is divided. The others go whole to every GPU.
     let layer = [
@@ -37,14 +44,14 @@ async fn a_sharded_model_loads_in_slices_onto_eight_gpus(driver: Driver) {
         ("router", BF16, vec![256, 1024], None),
         ("scale", F32, vec![], None),
     ];
-    let server = Server::builder().credentials(support::credentials()).driver(driver).start().unwrap();
-    let client = support::builder(&server.endpoint_url(), driver).build().unwrap();
+    let bucket = Bucket::start(driver);
+    let client = bucket.builder().part_size(8 * MIB as u64).build().unwrap();
     let (mut files, mut weight_map, mut wanted) = (Vec::new(), serde_json::Map::new(), Vec::new());
     for shard in 0..3 {
         let tensors = layer.clone().map(|(name, dtype, shape, _)| (format!("{shard}.{name}"), dtype, shape));
         let key = format!("model-{shard}.safetensors");
         files.push(file(shard as u64, &tensors));
-        client.put(("test", format!("llm/{key}")), files[shard].clone()).await.unwrap();
+        client.put(("bucket", format!("llm/{key}")), files[shard].clone()).await.unwrap();
         for ((name, _, shape), (.., divided)) in tensors.into_iter().zip(&layer) {
             let share = |rank: usize| divided.map(|d| (d, shape[d] * rank / 8..shape[d] * (rank + 1) / 8));
             wanted.extend((0..8).map(|rank| (shard, name.clone(), rank, share(rank))));
@@ -52,14 +59,14 @@ async fn a_sharded_model_loads_in_slices_onto_eight_gpus(driver: Driver) {
         }
     }
     let index = json!({"weight_map": weight_map}).to_string();
-    client.put("s3://test/llm/model.safetensors.index.json", index).await.unwrap();
+    client.put("s3://bucket/llm/model.safetensors.index.json", index).await.unwrap();
     let size = files.iter().map(|file| file.len() as u64).sum::<u64>();
 
     for vendor in Vendor::BOTH {
         let double = Double::new(vendor);
         let gpus: Vec<Gpu> = (0..8).map(|index| open(double.set("devices", 8), index)).collect();
-        let before = client.snapshot().bytes_received;
-        let model = Model::open(&client, "s3://test/llm").await.unwrap();
+        let before = bucket.server.requests().len();
+        let model = Model::open(&client, "s3://bucket/llm").await.unwrap();
         let placements = wanted.iter().map(|(_, name, rank, slice)| sliced(Placement::gpu(name, &gpus[*rank]), slice));
         let tensors = landed(model.load(placements), wanted.len()).await;
         assert_eq!(double.seen("copies_pending"), 0);
@@ -67,10 +74,30 @@ async fn a_sharded_model_loads_in_slices_onto_eight_gpus(driver: Driver) {
             assert_eq!((tensor.name(), tensor.gpu().unwrap().index(), tensor.bytes()), (&**name, *rank, None));
             assert_holds(&SafeTensors::deserialize(&files[*shard]).unwrap(), tensor, slice, &peek(&double, tensor));
         }
-        let fetched = client.snapshot().bytes_received - before;
+        // As the server saw it, so that a reply which was dropped counts too.
+        let fetched: u64 = bucket.server.requests()[before..].iter().filter_map(range_len).sum();
         println!("{vendor:?}: fetched {fetched} bytes for a model of {size}");
         assert!((size..=size + size / 10).contains(&fetched), "{fetched} of {size}");
     }
+}
+
+async fn tensors_that_wait_for_staging_are_asked_for_once(driver: Driver) {
+    let file = file(1, &["a", "b", "c", "d", "e", "f"].map(|name| (name, F32, vec![1 << 17])));
+    let (bucket, double) = (Bucket::start(driver), Double::new(Vendor::Cuda));
+    let client = bucket.builder().part_size(8 * MIB as u64).build().unwrap();
+    let (model, gpu) = (stored(&client, &file).await, double.settings().staging_size(MIB).open(0).unwrap());
+    let before = bucket.count(Call::Get);
+    double.set("stuck", 1);
+    let loading = landed(model.load(["a", "b", "c", "d", "e", "f"].map(|name| Placement::gpu(name, &gpu))), 6);
+    let release = async {
+        // Longer than a reply is kept waiting.
+        tokio::time::sleep(Duration::from_millis(600)).await;
+        double.set("stuck", 0);
+    };
+    for tensor in tokio::join!(loading, release).0 {
+        assert_holds(&SafeTensors::deserialize(&file).unwrap(), &tensor, &None, &peek(&double, &tensor));
+    }
+    assert_eq!(bucket.count(Call::Get) - before, 6);
 }
 
 async fn the_callers_gpu_memory_is_filled(driver: Driver) {

@@ -10,12 +10,13 @@ const COMMON: &str = include_str!("../../../runtime/src/gpu/api.rs");
 const TABLE: &str = include_str!("../../../runtime/src/gpu/hip.rs");
 
 /// What makes no difference to a call: an alias, the sign of an enum, and what a handle points to.
-const SPELLINGS: [(&str, &str); 15] = [
+const SPELLINGS: [(&str, &str); 16] = [
     ("unsafe extern \"C\" fn", "fn"),
     ("*const", "*mut"),
     ("core::ffi::", ""),
     ("hip_runtime_sys::bindings::", ""),
     ("hipError_t", "i32"),
+    ("hipStreamCaptureMode", "i32"),
     ("ihipStream_t", "c_void"),
     ("cubecl_hip_sys::bindings::bindings_60850::", ""),
     ("core::option::Option<", ""),
@@ -62,6 +63,7 @@ macro_rules! in_every_version {
             hipFree(_) hipHostRegister(_, _, _) hipHostUnregister(_) hipMemcpyHtoDAsync(_, _, _, _)
             hipMemcpyDtoHAsync(_, _, _, _) hipStreamCreateWithFlags(_, _) hipStreamDestroy(_)
             hipStreamAddCallback(_, _, _, _) hipStreamQuery(_) hipStreamSynchronize(_)
+            hipThreadExchangeStreamCaptureMode(_)
         )
     };
 }
@@ -73,17 +75,16 @@ fn constant(name: &str) -> u32 {
 
 #[test]
 fn hip_sys_agrees() {
-    let mut ours = ours();
-    ours.remove("hipMemGetHandleForAddressRange");
-    assert_eq!(ours, in_every_version!(hip_5:));
+    assert_eq!(ours(), in_every_version!(hip_5:));
     assert_eq!(constant("NOT_READY"), hip_5::hipError_t::hipErrorNotReady as u32);
     assert_eq!(constant("STREAM_NON_BLOCKING"), hip_5::hipStreamNonBlocking);
 }
 
 #[test]
 fn cubecl_hip_sys_agrees() {
-    assert_eq!(ours(), in_every_version!(hip_7: hipMemGetHandleForAddressRange(_, _, _, _, _)));
+    assert_eq!(ours(), in_every_version!(hip_7:));
     assert_eq!(constant("NOT_READY"), hip_7::hipError_t_hipErrorNotReady);
     assert_eq!(constant("STREAM_NON_BLOCKING"), hip_7::hipStreamNonBlocking);
-    assert_eq!(constant("RANGE_HANDLE_DMA_BUF"), hip_7::hipMemRangeHandleType_hipMemRangeHandleTypeDmaBufFd);
+    assert_eq!(constant("CAPTURE_RELAXED"), hip_7::hipStreamCaptureMode_hipStreamCaptureModeRelaxed);
+    assert_eq!(constant("DEINITIALISED"), hip_7::hipError_t_hipErrorDeinitialized);
 }

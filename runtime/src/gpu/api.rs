@@ -38,8 +38,11 @@ pub(super) struct Raw(pub(super) usize);
 pub(super) type Callback = unsafe extern "C" fn(stream: *mut c_void, status: c_int, argument: *mut c_void);
 
 /// These have the same value in both libraries.
+pub(super) const DEINITIALISED: c_int = 4;
 pub(super) const NOT_READY: c_int = 600;
 pub(super) const STREAM_NON_BLOCKING: c_uint = 1;
+pub(super) const CAPTURE_RELAXED: c_int = 2;
+/// This one is CUDA's alone.
 pub(super) const RANGE_HANDLE_DMA_BUF: c_uint = 1;
 
 /// A dma-buf, and where in it the exported range starts.
@@ -65,6 +68,8 @@ pub(super) trait Api: Send + Sync {
     unsafe fn enter(&self, context: Raw) -> Status<Raw>;
     unsafe fn leave(&self, previous: Raw);
     fn current_index(&self) -> Status<c_int>;
+    /// Lets this thread allocate and free while the application captures a graph, which would otherwise be spoilt.
+    fn ignore_captures(&self) -> Status;
 
     fn allocate(&self, len: usize) -> Status<u64>;
     unsafe fn free(&self, address: u64) -> Status;
@@ -77,7 +82,7 @@ pub(super) trait Api: Send + Sync {
     unsafe fn destroy_stream(&self, stream: Raw);
     unsafe fn copy_in(&self, device: u64, host: *mut c_void, len: usize, stream: Raw) -> Status;
     unsafe fn copy_out(&self, host: *mut c_void, device: u64, len: usize, stream: Raw) -> Status;
-    /// Unlike a host function, this kind of callback is told the stream's error, and is called after one.
+    /// Unlike a host function, this kind of callback is called after an error too. Only CUDA tells it which.
     unsafe fn add_callback(&self, stream: Raw, callback: Callback, argument: *mut c_void) -> Status;
     unsafe fn query(&self, stream: Raw) -> Status;
     unsafe fn synchronise(&self, stream: Raw) -> Status;

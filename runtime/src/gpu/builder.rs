@@ -45,6 +45,8 @@ impl GpuBuilder {
     }
 
     /// How long a copy, or a wait for the caller's stream, may take before it counts as stuck. The default is 20 s.
+    ///
+    /// An allocation or a registration gets as long, and at least 2 s.
     pub fn copy_timeout(mut self, limit: Duration) -> GpuBuilder {
         self.copy_timeout = limit;
         self

@@ -33,6 +33,7 @@ function_table!(Cuda {
     fn cuStreamAddCallback(*mut c_void, Callback, *mut c_void, c_uint) -> c_int;
     fn cuStreamQuery(*mut c_void) -> c_int;
     fn cuStreamSynchronize(*mut c_void) -> c_int;
+    fn cuThreadExchangeStreamCaptureMode(*mut c_int) -> c_int;
     optional fn cuMemGetHandleForAddressRange(*mut c_void, c_ulonglong, usize, c_uint, c_ulonglong) -> c_int;
 });
 
@@ -103,6 +104,11 @@ impl Api for Cuda {
         // SAFETY: it writes one int.
         let device = output(|device| unsafe { call!(self.cuCtxGetDevice(device)) })?;
         Ok((0..self.count()?).find(|&index| self.device(index).is_ok_and(|found| found == device)).unwrap_or(device))
+    }
+
+    fn ignore_captures(&self) -> Status {
+        // SAFETY: it reads and writes one int.
+        unsafe { call!(self.cuThreadExchangeStreamCaptureMode(&mut { CAPTURE_RELAXED })) }
     }
 
     fn allocate(&self, len: usize) -> Status<u64> {

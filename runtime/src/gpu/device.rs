@@ -1,14 +1,19 @@
 //! One open GPU.
 
+use super::api::NOT_READY;
 use super::library::Library;
 use super::session::{Session, Worker};
 use super::span::{Allocation, Span};
 use super::staging::Staging;
-use super::{DeviceInfo, GpuBuffer, GpuBuilder, GpuError, GpuVendor};
-use crate::{Driver, Process, RingThread, TaskError};
+use super::{DeviceInfo, GpuBuffer, GpuBuilder, GpuError, GpuVendor, exit};
+use crate::{Driver, Process, RingThread, TaskError, timeout};
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 use std::{fmt, io};
+
+/// However short the copy timeout is: a healthy driver can take long over gigabytes.
+const CALL_TIMEOUT_MIN: Duration = Duration::from_secs(2);
 
 /// An AMD or NVIDIA GPU, with its streams and its pinned staging memory. Clones share them.
 ///
@@ -46,6 +51,7 @@ impl Gpu {
     pub(super) fn start(mut session: Session, index: usize, settings: &GpuBuilder) -> Result<Gpu, GpuError> {
         let (library, info) = (session.library, session.library.describe(index)?);
         let staging = Staging::new(session.equip(settings.staging_bytes)?, settings.staging_bytes);
+        library.exit_handler.call_once(exit::install_handler);
         let session = Arc::new(session);
         let no_thread = |cause: io::Error| GpuError::new(format!("cannot start a thread for the GPU: {cause}"));
         let worker = |job: &str| Worker::start(format!("objring-{job}{index}"), session.clone()).map_err(no_thread);
@@ -67,13 +73,19 @@ impl Gpu {
     pub fn alloc(&self, len: usize) -> impl Future<Output = Result<GpuBuffer, GpuError>> + Send + use<> {
         let gpu = self.clone();
         async move {
-            let own = gpu.clone();
-            gpu.0
-                .allocator
-                .run(move |session| Allocation::make(own, session, len).map(Span::whole))
-                .await?
-                .map(GpuBuffer)
+            let (own, watching) = (gpu.clone(), gpu.clone());
+            let making = gpu.0.allocator.run(move |session| Allocation::make(own, session, len).map(Span::whole));
+            let watched = gpu.0.ring.handle().spawn(async move || watching.unless_stuck("an allocation", making).await);
+            watched.await???.map(GpuBuffer)
         }
+    }
+
+    /// Awaits, on a ring thread, a call that may be waiting for the device.
+    #[doc(hidden)]
+    pub async fn unless_stuck<T>(&self, what: &str, call: impl Future<Output = T>) -> Result<T, GpuError> {
+        let limit = self.0.settings.copy_timeout.max(CALL_TIMEOUT_MIN);
+        let stuck = || format!("{what} on GPU {} is stuck after {limit:?}", self.index());
+        timeout(limit, call).await.map_err(|_| self.0.library.error(&stuck(), NOT_READY))
     }
 
     /// Its number in the vendor's library.

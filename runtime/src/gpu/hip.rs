@@ -2,10 +2,10 @@
 
 use super::api::*;
 use crate::library::{c_text, function_table};
-use std::ffi::{c_char, c_int, c_uint, c_ulonglong, c_void};
+use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::os::fd::{FromRawFd, OwnedFd};
 
-/// The release that has every function of the table.
+/// The newest release that the table is checked against.
 pub(super) const BUILT_FOR: &str = "7";
 /// The name without a version comes only with the development package.
 pub(super) const FILES: &[&str] =
@@ -33,7 +33,7 @@ function_table!(Hip {
     fn hipStreamAddCallback(*mut c_void, Callback, *mut c_void, c_uint) -> c_int;
     fn hipStreamQuery(*mut c_void) -> c_int;
     fn hipStreamSynchronize(*mut c_void) -> c_int;
-    optional fn hipMemGetHandleForAddressRange(*mut c_void, *mut c_void, usize, c_uint, c_ulonglong) -> c_int;
+    optional fn hipThreadExchangeStreamCaptureMode(*mut c_int) -> c_int;
     optional fn hsa_amd_portable_export_dmabuf(*const c_void, usize, *mut c_int, *mut u64) -> c_int;
 });
 
@@ -100,6 +100,12 @@ impl Api for Hip {
         output(|index| unsafe { call!(self.hipGetDevice(index)) })
     }
 
+    fn ignore_captures(&self) -> Status {
+        let Some(exchange) = self.hipThreadExchangeStreamCaptureMode else { return Ok(()) };
+        // SAFETY: it reads and writes one int.
+        check("hipThreadExchangeStreamCaptureMode", unsafe { exchange(&mut { CAPTURE_RELAXED }) })
+    }
+
     fn allocate(&self, len: usize) -> Status<u64> {
         // SAFETY: it writes one pointer.
         output(|address| unsafe { call!(self.hipMalloc(address, len)) }).map(|address| Raw::of(address).0 as u64)
@@ -120,19 +126,13 @@ impl Api for Hip {
         unsafe { call!(self.hipHostUnregister(host)) }
     }
 
+    /// HIP 7's own `hipMemGetHandleForAddressRange` will not do: it exports the whole allocation, and drops the offset.
     unsafe fn export(&self, address: u64, len: usize) -> Option<Status<DmaBuf>> {
-        let (start, mut offset) = (pointer(address), 0);
-        // SAFETY: the range is as the caller promises. Both calls write one int, which is a new descriptor.
+        let (export, start, mut offset) = (self.hsa_amd_portable_export_dmabuf?, pointer(address), 0);
+        // SAFETY: the range is as the caller promises. The call writes the offset, and a new descriptor.
         unsafe {
-            let exported = match self.hipMemGetHandleForAddressRange {
-                Some(export) => output(|fd: *mut c_int| {
-                    check("hipMemGetHandleForAddressRange", export(fd.cast(), start, len, RANGE_HANDLE_DMA_BUF, 0))
-                }),
-                None => {
-                    let export = self.hsa_amd_portable_export_dmabuf?;
-                    output(|fd| check("hsa_amd_portable_export_dmabuf", export(start, len, fd, &raw mut offset)))
-                }
-            };
+            let exported =
+                output(|fd| check("hsa_amd_portable_export_dmabuf", export(start, len, fd, &raw mut offset)));
             Some(exported.map(|fd| DmaBuf { descriptor: OwnedFd::from_raw_fd(fd), offset }))
         }
     }

@@ -2,11 +2,11 @@
 
 use super::api::{Api, DeviceInfo, GpuVendor, Refusal, Status};
 use super::{GpuError, cuda, hip};
-use crate::library::LoadError;
+use crate::library::{LoadError, is_loaded};
 use crate::lock;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, Once};
 
 const VENDORS: [GpuVendor; 2] = [GpuVendor::Cuda, GpuVendor::Hip];
 /// Both vendors' codes end near 1,000.
@@ -18,6 +18,7 @@ pub(super) struct Library {
     file: PathBuf,
     /// Asked for at the start, since neither a ring thread nor a stream's callback may call the library.
     error_names: BTreeMap<i32, String>,
+    pub(super) exit_handler: Once,
 }
 
 /// What this host has of one vendor's.
@@ -104,11 +105,17 @@ impl Library {
             return Library::open(vendor, file);
         }
         let files = if vendor == GpuVendor::Cuda { cuda::FILES } else { hip::FILES };
-        let mut outcomes = files.iter().map(|file| Library::open(vendor, file.as_ref()));
-        match outcomes.find(|outcome| !matches!(outcome, Err(LoadError::Absent(_)))) {
-            Some(found) => found,
-            None => Err(LoadError::Absent(format!("cannot load {}", files.join(" or ")))),
+        // An application's pointers and streams mean something only to the release that it has loaded itself.
+        let in_use = files.iter().find(|file| is_loaded(file));
+        let mut broken = None;
+        for file in in_use.into_iter().chain(files) {
+            match Library::open(vendor, file.as_ref()) {
+                Err(LoadError::Absent(reason)) if reason.contains(&format!("{file}: cannot open shared object")) => {}
+                Err(LoadError::Absent(reason)) => broken = broken.or(Some(reason)),
+                found => return found,
+            }
         }
+        Err(LoadError::Absent(broken.unwrap_or_else(|| format!("cannot load {}", files.join(" or ")))))
     }
 
     fn open(vendor: GpuVendor, file: &Path) -> Result<&'static Library, LoadError> {
@@ -122,7 +129,8 @@ impl Library {
             GpuVendor::Hip => Box::new(hip::Hip::load(file)?),
         };
         let error_names = (1..CODE_MAX).filter_map(|code| Some((code, api.error_name(code)?))).collect();
-        Ok(open.push_mut(Box::leak(Box::new(Library { vendor, api, file: file.to_owned(), error_names }))))
+        let library = Library { vendor, api, file: file.to_owned(), error_names, exit_handler: Once::new() };
+        Ok(open.push_mut(Box::leak(Box::new(library))))
     }
 
     fn count(&self) -> Result<usize, GpuError> {

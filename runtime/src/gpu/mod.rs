@@ -10,6 +10,7 @@ mod copy;
 mod cuda;
 mod device;
 mod error;
+mod exit;
 mod hip;
 mod library;
 mod session;

@@ -2,6 +2,7 @@
 
 use super::GpuError;
 use super::api::{Api, Raw, Status};
+use super::exit::unless_exiting;
 use super::library::Library;
 use crate::{Buffer, Process, Task};
 use std::any::Any;
@@ -53,12 +54,14 @@ impl Session {
     /// Runs `calls` in the context, and leaves the thread's own as it was.
     pub(super) fn enter<T>(&self, calls: impl FnOnce(&dyn Api) -> Status<T>) -> Status<T> {
         let api = &*self.library.api;
-        // SAFETY: the keeper holds the context.
-        let previous = unsafe { api.enter(self.context) }?;
-        let outcome = calls(api);
-        // SAFETY: it was entered above.
-        unsafe { api.leave(previous) };
-        outcome
+        unless_exiting(|| {
+            // SAFETY: the keeper holds the context.
+            let previous = unsafe { api.enter(self.context) }?;
+            let outcome = calls(api);
+            // SAFETY: it was entered above.
+            unsafe { api.leave(previous) };
+            outcome
+        })
     }
 
     pub(super) fn call<T>(&self, calls: impl FnOnce(&dyn Api) -> Status<T>) -> Result<T, GpuError> {
@@ -79,8 +82,11 @@ impl Drop for Session {
             std::mem::forget(pinned);
         }
         if let Keeper::Primary(index) = self.keeper {
-            // SAFETY: it was retained for this session.
-            unsafe { self.library.api.release(index) };
+            let _ = unless_exiting(|| {
+                // SAFETY: it was retained for this session.
+                unsafe { self.library.api.release(index) };
+                Ok(())
+            });
         }
     }
 }
@@ -98,6 +104,7 @@ impl Worker {
     pub(super) fn start(name: String, session: Arc<Session>) -> io::Result<Worker> {
         let (jobs, queue) = mpsc::channel::<Job>();
         std::thread::Builder::new().name(name).spawn(move || {
+            let _ = unless_exiting(|| session.library.api.ignore_captures());
             // A job may drop an owner of the caller's, which may panic.
             queue.into_iter().for_each(|job| drop(catch_unwind(AssertUnwindSafe(|| job(&session)))));
         })?;

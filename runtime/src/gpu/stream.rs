@@ -5,7 +5,7 @@
 use super::api::{Api, NOT_READY, Raw, Refusal, Status};
 use super::copy::Held;
 use super::session::Session;
-use super::{Gpu, GpuError};
+use super::{Gpu, GpuError, GpuVendor};
 use crate::driver::{Operation, Pending};
 use crate::executor::Local;
 use crate::{Handle, Task, TaskError, spawn, timeout, unblock};
@@ -88,6 +88,10 @@ pub(super) fn enqueue(
         if let Ok((operation, _)) = timeout(limit, &mut entry).await {
             let Operation::Stream(held) = operation else { unreachable!("an operation comes back as it went in") };
             let outcome = outcome.get().map_or(Err(TaskError::Stopped.into()), |status| library.explain(*status));
+            let outcome = match outcome {
+                Ok(()) if library.vendor == GpuVendor::Hip => check_stream(&gpu, stream, held.callers_stream()).await,
+                outcome => outcome,
+            };
             return result.send(outcome.map(|()| *held));
         }
         let (asked, own) = (gpu.clone(), entry.inspect(|operation| operation.held().and_then(Held::callers_stream)));
@@ -106,6 +110,24 @@ pub(super) fn enqueue(
     };
     spawn(supervise).detach();
     task
+}
+
+/// HIP tells a callback of success whatever has happened, so only the stream knows whether its work failed.
+async fn check_stream(
+    gpu: &Gpu,
+    stream: impl Fn(&Session) -> Raw + Send + 'static,
+    callers: Option<GpuStream>,
+) -> Result<(), GpuError> {
+    let query = gpu.0.copier.run(move |session| {
+        let _kept = callers;
+        // SAFETY: the session keeps our streams alive, and `_kept` the caller's.
+        session.enter(|api| unsafe { api.query(stream(session)) })
+    });
+    match gpu.unless_stuck("a query of a stream", query).await?? {
+        // Later work is on it.
+        Err(Refusal(_, NOT_READY)) => Ok(()),
+        status => gpu.0.library.explain(status),
+    }
 }
 
 fn submit(session: &Session, stream: Raw, work: impl FnOnce(&dyn Api, Raw) -> Status, ticket: Box<Ticket>) {

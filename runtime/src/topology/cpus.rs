@@ -15,7 +15,16 @@ impl CpuSet {
 
     /// The CPUs that this process may use. They are its main thread's, so a pinned thread gets the same answer.
     pub fn allowed() -> io::Result<CpuSet> {
-        let mask = sched_getaffinity(Some(rustix::process::getpid()))?;
+        CpuSet::of(Some(rustix::process::getpid()))
+    }
+
+    /// The CPUs on which the calling thread may run.
+    pub fn of_this_thread() -> io::Result<CpuSet> {
+        CpuSet::of(None)
+    }
+
+    fn of(thread: Option<rustix::process::Pid>) -> io::Result<CpuSet> {
+        let mask = sched_getaffinity(thread)?;
         Ok((0..=CpuSet::CPU_MAX).filter(|&cpu| mask.is_set(cpu)).collect())
     }
 

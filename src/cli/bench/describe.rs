@@ -95,7 +95,7 @@ fn counts_since(before: &[LinkStats], after: &[LinkStats]) -> Vec<NicCounts> {
 
 /// The CPUs on which the kernel lets the ring threads run.
 async fn ring_cpus(client: &Client) -> Outcome<CpuSet> {
-    let asked = try_join_all(client.rings().map(|ring| ring.spawn(async || CpuSet::allowed())));
+    let asked = try_join_all(client.rings().map(|ring| ring.spawn(async || CpuSet::of_this_thread())));
     let sets = asked.await.map_err(objring::Error::from)?.into_iter().collect::<Result<Vec<CpuSet>, _>>()?;
     Ok(sets.iter().flat_map(CpuSet::iter).collect())
 }

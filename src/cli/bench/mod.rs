@@ -34,6 +34,7 @@ impl Bench {
         let mut workloads = self.workloads(globals, shard)?;
         let gpu = self.memory.open(shard)?;
         workloads.iter_mut().for_each(|workload| workload.gpu.clone_from(&gpu));
+        let all_nics = Shard::nic_names(globals)?;
         let globals = &shard.take_nics(globals, gpu.as_ref().map(Gpu::pci_address))?;
         let (builder, prefix, _server) = match &self.target {
             Some(prefix) => (globals.client_builder(), prefix.clone(), None),
@@ -42,14 +43,19 @@ impl Bench {
                 (server.configure(globals.client_builder()), "s3://test/bench/".parse()?, Some(server))
             }
         };
-        let janitor = builder.clone().concurrency(16).transport(TransportChoice::Tcp).build()?;
+        // A rank whose own NIC has failed can still tell the others.
+        let janitor = match all_nics.filter(|_| shard.local_rank.is_some()) {
+            Some(names) => builder.clone().nics(names),
+            None => builder.clone(),
+        };
+        let janitor = janitor.concurrency(16).transport(TransportChoice::Tcp).build()?;
         mention_fallback(janitor.driver());
 
         let barrier = Barrier::new(janitor.clone(), &prefix, shard, self.barrier_timeout, plan(&workloads, shard))?;
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(janitor.rings().len()).enable_all().build()?;
-        let (table, saved) = (Table::default(), String::new());
-        let sweep = Sweep { options: &self, globals, shard, prefix, builder, janitor, barrier, table, saved };
+        let (table, sizes, saved) = (Table::default(), workloads.len() as u64, String::new());
+        let sweep = Sweep { options: &self, globals, shard, prefix, builder, janitor, barrier, table, sizes, saved };
         runtime.block_on(sweep.run(workloads))
     }
 }

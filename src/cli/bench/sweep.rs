@@ -26,6 +26,7 @@ pub struct Sweep<'a> {
     pub janitor: Client,
     pub barrier: Barrier,
     pub table: Table,
+    pub sizes: u64,
     /// This rank's JSON lines so far.
     pub saved: String,
 }
@@ -95,7 +96,7 @@ impl Sweep<'_> {
             debug::print_snapshot(&measured.after, &debug::Peaks::default());
         }
         let (run, label) = (Some(self.barrier.run().to_owned()), self.options.label.clone());
-        let line = Line { run, label, ..describe(workload, measured, &client).await? };
+        let line = Line { run, label, sizes: self.sizes, ..describe(workload, measured, &client).await? };
         let text = self.publish(&line).await?;
         let verdict = line.first_error.map_or(Ok(()), |reason| Err(Failure::failed(reason)));
         let merged = async {

@@ -7,7 +7,7 @@ use objring_runtime::topology::{CpuSet, Topology};
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CapabilitySet, capabilities};
 
-const DEFAULT_CONCURRENCY: usize = 256;
+const DEFAULT_CONCURRENCY: usize = 1024;
 const DEFAULT_PART_BYTES: u64 = 8 << 20;
 const RDMA_TRANSFERS_MAX: usize = 128;
 
@@ -16,7 +16,9 @@ const RAISE_MEMLOCK: &str = "set `ulimit -l unlimited`: memlock in limits.conf, 
 
 /// The program has raised its soft limit to the hard one by now.
 pub fn descriptors(globals: &Globals) -> Finding {
-    let sockets = globals.connections.or(globals.concurrency).map_or(DEFAULT_CONCURRENCY, usize::from) as u64;
+    let by_thread = globals.sockets_per_thread.zip(globals.threads).map(|(each, threads)| each.saturating_mul(threads));
+    let sockets = globals.connections.or(by_thread).or(globals.concurrency);
+    let sockets = sockets.map_or(DEFAULT_CONCURRENCY, usize::from) as u64;
     // A client leaves half of them to files and to the program around it.
     let wanted = sockets.saturating_mul(2);
     match getrlimit(Resource::Nofile).current {

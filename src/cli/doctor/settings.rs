@@ -15,8 +15,9 @@ pub fn tolerant_builder(globals: &Globals) -> ClientBuilder {
 }
 
 pub fn check(globals: &Globals) -> Finding {
-    // Building sends nothing. A plain endpoint and no keys keep certificates and credentials out of it.
-    let client = match tolerant_builder(globals).endpoint("http://localhost").anonymous().build() {
+    // Building sends nothing. With no endpoint named, a plain one keeps the host's certificates out of it.
+    let endpoint = globals.endpoint_url.as_deref().unwrap_or("http://localhost");
+    let client = match tolerant_builder(globals).endpoint(endpoint).anonymous().build() {
         Ok(client) => client,
         Err(error) => return refused(&error),
     };

@@ -28,6 +28,8 @@ pub struct Line {
     pub ranks: u64,
     pub host: String,
     pub started: Option<String>,
+    /// How many rows the run set out to measure, or 0 if that was not noted.
+    pub sizes: u64,
 
     pub operation: String,
     /// Of a mix, the mean.

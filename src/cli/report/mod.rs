@@ -93,7 +93,7 @@ fn print_comparison(runs: &[Run]) -> Outcome {
         let cells = runs.iter().enumerate().map(|(index, run)| {
             let base = rate(&runs[0]).filter(|_| index > 0);
             let multiple = rate(run).zip(base).and_then(|(rate, base)| ratio(rate, base));
-            let rate = rate(run).map_or("-".to_owned(), |rate| format!("{rate:.3}"));
+            let rate = table::number(rate(run), 3);
             format!(" {:>17}", rate + &multiple.map(|multiple| format!(" ({multiple:.2}x)")).unwrap_or_default())
         });
         output::line(format_args!("{:>10}{}", units::show_size(size), cells.collect::<String>()))?;
@@ -135,6 +135,10 @@ fn print_json(runs: &[Run]) -> Outcome {
 /// What makes a run's figures unfit to rely on.
 fn complaints(run: &Run) -> Vec<String> {
     let mut complaints = Vec::new();
+    let (measured, planned) = (run.rows.len() as u64, run.rows.iter().map(|row| row.first().sizes).max().unwrap_or(0));
+    if measured < planned {
+        complaints.push(format!("{}: it has results for only {measured} of its {planned} sizes", run.name));
+    }
     for row in &run.rows {
         let place = format!("{}: at {}", run.name, row.first().size_name());
         let missing = row.missing_ranks();

@@ -83,7 +83,7 @@ impl Pile {
 
     fn name(&self) -> String {
         let Line { label, operation, ranks, mix, .. } = &self.first;
-        label.clone().unwrap_or_else(|| {
+        label.clone().filter(|label| !label.trim().is_empty()).unwrap_or_else(|| {
             let lines = || self.lines.values().flat_map(BTreeMap::values);
             let words = [
                 operation.clone(),

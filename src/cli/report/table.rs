@@ -143,7 +143,7 @@ fn cells(row: &Row) -> Vec<Cell> {
 }
 
 /// Very large and very small values get fewer or more decimals than `digits`.
-fn number(value: Option<f64>, digits: usize) -> String {
+pub(super) fn number(value: Option<f64>, digits: usize) -> String {
     match value {
         None => "-".to_owned(),
         Some(value) if value >= 10_000.0 => format!("{value:.0}"),

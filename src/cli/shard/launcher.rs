@@ -86,8 +86,9 @@ pub fn shard() -> Outcome<Shard> {
 
 /// A shard that was stated still takes its place on the node from a launcher, or from `LOCAL_RANK`.
 pub fn with_local_rank(shard: Shard) -> Outcome<Shard> {
-    let launcher =
-        LAUNCHERS.iter().find(|launcher| variable(launcher.sign).is_some() && !launcher.local_rank.is_empty());
+    let mut present = LAUNCHERS.iter().filter(|launcher| variable(launcher.sign).is_some());
+    let is_script = |launcher: &Launcher| launcher.sign == "SLURM_PROCID" && in_batch_script();
+    let launcher = present.find(|launcher| !launcher.local_rank.is_empty() && !is_script(launcher));
     launcher.unwrap_or(&TORCHRUN).place(shard)
 }
 

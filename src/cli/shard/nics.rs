@@ -3,6 +3,7 @@
 use super::Shard;
 use crate::failure::{Failure, Outcome};
 use crate::options::Globals;
+use objring_runtime::Interface;
 use objring_runtime::topology::{NicBinding, Topology};
 use std::ops::Range;
 
@@ -11,12 +12,27 @@ impl Shard {
     pub fn take_nics(&self, globals: &Globals, gpu_address: Option<&str>) -> Outcome<Globals> {
         let mut globals = globals.clone();
         let Some((list, local_rank)) = globals.nic.as_deref().zip(self.local_rank) else { return Ok(globals) };
-        let nics = NicBinding::parse_list(list).map_err(|error| Failure::usage(error.to_string()))?;
+        let nics = existing(list)?;
         let own = gpu_address.and_then(|address| nearest(&nics, address, &Topology::of_this_host()));
         let own = own.unwrap_or_else(|| nics[share(nics.len(), local_rank, self.local_ranks)].to_vec());
         globals.nic = Some(own.iter().map(ToString::to_string).collect::<Vec<_>>().join(";"));
         Ok(globals)
     }
+
+    /// All of `--nic` without its CPUs, some of which only other ranks may use.
+    pub fn nic_names(globals: &Globals) -> Outcome<Option<String>> {
+        let names = |list| Ok(existing(list)?.into_iter().map(|nic| nic.name).collect::<Vec<_>>().join(","));
+        globals.nic.as_deref().map(names).transpose()
+    }
+}
+
+/// Every rank looks for every NIC, so that none starts work in a job that another rank refuses.
+fn existing(list: &str) -> Outcome<Vec<NicBinding>> {
+    let nics = NicBinding::parse_list(list).map_err(|error| Failure::usage(error.to_string()))?;
+    for nic in &nics {
+        Interface::find(&nic.name).map_err(|error| Failure::usage(error.to_string()))?;
+    }
+    Ok(nics)
 }
 
 /// `None` if all are equally near.
@@ -40,6 +56,15 @@ mod tests {
     use super::*;
     use std::fs;
     use std::os::unix::fs::symlink;
+
+    #[test]
+    fn four_nics_are_dealt_in_order() {
+        let dealt = |ranks: usize| (0..ranks).map(|rank| share(4, rank, Some(ranks))).collect::<Vec<_>>();
+        assert_eq!(dealt(2), [0..2, 2..4]);
+        assert_eq!(dealt(3), [0..1, 1..2, 2..4]);
+        assert_eq!(dealt(8), [0..1, 0..1, 1..2, 1..2, 2..3, 2..3, 3..4, 3..4]);
+        assert_eq!(share(4, 6, None), 2..3);
+    }
 
     /// The program reads only the host's own sysfs, so this cannot be shown from outside.
     #[test]

@@ -58,7 +58,7 @@ fn it_finds_the_knee_and_stays_near_it() {
     let requests = [300, 400, 600, 1000, 1500, 4000].map(|knee| (REQUESTS, Model { knee, ..S3 }));
     let parts = [3, 14, 40, 100, 200].map(|knee| (PARTS, Model { knee, seconds: 0.12, ..S3 }));
     for ((bounds, model), noise) in requests.into_iter().chain(parts).flat_map(|case| [(case, 0.0), (case, 0.1)]) {
-        let sizes = fresh(bounds, Model { noise, ..model }, 120.0);
+        let sizes = fresh(bounds, Model { noise, ..model }, 4000.0 * model.seconds);
         let share = mean(sizes.iter().map(|size| model.knee.min(*size))) / model.knee as f64;
         let late = mean(sizes[sizes.len() / 2..].iter().copied()) / model.knee as f64;
         assert!(share >= 0.9 && late < 2.0, "knee {}, noise {noise}: {share} of the rate with {late}", model.knee);

@@ -26,8 +26,8 @@ const QUEUED_MIN: f64 = 0.25;
 const STEEP: f64 = 0.6;
 /// A smaller gain is noise.
 const GAIN_MIN: f64 = 1.05;
-/// A narrower trial stands if it keeps this share of the rate.
-const KEPT_MIN: f64 = 0.98;
+/// A narrower trial stands if it keeps this share of the rate. Any stricter, and noise walks the size upwards.
+const KEPT_MIN: f64 = 0.95;
 
 #[derive(Clone, Copy)]
 pub(super) struct Bounds {

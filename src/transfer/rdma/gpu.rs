@@ -77,7 +77,10 @@ impl Core {
         let part = memory.slice(..memory.len().min(self.tuning.part_size as usize));
         let found = match self.usable_rdma() {
             Ok(_) if part.is_empty() => Err("there are no bytes to register".to_owned()),
-            Ok(rdma) => rdma.sender.register_gpu(part).await?.map_err(|cause| cause.to_string()),
+            Ok(rdma) => {
+                let registering = memory.gpu().unless_stuck("a registration", rdma.sender.register_gpu(part));
+                registering.await??.map_err(|cause| cause.to_string())
+            }
             Err(reason) => Err(reason.to_owned()),
         };
         tracing::debug!(?found, "registered GPU memory");

@@ -80,13 +80,21 @@ pub(super) async fn put_gpu_part(
             call.trace.update(|report| report.gpu_direct = Some(path));
             bytes.into()
         }
-        _ => call.check_staging_is_allowed(&route).map(|()| stage(call, &bytes))?.await?,
+        _ => stage_if_allowed(call, &route, &bytes).await?,
     };
     put_part(call, upload, number, payload, None).await
 }
 
 async fn route_of_part(call: &Arc<Call>, upload: &Upload, bytes: &GpuBytes) -> Result<GpuRoute> {
     rdma::route_of_write(call, &upload.part(1, Payload::default()).0, true, bytes.clone()).await
+}
+
+async fn stage_if_allowed(call: &Call, route: &GpuRoute, bytes: &GpuBytes) -> Result<Payload> {
+    if bytes.is_empty() {
+        return Ok(Payload::default());
+    }
+    call.check_staging_is_allowed(route)?;
+    stage(call, bytes).await
 }
 
 /// Copies `bytes` to staging, which is held until the payload is dropped. The caller must hold no lane.
@@ -108,8 +116,8 @@ struct Staged {
 
 impl Pieces for Staged {
     async fn next(&mut self, call: &Call) -> Result<Piece> {
-        call.check_staging_is_allowed(&self.route)?;
         let piece = self.pieces.next(call).await?;
-        Ok(Piece { payload: stage(call, piece.payload.on_gpu().expect("it was cut from there")).await?, ..piece })
+        let bytes = piece.payload.on_gpu().expect("it was cut from there");
+        Ok(Piece { payload: stage_if_allowed(call, &self.route, bytes).await?, ..piece })
     }
 }

@@ -15,7 +15,7 @@ use tokio::sync::{Mutex as Queue, Notify};
 const PAYLOAD_SHARE: f64 = 0.97;
 /// What is saved up while nobody asks, so that a thread which wakes late loses nothing.
 const BURST_SECONDS: f64 = 0.05;
-const CHANGE_LIFETIME: Duration = Duration::from_millis(250);
+const CHANGE_LIFETIME_MIN: Duration = Duration::from_millis(250);
 const WINDOW_SECONDS: f64 = 0.01;
 const WINDOW_MIN_BYTES: u64 = 64 << 10;
 const WINDOW_MAX_BYTES: u64 = 2 << 20;
@@ -23,6 +23,7 @@ const QUANTA_PER_WINDOW: u64 = 4;
 /// The headers of a packet and of an acknowledgement, which outweigh the allowance above in a small request.
 const REQUEST_OVERHEAD_BYTES: u64 = 100;
 /// Typical sizes, in and out. They move before a connection has a request to charge them to.
+const TCP_HANDSHAKE_BYTES: (u64, u64) = (80, 150);
 const TLS_HANDSHAKE_BYTES: (u64, u64) = (4 << 10, 2 << 10);
 
 pub(crate) struct Ceiling {
@@ -91,7 +92,9 @@ impl Ceiling {
 
     fn take_change(&self) -> u64 {
         let mut change = self.change.lock().unwrap_or_else(PoisonError::into_inner);
-        while let Some((bytes, _)) = change.pop_front_if(|(_, time)| time.elapsed() > CHANGE_LIFETIME) {
+        // It must outlast the wait of a request that had none, and so pays for a whole window.
+        let lifetime = Duration::from_secs_f64(2.0 * self.window as f64 / self.incoming.rate).max(CHANGE_LIFETIME_MIN);
+        while let Some((bytes, _)) = change.pop_front_if(|(_, time)| time.elapsed() > lifetime) {
             self.incoming.adjust(bytes as f64);
         }
         change.pop_front().map_or(0, |(bytes, _)| bytes)
@@ -142,9 +145,10 @@ impl Pace {
         self.received.update(|received| received + bytes);
     }
 
-    pub(super) fn count_handshake(&self) {
-        self.ceiling.incoming.adjust(-(TLS_HANDSHAKE_BYTES.0 as f64));
-        self.ceiling.outgoing.adjust(-(TLS_HANDSHAKE_BYTES.1 as f64));
+    pub(super) fn count_handshake(&self, tls: bool) {
+        let (incoming, outgoing) = if tls { TLS_HANDSHAKE_BYTES } else { TCP_HANDSHAKE_BYTES };
+        self.ceiling.incoming.adjust(-(incoming as f64));
+        self.ceiling.outgoing.adjust(-(outgoing as f64));
     }
 
     pub(super) fn reply_ended(&self) {

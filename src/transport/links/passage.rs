@@ -61,8 +61,8 @@ impl Passage {
         self.pace.iter().for_each(|pace| pace.count_received(bytes as u64));
     }
 
-    pub(crate) fn count_handshake(&self) {
-        self.pace.iter().for_each(Pace::count_handshake);
+    pub(crate) fn count_handshake(&self, tls: bool) {
+        self.pace.iter().for_each(|pace| pace.count_handshake(tls));
     }
 
     /// The reply has been read to its end.

@@ -9,8 +9,8 @@
 #define DEFINE(name, value) _Atomic long name = value;
 VARIABLES(DEFINE)
 
-#define DESCRIBE(name, waits) {#name, waits, .times = -1},
-static struct { const char *name; bool waits; _Atomic long calls, error, after, times, delay_us, held; } calls[] = {
+#define DESCRIBE(name) {#name, .times = -1},
+static struct { const char *name; _Atomic long calls, error, after, times, delay_us, held; } calls[] = {
     CALLS(DESCRIBE)
 };
 
@@ -41,7 +41,22 @@ EXPORT void double_set(const char *name, long value) {
     pthread_cond_broadcast(&changed);
 }
 
+static _Atomic bool gone;
+static _Thread_local int capture_mode;
+
+/* Like the destructors of a real library's statics. */
+static void take_apart(void) {
+    gone = exit_us;
+    usleep(exit_us);
+}
+
+int exchange_capture_mode(int *mode) {
+    int before = capture_mode;
+    return capture_mode = *mode, *mode = before, SUCCESS;
+}
+
 __attribute__((constructor)) static void load(void) {
+    atexit(take_apart);
     for (int i = 0; i < DEVICES_MAX; i++) primary[i].device = i;
     const char *settings = getenv("GPU_DOUBLE");
     char name[64];
@@ -56,13 +71,15 @@ static bool on_ring_thread(void) {
     char name[17] = "", beyond;
     unsigned index;
     prctl(PR_GET_NAME, name);
-    return sscanf(name, "objring-%u%c", &index, &beyond) == 1;
+    return sscanf(name, "objring-%u%c", &index, &beyond) == 1 || sscanf(name, "objring-gpu%u%c", &index, &beyond) == 1;
 }
 
 int begin(enum call call) {
     /* A real driver does not survive a fork, and the lock may have been held. */
     if (initialized_by && initialized_by != getpid()) return forked_calls++, NOT_INITIALIZED;
-    if (on_ring_thread()) ring_calls++, ring_waits += calls[call].waits;
+    if (gone) abort();
+    if (capturing && capture_mode != RELAXED && (call == CALL_alloc || call == CALL_free)) return spoilt_captures++, CAPTURING;
+    ring_calls += on_ring_thread();
     callback_calls += in_callback;
     calls[call].calls++;
     if (calls[call].delay_us) usleep(calls[call].delay_us);
@@ -93,6 +110,8 @@ const char *result_name(int code, bool cuda) {
         {INVALID_VALUE, "CUDA_ERROR_INVALID_VALUE", "hipErrorInvalidValue"},
         {OUT_OF_MEMORY, "CUDA_ERROR_OUT_OF_MEMORY", "hipErrorOutOfMemory"},
         {NOT_INITIALIZED, "CUDA_ERROR_NOT_INITIALIZED", "hipErrorNotInitialized"},
+        {DEINITIALIZED, "CUDA_ERROR_DEINITIALIZED", "hipErrorDeinitialized"},
+        {CAPTURING, "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED", "hipErrorStreamCaptureUnsupported"},
         {NO_DEVICE, "CUDA_ERROR_NO_DEVICE", "hipErrorNoDevice"},
         {INVALID_DEVICE, "CUDA_ERROR_INVALID_DEVICE", "hipErrorInvalidDevice"},
         {INVALID_CONTEXT, "CUDA_ERROR_INVALID_CONTEXT", "hipErrorInvalidContext"},

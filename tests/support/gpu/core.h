@@ -12,29 +12,30 @@
 #define EXPORT __attribute__((visibility("default")))
 
 enum {
-    SUCCESS, INVALID_VALUE, OUT_OF_MEMORY, NOT_INITIALIZED, NO_DEVICE = 100, INVALID_DEVICE, INVALID_CONTEXT = 201,
+    SUCCESS, INVALID_VALUE, OUT_OF_MEMORY, NOT_INITIALIZED, DEINITIALIZED, NO_DEVICE = 100, INVALID_DEVICE, INVALID_CONTEXT = 201,
     INVALID_HANDLE = 400, NOT_READY = 600, ILLEGAL_ADDRESS = 700, ALREADY_PINNED = 712, NOT_PINNED, NOT_SUPPORTED = 801,
+    CAPTURING = 900,
 };
-enum { DEVICES_MAX = 16, PAGE = 4096 };
+enum { DEVICES_MAX = 16, PAGE = 4096, RELAXED = 2 };
 
 /* A test finds each by its name. tests/support/gpu/mod.rs says what they mean. */
 #define VARIABLES(X) \
     X(devices, 1) X(version, 0) X(capacity, 1L << 36) X(pinnable, 0) X(dmabuf, 1) X(latency_us, 200) X(copy_rate, 0) \
-    X(stuck, 0) X(device_error, 0) X(faulty, -1) X(skip_callbacks, 0) \
+    X(stuck, 0) X(device_error, 0) X(faulty, -1) X(skip_callbacks, 0) X(capturing, 0) X(exit_us, 0) \
     X(allocations, 0) X(allocated_bytes, 0) X(pinned_bytes, 0) X(pinned_peak, 0) X(streams, 0) X(contexts, 0) \
     X(copies_pending, 0) X(bytes_to_device, 0) X(bytes_to_host, 0) X(ring_calls, 0) X(forked_calls, 0) \
-    X(ring_waits, 0) X(callback_calls, 0) X(unpinned_copies, 0) X(context_errors, 0) X(stray_copies, 0) \
+    X(spoilt_captures, 0) X(callback_calls, 0) X(unpinned_copies, 0) X(context_errors, 0) X(stray_copies, 0) \
     X(early_releases, 0) X(bad_handles, 0)
 #define DECLARE(name, value) extern _Atomic long name;
 VARIABLES(DECLARE)
 
-/* Each kind of call, and whether the real one may wait for the device. */
+/* Each kind of call. */
 #define CALLS(X) \
-    X(init, 1) X(version, 0) X(count, 0) X(device, 0) X(name, 0) X(pci, 0) X(retain, 1) X(release, 1) X(enter, 0) \
-    X(leave, 0) X(current, 0) X(alloc, 1) X(free, 1) X(pin, 1) X(unpin, 1) X(to_device, 0) X(to_host, 0) \
-    X(stream_create, 1) X(stream_destroy, 1) X(callback, 0) X(query, 0) X(synchronize, 1) X(error_name, 0) \
-    X(export, 1) X(hsa_export, 1) X(copy_now, 1)
-#define ENUMERATE(name, waits) CALL_##name,
+    X(init) X(version) X(count) X(device) X(name) X(pci) X(retain) X(release) X(enter) \
+    X(leave) X(current) X(alloc) X(free) X(pin) X(unpin) X(to_device) X(to_host) \
+    X(stream_create) X(stream_destroy) X(callback) X(query) X(synchronize) X(error_name) \
+    X(export) X(copy_now)
+#define ENUMERATE(name) CALL_##name,
 enum call { CALLS(ENUMERATE) CALL_KINDS };
 
 #define TRY(result) do { int code = (result); if (code) return code; } while (0)
@@ -54,6 +55,7 @@ extern _Thread_local bool in_callback;
 extern _Atomic int initialized_by;
 
 int initialize(void);
+int exchange_capture_mode(int *mode);
 int check_device(int device);
 int describe(char *text, int len, const char *format, int device, int number);
 const char *result_name(int code, bool cuda);
@@ -80,6 +82,6 @@ typedef void callback_fn(struct stream *stream, int status, void *argument);
 int stream_create(struct context *current, struct stream **made, unsigned flags);
 int stream_destroy(struct context *current, struct stream *stream);
 int stream_copy(struct context *current, struct stream *stream, uintptr_t device, void *host, size_t len, bool to_device);
-int stream_callback(struct context *current, struct stream *stream, callback_fn *callback, void *argument, unsigned flags);
+int stream_callback(struct context *current, struct stream *stream, callback_fn *callback, void *argument, unsigned flags, bool tells);
 int stream_status(struct context *current, struct stream *stream, bool waits);
 struct context *stream_context(struct stream *stream, struct context *otherwise);

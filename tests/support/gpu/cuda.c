@@ -103,6 +103,7 @@ EXPORT int cuMemGetHandleForAddressRange(void *fd, uintptr_t address, size_t len
     return type != DMA_BUF_FD || flags ? INVALID_VALUE : export_range(fd, address, len, NULL);
 }
 
+EXPORT int cuThreadExchangeStreamCaptureMode(int *mode) { return exchange_capture_mode(mode); }
 EXPORT int cuStreamCreate(struct stream **made, unsigned flags) { IN_CONTEXT(stream_create); return stream_create(CURRENT, made, flags); }
 EXPORT int cuStreamDestroy_v2(struct stream *stream) { IN_CONTEXT(stream_destroy); return stream_destroy(CURRENT, stream); }
 EXPORT int cuStreamQuery(struct stream *stream) { IN_CONTEXT(query); return stream_status(CURRENT, stream, false); }
@@ -110,5 +111,5 @@ EXPORT int cuStreamSynchronize(struct stream *stream) { IN_CONTEXT(synchronize);
 
 EXPORT int cuStreamAddCallback(struct stream *stream, callback_fn *callback, void *argument, unsigned flags) {
     IN_CONTEXT(callback);
-    return stream_callback(CURRENT, stream, callback, argument, flags);
+    return stream_callback(CURRENT, stream, callback, argument, flags, true);
 }

@@ -52,16 +52,18 @@ EXPORT int hipMemcpyDtoHAsync(void *to, uintptr_t from, size_t len, struct strea
     return stream_copy(OWN(stream), from, to, len, false);
 }
 
+/* As the real one does, it exports the whole allocation and drops the offset. */
 EXPORT int hipMemGetHandleForAddressRange(void *fd, uintptr_t address, size_t len, int type, unsigned long long flags) {
     READY(export);
-    return type != DMA_BUF_FD || flags ? INVALID_VALUE : export_range(fd, address, len, NULL);
+    return type != DMA_BUF_FD || flags ? INVALID_VALUE : export_range(fd, address, len, &(uint64_t){0});
 }
 
 EXPORT int hsa_amd_portable_export_dmabuf(uintptr_t address, size_t len, int *fd, uint64_t *offset) {
-    READY(hsa_export);
+    READY(export);
     return export_range(fd, address, len, offset) ? HSA_ERROR : SUCCESS;
 }
 
+EXPORT int hipThreadExchangeStreamCaptureMode(int *mode) { return exchange_capture_mode(mode); }
 EXPORT int hipStreamCreateWithFlags(struct stream **made, unsigned flags) { READY(stream_create); return stream_create(CURRENT, made, flags); }
 EXPORT int hipStreamDestroy(struct stream *stream) { READY(stream_destroy); return stream_destroy(OWN(stream)); }
 EXPORT int hipStreamQuery(struct stream *stream) { READY(query); return stream_status(OWN(stream), false); }
@@ -69,5 +71,5 @@ EXPORT int hipStreamSynchronize(struct stream *stream) { READY(synchronize); ret
 
 EXPORT int hipStreamAddCallback(struct stream *stream, callback_fn *callback, void *argument, unsigned flags) {
     READY(callback);
-    return stream_callback(OWN(stream), callback, argument, flags);
+    return stream_callback(OWN(stream), callback, argument, flags, false);
 }

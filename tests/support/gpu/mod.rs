@@ -11,11 +11,13 @@
 //! | `stuck` | A mask of the devices whose streams do nothing until it is cleared |
 //! | `device_error`, `faulty` (all) | The code with which the streams of a mask of devices fail, for good |
 //! | `skip_callbacks` | A failed stream calls nobody back, and only a query gives the code |
+//! | `capturing` | The application is capturing a graph, in the mode that concerns every thread |
+//! | `exit_us` | The library takes this long to end at exit, and a call meanwhile aborts the process |
 //! | `CALL.error`, `CALL.after`, `CALL.times` | A call fails with this code, after so many successes, so many times |
 //! | `CALL.delay_us`, `CALL.held` | A call is slow, or waits until the switch is cleared |
 //!
 //! `core.h` lists the calls. The counters are `CALL.calls`, `allocations`, `allocated_bytes`, `pinned_bytes`,
-//! `pinned_peak`, `streams`, `contexts`, `copies_pending`, `bytes_to_device`, `bytes_to_host`, `ring_calls`,
+//! `pinned_peak`, `streams`, `contexts`, `copies_pending`, `bytes_to_device`, `bytes_to_host`,
 //! `forked_calls`, and those in [`MISUSES`].
 #![allow(dead_code)]
 
@@ -36,8 +38,9 @@ pub const OUT_OF_MEMORY: i32 = 2;
 pub const ILLEGAL_ADDRESS: i32 = 700;
 
 /// Counters of what no correct program does.
-pub const MISUSES: [(&str, &str); 7] = [
-    ("ring_waits", "a ring thread made a call that may wait for the device"),
+pub const MISUSES: [(&str, &str); 8] = [
+    ("ring_calls", "a ring thread called the library"),
+    ("spoilt_captures", "a call spoilt the application's capture of a graph"),
     ("callback_calls", "a callback called the library"),
     ("unpinned_copies", "a stream copied host memory that was not pinned for it"),
     ("context_errors", "the current context was missing or wrong"),

@@ -9,7 +9,8 @@
 enum { LAST_DEFAULT = 2, NON_BLOCKING = 1 };
 #define SECOND 1000000000L
 
-struct work { struct copy copy; callback_fn *callback; void *argument; struct stream *handle; long due; struct work *next; };
+/* `tells` is whether the callback is given the stream's error, which under HIP it never is. */
+struct work { struct copy copy; callback_fn *callback; void *argument; bool tells; struct stream *handle; long due; struct work *next; };
 /* Never freed, so that a use after its end is seen. */
 struct stream { struct context *context; struct work *first, *last; pthread_cond_t fed; int error; bool destroyed; };
 
@@ -45,7 +46,7 @@ static void perform(struct stream *stream, struct work *work) {
     sleep_until(start);
     if (work->callback && !(stream->error && skip_callbacks)) {
         in_callback = true;
-        work->callback(work->handle, stream->error, work->argument);
+        work->callback(work->handle, work->tells ? stream->error : SUCCESS, work->argument);
         in_callback = false;
     } else if (!work->callback && !stream->error) {
         memcpy(copy->to, copy->from, copy->len);
@@ -127,9 +128,9 @@ int stream_copy(struct context *current, struct stream *stream, uintptr_t device
     return copies_pending++, SUCCESS;
 }
 
-int stream_callback(struct context *current, struct stream *stream, callback_fn *callback, void *argument, unsigned flags) {
+int stream_callback(struct context *current, struct stream *stream, callback_fn *callback, void *argument, unsigned flags, bool tells) {
     LOCK;
-    struct work work = {.callback = callback, .argument = argument, .handle = stream};
+    struct work work = {.callback = callback, .argument = argument, .tells = tells, .handle = stream};
     if (flags || !callback) return INVALID_VALUE;
     TRY(resolve(current, &stream));
     enqueue(stream, work);
@@ -140,5 +141,5 @@ int stream_status(struct context *current, struct stream *stream, bool waits) {
     LOCK;
     TRY(resolve(current, &stream));
     while (waits && stream->first) pthread_cond_wait(&changed, &mutex);
-    return stream->first ? NOT_READY : stream->error;
+    return stream->error ? stream->error : stream->first ? NOT_READY : SUCCESS;
 }

@@ -70,7 +70,15 @@ async fn sample(client: &Client, target: &Location) -> Result<Option<Object>, Er
     let is_folder = target.key().is_empty() || target.key().ends_with('/');
     let object = if is_folder { first_with_bytes(client, target).await? } else { Some(target.clone()) };
     let Some(object) = object else { return Ok(None) };
-    client.get(object).range(0..SAMPLE_BYTES).await.map(Some)
+    match client.get(object).range(0..SAMPLE_BYTES).await {
+        // A folder may have been named without its slash.
+        Err(error) if error.kind() == ErrorKind::NotFound && !is_folder => {
+            let folder = target.with_key(format!("{}/", target.key()))?;
+            let Ok(Some(object)) = first_with_bytes(client, &folder).await else { return Err(error) };
+            client.get(object).range(0..SAMPLE_BYTES).await.map(Some)
+        }
+        outcome => outcome.map(Some),
+    }
 }
 
 async fn first_with_bytes(client: &Client, folder: &Location) -> Result<Option<Location>, Error> {

@@ -3,7 +3,7 @@
 use crate::doctor::finding::Finding;
 use crate::options::set;
 use futures_util::{StreamExt, stream};
-use objring::{ClientBuilder, Error, Location, Snapshot};
+use objring::{Addressing, ClientBuilder, Error, Location, Snapshot};
 
 const CHECK: &str = "path";
 /// Each has a client, with a thread.
@@ -53,7 +53,8 @@ pub async fn check(unsigned: &ClientBuilder, paths: &[Path], object: &Location) 
 impl Path {
     /// Any reply shows that the way is open, a refusal too.
     async fn obstacle(&self, unsigned: &ClientBuilder, object: &Location) -> Option<Error> {
-        let builder = set(unsigned.clone(), self.nic.as_deref(), ClientBuilder::nics);
+        // The origin may have the bucket in its host already.
+        let builder = set(unsigned.clone(), self.nic.as_deref(), ClientBuilder::nics).addressing(Addressing::Path);
         let head = async { builder.endpoint(&self.origin).threads(1).max_attempts(1).build()?.head(object).await };
         head.await.err().filter(|error| error.status().is_none())
     }
