@@ -182,7 +182,8 @@ fn padding_and_empty_records_are_skipped_and_nothing_counts_after_the_close() {
 #[test]
 fn records_that_break_the_rules_are_errors() {
     let (long, endless) = (vec![1; (16 << 10) + 1], vec![(DATA, &[][..]); 300]);
-    let cases: [(&[(u8, &[u8])], &str); 10] = [
+    type Record<'a> = (u8, &'a [u8]);
+    let cases: [(&[Record], &str); 10] = [
         (&[(0, &[0, 0])], "no valid type"),
         (&[(DATA, &long)], "too long"),
         (&endless, "without data"),

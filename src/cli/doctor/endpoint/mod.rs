@@ -73,7 +73,7 @@ async fn sample(client: &Client, target: &Location) -> Result<Option<Object>, Er
     match client.get(object).range(0..SAMPLE_BYTES).await {
         // A folder may have been named without its slash.
         Err(error) if error.kind() == ErrorKind::NotFound && !is_folder => {
-            let folder = target.with_key(format!("{}/", target.key()))?;
+            let folder = target.with_key(&format!("{}/", target.key()))?;
             let Ok(Some(object)) = first_with_bytes(client, &folder).await else { return Err(error) };
             client.get(object).range(0..SAMPLE_BYTES).await.map(Some)
         }
