@@ -33,5 +33,5 @@ def far_behind(name: str, runs: Runs) -> bool:
     first = {peer: runs[peer][0] for peer in PEERS if peer in runs}
     if name not in first:
         return False
-    least_cpu, least_time = (min(run[field] for run in first.values()) for field in ("cpu_seconds", "seconds"))
-    return first[name]["cpu_seconds"] > FAR_BEHIND * least_cpu and first[name]["seconds"] > least_time
+    fields = ("cpu_seconds", "seconds")
+    return all(first[name][field] > FAR_BEHIND * min(run[field] for run in first.values()) for field in fields)

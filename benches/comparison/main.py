@@ -21,8 +21,6 @@ from .programs import ROOT
 from .results import Saved
 from .sections import SECTIONS, CargoBench, Section
 
-LONG_TURNS_MAX = 3
-
 
 def main() -> int:
     options = parse_arguments()
@@ -43,7 +41,7 @@ def parse_arguments() -> argparse.Namespace:
     add("sections", nargs="*", type=str.lower, metavar="SECTION", help=f"default: all. {', '.join(names)}")
     add("--runs", type=positive, default=5, metavar="N", help="turns to take the median of (default: 5)")
     add("--shrink", type=positive, default=1, metavar="N", help="do an Nth of the work, to try things out")
-    add("--thorough", action="store_true", help="spare no turn: neither of a peer far behind, nor of a long section")
+    add("--thorough", action="store_true", help="give every turn even to a peer that is far behind")
     add("--objring", type=Path, metavar="FILE", help="measure this program, and do not build it")
     add("--peers", type=Path, metavar="FILE", help="likewise for benches/peers")
     add("--results", type=Path, default=ROOT / "target/compare.json", metavar="FILE",
@@ -118,7 +116,6 @@ def measure_section(lab: Lab, section: Section, options: argparse.Namespace) -> 
     if isinstance(section, CargoBench):
         saved.output, saved.passed = programs.run_bench(section.name)
         return saved
-    turns = min(options.runs, LONG_TURNS_MAX) if section.long and not options.thorough else options.runs
     with ExitStack() as servers:
-        saved.runs = run_in_turns(section.work.prepare(lab, servers), turns, every_peer=options.thorough)
+        saved.runs = run_in_turns(section.work.prepare(lab, servers), options.runs, every_peer=options.thorough)
     return saved

@@ -5,7 +5,19 @@ from dataclasses import dataclass, replace
 from .contest import LIBRARIES
 from .copying import Copying
 from .objects import GIB, KIB, MIB, Objects
-from .targets import BEST_PEER, Target, cpu, flat, lead, near_floor, p999, requests_sent, resident_mib, seconds
+from .targets import (
+    BEST_PEER,
+    Target,
+    cpu,
+    flat,
+    keeps_up,
+    lead,
+    near_floor,
+    p999,
+    requests_sent,
+    resident_mib,
+    seconds,
+)
 from .workload import Variant, Workload
 
 
@@ -15,8 +27,6 @@ class Contest:
     name: str
     work: Workload | Copying
     targets: list[Target]
-    # Its runs last so long that it takes fewer turns.
-    long: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,7 +84,13 @@ SECTIONS: list[Section] = [
             rivals=WITH_FLOOR,
             variants={"10,000 sockets": Variant(("--connections=10000",))},
         ),
-        [*lead(4), Target("MiB resident", resident_mib, "objring", at_most=128), near_floor(1.35, "10,000 sockets")],
+        [
+            *lead(4),
+            Target("MiB resident", resident_mib, "objring", at_most=128),
+            Target("Sockets", lambda run: run["connections"], "10,000 sockets", at_least=10_000),
+            near_floor(1.35, "10,000 sockets"),
+            keeps_up("10,000 sockets"),
+        ],
     ),
     on_nginx(
         "tls-small",
@@ -98,10 +114,9 @@ SECTIONS: list[Section] = [
             variants={"1,000,000 requests": Variant(requests=1_000_000), "two threads": Variant(threads=2)},
         ),
         [*flat("1,000,000 requests", "100,000"), *flat("two threads", "one")],
-        long=True,
     ),
-    Contest("copy", "copy-many", Copying(Objects(10_000, 256 * KIB)), COPY_TARGETS, long=True),
-    Contest("copy", "copy-large", Copying(Objects(1, 5 * GIB)), COPY_TARGETS, long=True),
+    Contest("copy", "copy-many", Copying(Objects(10_000, 256 * KIB)), COPY_TARGETS),
+    Contest("copy", "copy-large", Copying(Objects(1, 5 * GIB)), COPY_TARGETS),
     Contest(
         "tail",
         "tail",

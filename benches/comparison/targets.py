@@ -82,7 +82,7 @@ class Target:
 
     def bounds(self) -> str:
         if self.at_most == math.inf:
-            return f"at least {self.at_least:.3g}"
+            return f"at least {self.at_least:,g}"
         return f"{self.at_least:.3g} to {self.at_most:.3g}" if self.at_least else f"at most {self.at_most:.3g}"
 
 
@@ -98,10 +98,11 @@ def digits(value: float) -> str:
 
 
 def lead(times: float, variant: str = "objring") -> list[Target]:
-    return [
-        Target("Times less CPU than {peer}", cpu, BEST_PEER, variant, at_least=times),
-        Target("Throughput over {peer}'s", seconds, BEST_PEER, variant, at_least=1),
-    ]
+    return [Target("Times less CPU than {peer}", cpu, BEST_PEER, variant, at_least=times), keeps_up(variant)]
+
+
+def keeps_up(variant: str) -> Target:
+    return Target("Throughput over {peer}'s", seconds, BEST_PEER, variant, at_least=1)
 
 
 def near_floor(times: float, variant: str = "objring") -> Target:

@@ -69,7 +69,7 @@ class Workload:
             "objects": self.objects.count,
             "size": self.objects.size,
             "requests": lab.shrunk(self.requests),
-            "concurrency": self.concurrency,
+            "callers": self.concurrency,
         }
 
     def measure(self, lab: Lab, command: Command, cores: int) -> Run:

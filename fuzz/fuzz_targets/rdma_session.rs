@@ -19,7 +19,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     }
     if let Ok(Prepared { queue_pair, first_packet, gid, staging, .. }) = Prepared::parse(fields, &token) {
         assert!((1..1 << 24).contains(&queue_pair) && first_packet < 1 << 24 && gid != [0; 16]);
-        assert!(hex("x-amz-rdma-qpn").is_none_or(|number| number == queue_pair.into()));
+        assert!(hex("x-amz-rdma-qpn").is_none_or(|number| number == u64::from(queue_pair)));
         assert_eq!(hex("x-amz-rdma-psn"), Some(first_packet.into()));
         if let Some((address, key)) = staging {
             assert_eq!((hex("x-amz-rdma-mr-addr"), hex("x-amz-rdma-mr-rkey")), (Some(address), Some(key.into())));

@@ -1,14 +1,17 @@
 //! A slow read is sent again on another connection, within a budget, and only one reply reaches the destination.
 
 use crate::prelude::*;
+use crate::support::tls::Authority;
 use futures_util::future::join_all;
 use objring::ClientBuilder;
+use std::io::Write;
 
 on_both_drivers!(
     a_slow_head_is_hedged,
     a_first_attempt_can_still_win,
     a_hedge_that_is_refused_for_good_ends_the_call,
     a_crawling_body_is_taken_over_where_it_stands,
+    a_long_body_is_not_judged_by_short_ones,
     hedges_keep_to_their_budget,
     the_delay_follows_recent_reads,
     hedging_stops_while_the_server_throttles,
@@ -25,7 +28,7 @@ async fn seasoned(bucket: &Bucket, limits: ClientBuilder, successes: usize) -> C
     for _ in 0..successes {
         unhedged.head(OTHER).await.unwrap();
     }
-    let builder = Client::builder().endpoint(bucket.server.url()).anonymous().share_with(&unhedged);
+    let builder = bucket.reached_by(Client::builder()).anonymous().share_with(&unhedged);
     builder.part_size(256 << 10).stall_timeout(600 * STALL).build().unwrap()
 }
 
@@ -54,24 +57,31 @@ async fn a_slow_head_is_hedged(driver: Driver) {
 }
 
 async fn a_first_attempt_can_still_win(driver: Driver) {
-    let gate = Gate::default();
-    let bucket = Bucket::scripted(driver, move |turn| {
-        if turn.is(Call::Get, 1) {
-            turn.refuse(500, "InternalError")?;
-            gate.open();
-            return Ok(());
-        }
-        if turn.call == Call::Get {
-            gate.wait();
-            std::thread::sleep(A_WHILE);
-        }
-        turn.serve()
-    });
-    let bucket = bucket.holding(SMALL);
-    let client = seasoned(&bucket, bucket.builder(), 100).await;
-    let report = soon(Destination::Buffer.whole(client.get(OBJECT), SMALL)).await.gives(&object(1, SMALL));
-    assert_eq!((report.attempts(), report.hedges(), report.retries(), client.snapshot().hedges_won), (2, 1, 0, 0));
-    assert_at_rest(&client).await;
+    let faults: [fn(&mut Turn) -> std::io::Result<()>; 3] = [
+        |turn| turn.refuse(500, "InternalError"),
+        |turn| turn.refuse(503, "SlowDown"),
+        |turn| turn.peer.send("not HTTP\r\n\r\n"),
+    ];
+    for fault in faults {
+        let gate = Gate::default();
+        let bucket = Bucket::scripted(driver, move |turn| {
+            if turn.is(Call::Get, 1) {
+                fault(turn)?;
+                gate.open();
+                return Ok(());
+            }
+            if turn.call == Call::Get {
+                gate.wait();
+                std::thread::sleep(A_WHILE);
+            }
+            turn.serve()
+        });
+        let bucket = bucket.holding(SMALL);
+        let client = seasoned(&bucket, bucket.builder(), 100).await;
+        let report = soon(Destination::Buffer.whole(client.get(OBJECT), SMALL)).await.gives(&object(1, SMALL));
+        assert_eq!((report.attempts(), report.hedges(), report.retries(), client.snapshot().hedges_won), (2, 1, 0, 0));
+        assert_at_rest(&client).await;
+    }
 }
 
 async fn a_hedge_that_is_refused_for_good_ends_the_call(driver: Driver) {
@@ -81,15 +91,25 @@ async fn a_hedge_that_is_refused_for_good_ends_the_call(driver: Driver) {
 }
 
 async fn a_crawling_body_is_taken_over_where_it_stands(driver: Driver) {
+    take_over(driver, Destination::Buffer, None).await;
+    take_over(driver, Destination::File, None).await;
+    take_over(driver, Destination::Reader, Some(Authority::generate())).await;
+}
+
+async fn take_over(driver: Driver, destination: Destination, tls: Option<Authority>) {
     const STEP: usize = 256 << 10;
-    let (len, gate) = (24 * STEP, Gate::default());
-    let bucket = Bucket::scripted(driver, move |turn| {
+    let (len, gate, secure) = (24 * STEP, Gate::default(), tls.is_some());
+    let bucket = Bucket::secured(driver, tls, move |turn| {
         let response = turn.answer()?;
         if turn.call != Call::Get {
             return response.send(turn.peer);
         }
         if turn.request.header("range").is_some_and(|range| range.starts_with(&format!("bytes={STEP}-"))) {
             response.send_only(turn.peer, 1000)?;
+            if secure {
+                // The start of a record.
+                turn.peer.socket.write_all(&[23, 3, 3, 1, 0, 7, 7])?;
+            }
             // Its peers must end after it has begun.
             std::thread::sleep(A_WHILE);
             gate.open();
@@ -101,12 +121,36 @@ async fn a_crawling_body_is_taken_over_where_it_stands(driver: Driver) {
     });
     let bucket = bucket.holding(len);
     let client = seasoned(&bucket, bucket.builder().connections(6), 800).await;
-    let report = soon(Destination::Buffer.whole(client.get(OBJECT), len)).await.gives(&object(1, len));
+    let report = soon(destination.whole(client.get(OBJECT), len)).await.gives(&object(1, len));
     assert!(report.hedges() >= 1 && report.retries() == 0, "{report:?}");
     let rest = format!("bytes={}-{}", STEP + 1000, 2 * STEP - 1);
     let resumed = bucket.requests(Call::Get).into_iter().find(|request| request.header("range") == Some(&rest));
     assert!(resumed.expect("the rest was never asked for").header("if-match").is_some());
     assert_at_rest(&client).await;
+}
+
+async fn a_long_body_is_not_judged_by_short_ones(driver: Driver) {
+    let (short, long, (gate, held)) = (256 << 10, 2 * MIB, Gate::pair());
+    let bucket = Bucket::scripted(driver, move |turn| {
+        let response = turn.answer()?;
+        response.send_only(turn.peer, 0)?;
+        if turn.is(Call::Get, 0) {
+            held.wait();
+        }
+        response.send_body(turn.peer, 0..response.body.len())
+    });
+    let bucket = bucket.holding(long);
+    let limits = seasoned(&bucket, bucket.builder(), 200).await;
+    let client = bucket.reached_by(Client::builder()).anonymous().share_with(&limits).build().unwrap();
+    let slow = tokio::spawn(client.get(OBJECT).into_future());
+    eventually("the long body has begun", || bucket.count(Call::Get) == 1).await;
+    sleep(A_WHILE).await;
+    for _ in 0..5 {
+        client.get(OBJECT).range(0..short).await.unwrap();
+    }
+    sleep(2 * A_WHILE).await;
+    gate.open();
+    assert_eq!(slow.await.unwrap().unwrap().report().hedges(), 0);
 }
 
 async fn hedges_keep_to_their_budget(driver: Driver) {

@@ -12,7 +12,7 @@ in_a_network!(
 );
 
 fn bench(network: &Network, bucket: &Bucket, nics: &str, variables: &str) -> serde_json::Value {
-    let options = format!("--endpoint-url {} --nic {nics} --shard 0/1 --json", bucket.server.url());
+    let options = format!("--endpoint-url {} --nic {nics} --shard 0/1", bucket.server.url());
     let mut bench = objring(network.driver, &format!("bench get s3://bucket/b/ --size 1 --iters 1 {options}"));
     json_lines(bench.envs(variables.split_whitespace().filter_map(|pair| pair.split_once('=')))).remove(0)
 }
@@ -53,7 +53,7 @@ async fn doctor_tries_each_nic_at_the_buckets_host(network: Network) {
     });
     let config = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&config, "[default]\ns3 =\n  addressing_style = virtual\n").unwrap();
-    let arguments = format!("doctor {OBJECT} --endpoint-url http://store.test --nic {BOTH} --json");
+    let arguments = format!("doctor {OBJECT} --endpoint-url http://store.test --nic {BOTH}");
     let mut doctor = objring(network.driver, &arguments);
     let findings = json_lines(doctor.env("AWS_CONFIG_FILE", config.path()).env("HTTP_PROXY", proxy.server.url()));
     assert_eq!(findings.iter().filter(|finding| finding["check"] == "path" && finding["status"] == "ok").count(), 2);

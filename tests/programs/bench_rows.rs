@@ -17,7 +17,14 @@ on_both_drivers!(
     each_nic_has_its_counters,
     buffers_may_start_at_an_odd_offset,
     every_request_that_was_sent_is_counted,
+    callers_do_not_raise_the_clients_limit,
 );
+
+async fn callers_do_not_raise_the_clients_limit(driver: Driver) {
+    let bench = "bench get --size 1 --iters 200 --callers 40 --concurrency 3 --json";
+    let line = run(&mut objring(driver, bench)).succeeded().json().remove(0);
+    assert_eq!([&line["concurrency"], &line["connections"]], [40, 3]);
+}
 
 async fn a_sweep_has_a_header_and_a_row_for_each_size(driver: Driver) {
     let ended = run(&mut objring(driver, "bench get -b 1K -e 20k -f 4 -w 5 --iters 10 -c 0 --threads 3"));

@@ -75,7 +75,9 @@ async fn a_sharded_model_loads_in_slices_onto_eight_gpus(driver: Driver) {
             assert_holds(&SafeTensors::deserialize(&files[*shard]).unwrap(), tensor, slice, &peek(&double, tensor));
         }
         // As the server saw it, so that a reply which was dropped counts too.
-        let fetched: u64 = bucket.server.requests()[before..].iter().filter_map(range_len).sum();
+        let requests = bucket.server.requests().split_off(before);
+        let fetched: u64 =
+            requests.iter().filter(|request| request.path().contains("/model-")).filter_map(range_len).sum();
         println!("{vendor:?}: fetched {fetched} bytes for a model of {size}");
         assert!((size..=size + size / 10).contains(&fetched), "{fetched} of {size}");
     }

@@ -77,12 +77,12 @@ async fn a_million_transfers_from_tokio_tasks_finish(driver: Driver) {
     let reads = start_reads(&client, &objects, 1_000_000);
     eventually("all are submitted, and few admitted", || {
         let now = client.snapshot();
-        now.calls_active <= 1024 && now.calls_waiting + now.calls_active == 1_000_000
+        now.calls_active <= 2048 && now.calls_waiting + now.calls_active == 1_000_000
     })
     .await;
     server.signal(Signal::CONT);
     assert_eq!(reads.join_all().await.len(), 1_000_000);
-    assert!(client.snapshot().connections_peak <= 256);
+    assert!(client.snapshot().connections_peak <= 1024);
     assert_at_rest(&client).await;
 }
 

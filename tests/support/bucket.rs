@@ -106,10 +106,14 @@ impl Bucket {
     }
 
     pub fn builder(&self) -> ClientBuilder {
-        let builder = super::builder(&self.server.url(), self.driver).part_size(PART as u64);
+        self.reached_by(super::builder(&self.server.url(), self.driver).part_size(PART as u64))
+    }
+
+    /// Sets only the endpoint, and the trust in it.
+    pub fn reached_by(&self, builder: ClientBuilder) -> ClientBuilder {
         match &self.authority {
             Some(authority) => builder.endpoint(https_url(&self.server)).ca_bundle(authority.bundle()),
-            None => builder,
+            None => builder.endpoint(self.server.url()),
         }
     }
 

@@ -58,6 +58,9 @@ pub struct Bench {
     /// Other than 0: check every byte, which counts towards the CPU
     #[arg(short = 'c', long, value_name = "N", default_value_t = 0)]
     check: u64,
+    /// Buffers to keep busy. Unlike --concurrency, this leaves the client's own limit as it is
+    #[arg(long, value_name = "N", value_parser = count(1))]
+    pub(super) callers: Option<u64>,
     /// Fill one buffer for each object, not one for each part
     #[arg(long)]
     whole: bool,
@@ -151,7 +154,11 @@ impl Bench {
             requests,
             duration: self.duration,
             warm_up: self.warm_up,
-            concurrency: globals.concurrency.map_or(((64 << 20) / piece).clamp(16, 256) as usize, usize::from),
+            concurrency: match (self.callers, globals.concurrency) {
+                (Some(callers), _) => callers as usize,
+                (None, Some(concurrency)) => concurrency.into(),
+                (None, None) => ((64 << 20) / piece).clamp(16, 256) as usize,
+            },
             check: self.check != 0,
             whole: self.whole,
             offset: self.offset,

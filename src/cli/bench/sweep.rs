@@ -8,7 +8,7 @@ use super::load::Load;
 use super::objects::Objects;
 use super::workload::{Direction, Workload};
 use crate::failure::{Failure, Outcome};
-use crate::options::Globals;
+use crate::options::{Globals, set};
 use crate::report::{Line, Row, Table, size_name};
 use crate::shard::Shard;
 use crate::signals::Signals;
@@ -82,7 +82,8 @@ impl Sweep<'_> {
         if workload.direction == Direction::Get && !self.options.no_setup {
             objects.create(&self.janitor).await?;
         }
-        let client = self.builder.clone().concurrency(workload.concurrency).build()?;
+        let limit = self.options.callers.is_none().then_some(workload.concurrency);
+        let client = set(self.builder.clone(), limit, ClientBuilder::concurrency).build()?;
         let load = Load::prepare(&client, objects).await?;
         self.barrier.start_together(format_args!("the start of size {size}")).await?;
         let mut measured = load.measure().await?;

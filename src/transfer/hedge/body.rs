@@ -7,7 +7,7 @@ use crate::transport::Reply;
 use futures_util::future::{Either, select};
 use objring_runtime::{Interrupter, sleep, timeout_at};
 use std::pin::{Pin, pin};
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 /// A shorter body may be in the socket before it is read, so its time is no measure.
@@ -16,11 +16,13 @@ const PEERS_MIN: usize = 3;
 const PEERS_MAX: usize = 16;
 /// A body crawls once it has had this many times what its peers needed for as many bytes.
 const FAR_BEHIND: f32 = 4.0;
+/// A much shorter body can arrive in one burst, at a pace that no long one keeps up.
+const PEER_SHARE_MIN: f32 = 0.25;
 
-/// The seconds for each byte of the latest bodies, as the bits of an `f32`.
+/// The length of each of the latest bodies, and below it their seconds for each byte, as the bits of two `f32`.
 #[derive(Default)]
 pub(super) struct Paces {
-    latest: [AtomicU32; PEERS_MAX],
+    latest: [AtomicU64; PEERS_MAX],
     count: AtomicUsize,
 }
 
@@ -57,7 +59,8 @@ impl Lookout {
     /// All of the bytes have come.
     pub(in crate::transfer) fn finished(&self, call: &Call) {
         let (paces, pace) = (&call.engine().hedging.bodies, self.began.elapsed().as_secs_f32() / self.len as f32);
-        paces.latest[paces.count.fetch_add(1, Relaxed) % PEERS_MAX].store(pace.to_bits(), Relaxed);
+        let both = u64::from((self.len as f32).to_bits()) << 32 | u64::from(pace.to_bits());
+        paces.latest[paces.count.fetch_add(1, Relaxed) % PEERS_MAX].store(both, Relaxed);
     }
 
     async fn watch_closely<T>(&self, call: &Call, mut read: Pin<&mut impl Future<Output = T>>) -> (T, bool) {
@@ -80,7 +83,9 @@ impl Lookout {
     fn is_crawling(&self, paces: &Paces, grace: Duration) -> bool {
         let count = paces.count.load(Relaxed);
         let latest = (self.paces_before..count).rev().take(PEERS_MAX);
-        let mut peers: Vec<f32> = latest.map(|at| f32::from_bits(paces.latest[at % PEERS_MAX].load(Relaxed))).collect();
+        let alike = |both: &u64| f32::from_bits((both >> 32) as u32) >= PEER_SHARE_MIN * self.len as f32;
+        let latest = latest.map(|at| paces.latest[at % PEERS_MAX].load(Relaxed));
+        let mut peers: Vec<f32> = latest.filter(alike).map(|both| f32::from_bits(both as u32)).collect();
         peers.sort_by(f32::total_cmp);
         let taken = self.began.elapsed().saturating_sub(grace).as_secs_f32();
         peers.len() >= PEERS_MIN && taken > FAR_BEHIND * peers[peers.len() / 2] * self.len as f32

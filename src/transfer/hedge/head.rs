@@ -60,7 +60,9 @@ async fn hedge(call: &Call, request: &Request, first_sent_at: Instant) -> Outcom
             engine.counters.throttled.fetch_add(1, Relaxed);
             engine.window.throttled(sent_at);
         }
-        Err(Failure { error, remedy, .. }) if error.is_transient() || !matches!(remedy, Remedy::Wait(_)) => {}
+        // Without a status, the fault may be this connection's alone.
+        Err(Failure { error, remedy, .. })
+            if error.is_transient() || error.status().is_none() || !matches!(remedy, Remedy::Wait(_)) => {}
         outcome => {
             engine.counters.hedges_won.fetch_add(1, Relaxed);
             call.trace.update(|report| report.timings.first_byte += sent_at - first_sent_at);

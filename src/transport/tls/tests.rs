@@ -212,3 +212,34 @@ fn random_bytes_are_never_data_and_never_a_panic() {
         }
     }
 }
+
+#[test]
+fn what_comes_with_the_servers_last_flight_is_left_for_the_session() {
+    let peers = Peers::new(aws_lc_rs::cipher_suite::TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256, None);
+    let mut handshake = Handshake::new(&peers.client, "localhost").unwrap();
+    let mut server = ServerConnection::new(peers.server.clone()).unwrap();
+    while server.is_handshaking() {
+        let flight = handshake.advance(&sent_by(&mut server)).unwrap().0;
+        received_by(&mut server, &flight);
+    }
+    let mut last = sent_by(&mut server);
+    let mut key = Protection::new(server.dangerous_extract_secrets().unwrap().tx, false).unwrap();
+    // Two requests to renegotiate in one record.
+    last.extend(forge(&mut key, &[(HANDSHAKE, &[0; 8]), (DATA, b"data")]));
+    assert_eq!(handshake.advance(&last).unwrap(), (Vec::new(), true));
+    assert_eq!(deliver(&mut handshake.finish().unwrap(), &[], 100).unwrap(), b"data");
+}
+
+#[test]
+fn authentic_records_of_random_content_give_only_their_data() {
+    for _ in 0..300 {
+        let (mut session, mut key) = Peers::forging();
+        // Small numbers, which make plausible types and lengths.
+        let text = || (0..fastrand::usize(..12)).map(|_| [0, 0, 0, 1, 4, 24][fastrand::usize(..6)]).collect();
+        let kind = || [DATA, DATA, HANDSHAKE, ALERT][fastrand::usize(..4)];
+        let records: Vec<(u8, Vec<u8>)> = (0..4).map(|_| (kind(), text())).collect();
+        let sealed: Vec<u8> = records.iter().flat_map(|(kind, text)| forge(&mut key, &[(*kind, text)])).collect();
+        let data: Vec<u8> = records.iter().filter(|(kind, _)| *kind == DATA).flat_map(|one| one.1.clone()).collect();
+        assert!(data.starts_with(&deliver(&mut session, &sealed, 20).unwrap_or_default()), "{records:?}");
+    }
+}
