@@ -132,11 +132,12 @@ async fn take_over(driver: Driver, destination: Destination, tls: Option<Authori
 async fn a_long_body_is_not_judged_by_short_ones(driver: Driver) {
     let (short, long, (gate, held)) = (256 << 10, 2 * MIB, Gate::pair());
     let bucket = Bucket::scripted(driver, move |turn| {
+        if !turn.is(Call::Get, 0) {
+            return turn.serve();
+        }
         let response = turn.answer()?;
         response.send_only(turn.peer, 0)?;
-        if turn.is(Call::Get, 0) {
-            held.wait();
-        }
+        held.wait();
         response.send_body(turn.peer, 0..response.body.len())
     });
     let bucket = bucket.holding(long);
