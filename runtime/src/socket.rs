@@ -69,8 +69,18 @@ impl TcpStream {
     /// # Panics
     /// If `range` is not within the buffer.
     pub async fn receive(&self, buffer: Buffer, range: Range<usize>) -> (Buffer, io::Result<usize>) {
+        self.receive_reply(buffer, range, false).await
+    }
+
+    /// The same. If these are a reply's `first` bytes, a loop that awaits many replies may take them a little late.
+    #[doc(hidden)]
+    pub async fn receive_reply(&self, buffer: Buffer, range: Range<usize>, first: bool) -> (Buffer, io::Result<usize>) {
         assert!(buffer.get(range.clone()).is_some(), "the range {range:?} is outside the buffer");
-        match Pending::start(Operation::Receive { socket: Arc::clone(&self.socket), buffer, range }).await {
+        let receiving = match Pending::start(Operation::Receive { socket: Arc::clone(&self.socket), buffer, range }) {
+            receiving if first => receiving.awaiting_reply(),
+            receiving => receiving,
+        };
+        match receiving.await {
             (Operation::Receive { buffer, .. }, result) => (buffer, result),
             _ => unreachable!("an operation comes back as it went in"),
         }

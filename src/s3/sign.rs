@@ -3,7 +3,7 @@
 use aws_lc_rs::digest;
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
-use sha2::{Digest, Sha256};
+use sha2::Sha256;
 
 pub const ALGORITHM: &str = "AWS4-HMAC-SHA256";
 pub const UNSIGNED_PAYLOAD: &str = "UNSIGNED-PAYLOAD";
@@ -66,7 +66,8 @@ impl SigningKey {
         text.push('\n');
         text.extend(signed_headers(request.headers));
         text.extend(["\n", request.payload_hash]);
-        let hash = Hex::of(&Sha256::digest(&text));
+        // aws-lc's is twice as fast where the processor has no SHA instructions.
+        let hash = Hex::of(digest::digest(&digest::SHA256, text.as_bytes()).as_ref());
 
         text.clear();
         text.extend([ALGORITHM, "\n", time, "\n", &self.scope, "\n", hash.as_str()]);

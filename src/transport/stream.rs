@@ -147,7 +147,7 @@ impl Stream {
         {
             return (buffer, Err(error));
         }
-        let received = self.socket.receive(buffer, range).await;
+        let received = self.socket.receive_reply(buffer, range, expected == 0).await;
         self.progress.update(|count| count + 1);
         if let (Some(passage), Ok(count)) = (&self.passage, &received.1) {
             passage.count_received(*count);

@@ -1,6 +1,7 @@
 //! Operations, the table that owns them, and the two drivers that carry them out.
 
 mod epoll;
+mod gather;
 mod operation;
 mod outstanding;
 mod pending;
@@ -134,6 +135,11 @@ impl Reactor {
         self.table.len()
     }
 
+    /// How long to let replies pile up before the next wait, if that is worth it.
+    pub(crate) fn pause(&self) -> Option<Duration> {
+        self.table.gather.pause()
+    }
+
     fn submit(&mut self, operation: Operation) -> Key {
         let (key, operation) = self.table.insert(operation);
         match &mut self.backend {
@@ -169,6 +175,7 @@ impl Reactor {
             Backend::Uring(uring) => uring.wait(limit, &mut self.completions)?,
             Backend::Epoll(epoll) => epoll.wait(limit, &self.table, &mut self.completions)?,
         }
+        self.table.now = Some(Instant::now());
         self.completions.extend(std::iter::from_fn(|| self.called_back.pop()).map(|key| (Key(key), 0)));
         for (key, result) in self.completions.drain(..) {
             if key == DOORBELL {

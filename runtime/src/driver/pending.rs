@@ -31,6 +31,14 @@ impl Pending {
         self
     }
 
+    /// Lets the loop take this receive a little late, [together with others](super::gather).
+    pub(crate) fn awaiting_reply(self) -> Pending {
+        if let (Some(ring), Some(key)) = (self.ring.upgrade(), self.key) {
+            ring.reactor.borrow_mut().table.await_reply(key);
+        }
+        self
+    }
+
     /// The key, as a work request's `wr_id` or in a stream's callback.
     pub(crate) fn id(&self) -> u64 {
         self.key.expect("it has not finished").0

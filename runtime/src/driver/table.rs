@@ -4,10 +4,12 @@
 //! - Orphaned: the kernel's, and nobody waits. Its completion releases it.
 //! - Finished: ours again, until the future collects it or is dropped.
 
+use super::gather::Gather;
 use super::{Operation, Reaped};
 use crate::rdma::sys::ibv_wc;
 use slab::Slab;
 use std::task::{Context, Poll, Waker};
+use std::time::Instant;
 
 /// A slot's index under its generation, so that a late cancel cannot hit the slot's next tenant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +25,9 @@ impl Key {
 pub(super) struct Table {
     slots: Slab<Slot>,
     generation: u32,
+    pub(super) gather: Gather,
+    /// When the latest wait ended, which spares each operation a look at the clock.
+    pub(super) now: Option<Instant>,
 }
 
 struct Slot {
@@ -31,6 +36,8 @@ struct Slot {
     state: State,
     /// The result that wakes nobody, unless the future has been polled again since it began.
     foregone: Option<i32>,
+    /// Since when it has waited for the start of a reply, if that is what it does.
+    awaiting_reply: Option<Instant>,
 }
 
 enum State {
@@ -44,7 +51,18 @@ impl Table {
         self.generation = self.generation.wrapping_add(1);
         let entry = self.slots.vacant_entry();
         let key = Key(u64::from(self.generation) << 32 | entry.key() as u64);
-        (key, &entry.insert(Slot { key, operation, state: State::Lent(None), foregone: None }).operation)
+        self.gather.others += 1;
+        let slot = Slot { key, operation, state: State::Lent(None), foregone: None, awaiting_reply: None };
+        (key, &entry.insert(slot).operation)
+    }
+
+    /// Counts an operation that has just been inserted as a wait for a reply.
+    pub(super) fn await_reply(&mut self, key: Key) {
+        if let (Some(now), Some(slot)) = (self.now, self.slot(key)) {
+            slot.awaiting_reply = Some(now);
+            self.gather.others -= 1;
+            self.gather.replies += 1;
+        }
     }
 
     pub(super) fn forego(&mut self, key: Key, result: i32) {
@@ -71,11 +89,16 @@ impl Table {
     pub(super) fn complete(&mut self, key: Key, result: i32, reaped: &mut Reaped) {
         let slot = self.slot(key).expect("a slot stays until its completion");
         slot.operation.absorb(result);
+        let awaiting_reply = slot.awaiting_reply;
         match std::mem::replace(&mut slot.state, State::Finished(result)) {
             State::Lent(waker) if slot.foregone == Some(result) => reaped.unwoken.extend(waker),
             State::Lent(waker) => reaped.wakers.extend(waker),
             State::Orphaned => reaped.orphans.push(self.slots.remove(key.index()).operation),
             State::Finished(_) => unreachable!("an operation completes once"),
+        }
+        match awaiting_reply.zip(self.now) {
+            Some((since, now)) => self.gather.reply_came(now - since),
+            None => self.gather.others -= 1,
         }
     }
 
@@ -102,7 +125,10 @@ impl Table {
         let mut releasable = slot.operation.is_for_a_nic();
         match std::mem::replace(&mut slot.state, State::Orphaned) {
             State::Finished(_) => releasable = true,
-            State::Lent(waker) => *stale = waker,
+            State::Lent(waker) => {
+                *stale = waker;
+                self.gather.others -= usize::from(releasable);
+            }
             State::Orphaned => {}
         }
         releasable.then(|| self.slots.remove(key.index()).operation)

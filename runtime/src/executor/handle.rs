@@ -6,10 +6,13 @@ use super::task::{self, Task};
 use crate::driver::CalledBack;
 use crate::inbox::{Doorbell, EventFd, Inbox};
 use crate::{DriverInfo, Process};
-use std::fmt;
+use crossbeam_queue::SegQueue;
+use std::panic::catch_unwind;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::Waker;
 use std::time::{Duration, Instant};
+use std::{fmt, thread};
 
 /// Starts tasks on one ring, from any thread.
 #[derive(Clone)]
@@ -18,6 +21,8 @@ pub struct Handle(Arc<Shared>);
 struct Shared {
     inbox: Inbox<Mail>,
     called_back: Arc<CalledBack>,
+    /// Callers on other threads whose results are ready: at most one for each task of a turn.
+    answered: SegQueue<Waker>,
     driver: DriverInfo,
     process: Process,
     started: Instant,
@@ -58,6 +63,7 @@ impl Handle {
         Handle(Arc::new(Shared {
             inbox: Inbox::new(doorbell),
             called_back,
+            answered: SegQueue::new(),
             driver,
             process: Process::current(),
             started: Instant::now(),
@@ -82,10 +88,11 @@ impl Handle {
         let (sender, task) = Task::new(self.0.process);
         if self.is_current() {
             task::start(make, sender, false);
+            task
         } else {
             self.post(Mail::Start(Box::new(move || task::start(make, sender, true))));
+            task.running_on(self.clone())
         }
-        task
     }
 
     /// Whether the caller is running on this ring.
@@ -127,6 +134,20 @@ impl Handle {
         if self.is_stopped() {
             self.0.inbox.doorbell().ring();
         }
+    }
+
+    /// Has `caller` woken at the end of the turn, so that its thread wakes once for many results.
+    pub(super) fn answer(&self, caller: Waker) {
+        self.0.answered.push(caller);
+    }
+
+    /// The ring does this, and the first caller that it wakes joins in: there a wake-up needs no system call, and a
+    /// caller that has taken the ring's core would otherwise hand it back after each result.
+    ///
+    /// A panic is held until the end, so that it costs no other caller its wake-up.
+    pub(super) fn wake_answered(&self) -> thread::Result<()> {
+        let woken = std::iter::from_fn(|| self.0.answered.pop()).map(|caller| catch_unwind(|| caller.wake()));
+        woken.fold(Ok(()), Result::and)
     }
 
     pub(super) fn post(&self, mail: Mail) {

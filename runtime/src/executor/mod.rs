@@ -49,8 +49,6 @@ pub(crate) struct Local {
     timers: RefCell<Timers>,
     /// Tasks that have yielded, to be woken after the next look at the kernel.
     yielded: RefCell<Vec<Waker>>,
-    /// Other threads whose results are ready. They are woken together, so that each wakes once for many.
-    answered: RefCell<Vec<Waker>>,
 }
 
 impl Ring {
@@ -67,7 +65,6 @@ impl Ring {
             scheduler: Scheduler::default(),
             timers: RefCell::default(),
             yielded: RefCell::default(),
-            answered: RefCell::default(),
         };
         Ok(Ring { local: Rc::new(local) })
     }
@@ -97,8 +94,6 @@ impl Ring {
                 return output;
             }
             local.scheduler.run(POLLS_PER_TURN);
-            reaped.wakers.append(&mut local.answered.borrow_mut());
-            reaped.dispatch().unwrap_or_else(|panic| resume_unwind(panic));
             local.turn(main.woken.is_raised(), &mut reaped);
         }
     }
@@ -113,6 +108,7 @@ impl Drop for Ring {
         let _entered = Entered::new(local);
         local.handle.inbox().close();
         local.scheduler.drop_all();
+        let _ = local.handle.wake_answered();
         let mut reaped = Reaped::default();
         local.reactor.borrow_mut().drain(local.handle.inbox().doorbell(), &mut reaped);
         // This may be running because of a panic, when a second one would abort the process.
@@ -139,13 +135,18 @@ impl Local {
 
     fn turn(&self, busy: bool, reaped: &mut Reaped) {
         self.assert_not_forked();
+        self.handle.wake_answered().unwrap_or_else(|panic| resume_unwind(panic));
         let inbox = self.handle.inbox();
         let mut reactor = self.reactor.borrow_mut();
         self.handle.publish(reactor.operations(), self.scheduler.len());
         let turned = if busy || self.scheduler.has_ready() || !self.yielded.borrow().is_empty() {
             reactor.turn(Some(Duration::ZERO), inbox.doorbell(), reaped)
         } else {
-            let limit = self.timers.borrow().next().map(|next| next.saturating_duration_since(Instant::now()));
+            let limit = || self.timers.borrow().next().map(|next| next.saturating_duration_since(Instant::now()));
+            if let Some(pause) = reactor.pause().filter(|_| inbox.len() == 0) {
+                std::thread::sleep(limit().map_or(pause, |limit| limit.min(pause)));
+            }
+            let limit = limit();
             inbox.sleep(|idle| reactor.turn(if idle { limit } else { Some(Duration::ZERO) }, inbox.doorbell(), reaped))
         };
         drop(reactor);

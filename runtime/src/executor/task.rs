@@ -1,12 +1,12 @@
 //! Starting tasks, and waiting for them from anywhere.
 
-use super::Local;
+use super::{Handle, Local};
 use crate::Process;
 use crate::inbox::completion::{self, Receiver, Sender};
 use std::fmt;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 /// The result of a task. Any executor on any thread can await it. Dropping it cancels the task.
 #[must_use = "dropping a task cancels it: await it or call detach"]
@@ -14,6 +14,8 @@ pub struct Task<T> {
     /// Taken only by drop.
     result: Option<Receiver<T>>,
     process: Process,
+    /// Its ring, if that is another thread's.
+    remote: Option<Handle>,
 }
 
 /// Why a task gave no result.
@@ -65,7 +67,7 @@ pub(super) fn start<F: Future + 'static>(make: impl FnOnce() -> F + 'static, sen
             .await
         };
         match output.and_then(|output| sender.deposit(output)) {
-            Some(waiter) if remote => Local::current().answered.borrow_mut().push(waiter),
+            Some(waiter) if remote => Local::current().handle.answer(waiter),
             Some(waiter) => waiter.wake(),
             None => {}
         }
@@ -77,7 +79,12 @@ pub(super) fn start<F: Future + 'static>(make: impl FnOnce() -> F + 'static, sen
 impl<T> Task<T> {
     pub(crate) fn new(process: Process) -> (Sender<T>, Task<T>) {
         let (sender, receiver) = completion::channel();
-        (sender, Task { result: Some(receiver), process })
+        (sender, Task { result: Some(receiver), process, remote: None })
+    }
+
+    pub(super) fn running_on(mut self, ring: Handle) -> Task<T> {
+        self.remote = Some(ring);
+        self
     }
 
     /// Lets the task run on with nobody waiting.
@@ -92,10 +99,13 @@ impl<T> Future for Task<T> {
     type Output = Result<T, TaskError>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        match &self.result {
-            Some(result) if !self.process.has_forked() => result.poll(cx).map(|value| value.ok_or(TaskError::Stopped)),
-            _ => Poll::Ready(Err(TaskError::Forked)),
-        }
+        let Some(result) = self.result.as_ref().filter(|_| !self.process.has_forked()) else {
+            return Poll::Ready(Err(TaskError::Forked));
+        };
+        let value = ready!(result.poll(cx));
+        // The panic of another caller's waker has been printed, and is no fault of this one.
+        let _ = self.remote.as_ref().map(Handle::wake_answered);
+        Poll::Ready(value.ok_or(TaskError::Stopped))
     }
 }
 

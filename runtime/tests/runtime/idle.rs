@@ -1,6 +1,7 @@
 //! A loop with nothing to do does not run at all.
 
 use crate::support::{LOOPBACK, begin, pair, receive, wait};
+use crate::wake_ups::awaiting_slow_replies;
 use objring_runtime::{Driver, RingThread, TcpListener, sleep_until, spawn, unblock, yield_now};
 use std::future::pending;
 use std::time::{Duration, Instant};
@@ -49,6 +50,11 @@ fn with_operations_pending(driver: Driver) {
         let accept = begin(async { TcpListener::bind(LOOPBACK).unwrap().accept().await });
         (client, accept, begin(async move { receive(&server, 100).await }))
     });
+}
+
+on_both_drivers!(with_many_replies_awaited);
+fn with_many_replies_awaited(driver: Driver) {
+    assert_comes_to_rest(driver, awaiting_slow_replies);
 }
 
 on_both_drivers!(with_unread_bytes_and_a_hang_up_after_a_cancel);

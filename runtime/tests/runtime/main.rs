@@ -15,3 +15,4 @@ mod seccomp;
 mod socket;
 mod threads;
 mod timer;
+mod wake_ups;
