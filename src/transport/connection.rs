@@ -93,6 +93,7 @@ impl Input {
 
     async fn receive_head(&mut self, stream: &Stream, method: Method) -> Result<Head> {
         let mut parser = ResponseParser::new(method);
+        stream.reply_due.set(true);
         loop {
             if self.receive(stream).await.map_err(lost)? == 0 {
                 return Err(cut("before a reply had arrived"));

@@ -26,6 +26,8 @@ pub(super) struct Stream {
     socket: TcpStream,
     tls: Option<Box<RefCell<Session>>>,
     low_water: Cell<usize>,
+    /// The next receive is a reply's first, for which the server has yet to do its work.
+    pub(super) reply_due: Cell<bool>,
     /// Counts finished operations, as a sign of life.
     progress: Cell<u64>,
     /// That of the request under way, in a client that has paths.
@@ -43,7 +45,14 @@ pub(super) enum Leftover {
 
 impl Stream {
     pub(super) fn plain(socket: TcpStream) -> Stream {
-        Stream { socket, tls: None, low_water: Cell::new(1), progress: Cell::new(0), passage: None }
+        Stream {
+            socket,
+            tls: None,
+            low_water: Cell::new(1),
+            reply_due: Cell::new(false),
+            progress: Cell::new(0),
+            passage: None,
+        }
     }
 
     pub(super) async fn handshake(&mut self, mut handshake: Handshake) -> io::Result<()> {
@@ -147,7 +156,7 @@ impl Stream {
         {
             return (buffer, Err(error));
         }
-        let received = self.socket.receive_reply(buffer, range, expected == 0).await;
+        let received = self.socket.receive_reply(buffer, range, self.reply_due.take()).await;
         self.progress.update(|count| count + 1);
         if let (Some(passage), Ok(count)) = (&self.passage, &received.1) {
             passage.count_received(*count);

@@ -17,7 +17,7 @@ const REMEMBERED: u32 = 32;
 #[derive(Default)]
 pub(super) struct Gather {
     pub(super) replies: usize,
-    /// A pause would hold these up: bodies, sends, files and devices.
+    /// A pause would hold these up: bodies, sends and devices, for example.
     pub(super) others: usize,
     usual_wait: Duration,
 }

@@ -137,7 +137,12 @@ impl Reactor {
 
     /// How long to let replies pile up before the next wait, if that is worth it.
     pub(crate) fn pause(&self) -> Option<Duration> {
-        self.table.gather.pause()
+        let gather = &self.table.gather;
+        debug_assert!(
+            gather.replies + gather.others <= self.table.len(),
+            "an operation has gone, and is still counted"
+        );
+        gather.pause()
     }
 
     fn submit(&mut self, operation: Operation) -> Key {

@@ -6,13 +6,13 @@ use super::task::{self, Task};
 use crate::driver::CalledBack;
 use crate::inbox::{Doorbell, EventFd, Inbox};
 use crate::{DriverInfo, Process};
-use crossbeam_queue::SegQueue;
-use std::panic::catch_unwind;
+use rustix::thread::sched_getcpu;
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::task::Waker;
 use std::time::{Duration, Instant};
-use std::{fmt, thread};
+
+const NO_CORE: usize = usize::MAX;
 
 /// Starts tasks on one ring, from any thread.
 #[derive(Clone)]
@@ -21,8 +21,8 @@ pub struct Handle(Arc<Shared>);
 struct Shared {
     inbox: Inbox<Mail>,
     called_back: Arc<CalledBack>,
-    /// Callers on other threads whose results are ready: at most one for each task of a turn.
-    answered: SegQueue<Waker>,
+    /// The ring's core, while it is waking several callers.
+    waking_on: AtomicUsize,
     driver: DriverInfo,
     process: Process,
     started: Instant,
@@ -63,7 +63,7 @@ impl Handle {
         Handle(Arc::new(Shared {
             inbox: Inbox::new(doorbell),
             called_back,
-            answered: SegQueue::new(),
+            waking_on: AtomicUsize::new(NO_CORE),
             driver,
             process: Process::current(),
             started: Instant::now(),
@@ -136,18 +136,21 @@ impl Handle {
         }
     }
 
-    /// Has `caller` woken at the end of the turn, so that its thread wakes once for many results.
-    pub(super) fn answer(&self, caller: Waker) {
-        self.0.answered.push(caller);
+    pub(super) fn while_waking<T>(&self, wake: impl FnOnce() -> T) -> T {
+        self.0.waking_on.store(sched_getcpu(), Ordering::Relaxed);
+        let woken = wake();
+        self.0.waking_on.store(NO_CORE, Ordering::Relaxed);
+        woken
     }
 
-    /// The ring does this, and the first caller that it wakes joins in: there a wake-up needs no system call, and a
-    /// caller that has taken the ring's core would otherwise hand it back after each result.
-    ///
-    /// A panic is held until the end, so that it costs no other caller its wake-up.
-    pub(super) fn wake_answered(&self) -> thread::Result<()> {
-        let woken = std::iter::from_fn(|| self.0.answered.pop()).map(|caller| catch_unwind(|| caller.wake()));
-        woken.fold(Ok(()), Result::and)
+    /// A woken caller often takes the core from the ring that woke it. This hands it back, once, so that the ring wakes
+    /// the rest of its callers. The two threads would otherwise trade places for each result.
+    pub(super) fn let_it_finish_waking(&self) {
+        let core = self.0.waking_on.load(Ordering::Relaxed);
+        if core != NO_CORE && core == sched_getcpu() {
+            self.0.waking_on.store(NO_CORE, Ordering::Relaxed);
+            std::thread::yield_now();
+        }
     }
 
     pub(super) fn post(&self, mail: Mail) {

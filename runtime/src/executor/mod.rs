@@ -49,6 +49,8 @@ pub(crate) struct Local {
     timers: RefCell<Timers>,
     /// Tasks that have yielded, to be woken after the next look at the kernel.
     yielded: RefCell<Vec<Waker>>,
+    /// Other threads whose results are ready. They are woken together, so that each wakes once for many.
+    answered: RefCell<Vec<Waker>>,
 }
 
 impl Ring {
@@ -65,6 +67,7 @@ impl Ring {
             scheduler: Scheduler::default(),
             timers: RefCell::default(),
             yielded: RefCell::default(),
+            answered: RefCell::default(),
         };
         Ok(Ring { local: Rc::new(local) })
     }
@@ -94,6 +97,7 @@ impl Ring {
                 return output;
             }
             local.scheduler.run(POLLS_PER_TURN);
+            local.wake_answered(&mut reaped);
             local.turn(main.woken.is_raised(), &mut reaped);
         }
     }
@@ -108,7 +112,6 @@ impl Drop for Ring {
         let _entered = Entered::new(local);
         local.handle.inbox().close();
         local.scheduler.drop_all();
-        let _ = local.handle.wake_answered();
         let mut reaped = Reaped::default();
         local.reactor.borrow_mut().drain(local.handle.inbox().doorbell(), &mut reaped);
         // This may be running because of a panic, when a second one would abort the process.
@@ -133,9 +136,15 @@ impl Local {
         assert!(!self.handle.process().has_forked(), "this ring belongs to the parent process: build a new one");
     }
 
+    fn wake_answered(&self, reaped: &mut Reaped) {
+        reaped.wakers.append(&mut self.answered.borrow_mut());
+        let several = reaped.wakers.len() > 1;
+        let woken = if several { self.handle.while_waking(|| reaped.dispatch()) } else { reaped.dispatch() };
+        woken.unwrap_or_else(|panic| resume_unwind(panic));
+    }
+
     fn turn(&self, busy: bool, reaped: &mut Reaped) {
         self.assert_not_forked();
-        self.handle.wake_answered().unwrap_or_else(|panic| resume_unwind(panic));
         let inbox = self.handle.inbox();
         let mut reactor = self.reactor.borrow_mut();
         self.handle.publish(reactor.operations(), self.scheduler.len());

@@ -67,7 +67,7 @@ pub(super) fn start<F: Future + 'static>(make: impl FnOnce() -> F + 'static, sen
             .await
         };
         match output.and_then(|output| sender.deposit(output)) {
-            Some(waiter) if remote => Local::current().handle.answer(waiter),
+            Some(waiter) if remote => Local::current().answered.borrow_mut().push(waiter),
             Some(waiter) => waiter.wake(),
             None => {}
         }
@@ -103,8 +103,9 @@ impl<T> Future for Task<T> {
             return Poll::Ready(Err(TaskError::Forked));
         };
         let value = ready!(result.poll(cx));
-        // The panic of another caller's waker has been printed, and is no fault of this one.
-        let _ = self.remote.as_ref().map(Handle::wake_answered);
+        if let Some(ring) = &self.remote {
+            ring.let_it_finish_waking();
+        }
         Poll::Ready(value.ok_or(TaskError::Stopped))
     }
 }

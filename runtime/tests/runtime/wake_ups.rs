@@ -1,12 +1,11 @@
 //! The ways in which the loop saves wake-ups. Only lower bounds on time are asserted.
 
-use crate::support::{begin, begin_with, pair, receive, wait, waker};
+use crate::support::{begin_with, pair, receive, waker};
 use bytes::Bytes;
-use objring_runtime::{Buffer, Driver, RingThread, Task, TcpStream, sleep, spawn, yield_now};
+use objring_runtime::{Buffer, Task, TcpStream, sleep, spawn, yield_now};
 use socket2::SockRef;
 use std::collections::VecDeque;
-use std::sync::{Mutex, mpsc};
-use std::thread;
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 fn await_reply(client: TcpStream) -> Task<TcpStream> {
@@ -56,31 +55,4 @@ async fn only_a_complete_request_is_sent_without_a_wake_up() {
         assert_eq!(woken.try_recv().is_err(), complete);
         assert_eq!(sending.await.unwrap(), 3);
     }
-}
-
-on_both_drivers!(the_first_caller_to_be_woken_wakes_the_others);
-fn the_first_caller_to_be_woken_wakes_the_others(driver: Driver) {
-    let ring = RingThread::start("ring", driver).unwrap();
-    let ((report, events), (open, gate), (resume, held)) = (mpsc::channel(), mpsc::channel(), mpsc::channel());
-    let (blocked, first, held) = (report.clone(), report.clone(), Mutex::new(held));
-    let _blocker = begin(ring.handle().spawn(move || async move {
-        blocked.send(thread::current().id()).unwrap();
-        gate.recv().unwrap()
-    }));
-    let ring_thread = events.recv().unwrap();
-
-    // Both end in one turn, and the ring gets no further than the first one's waker.
-    let holds_the_ring = waker(move || {
-        first.send(thread::current().id()).unwrap();
-        let _ = held.lock().unwrap().recv_timeout(Duration::from_secs(10));
-    });
-    let one = begin_with(ring.handle().spawn(|| async { 1 }), &holds_the_ring);
-    let reports = waker(move || report.send(thread::current().id()).unwrap());
-    let two = begin_with(ring.handle().spawn(|| async { 2 }), &reports);
-    open.send(()).unwrap();
-    assert_eq!(events.recv(), Ok(ring_thread));
-    assert_eq!(wait(one), Ok(1));
-    assert_eq!(events.try_recv(), Ok(thread::current().id()));
-    resume.send(()).unwrap();
-    assert_eq!(wait(two), Ok(2));
 }
