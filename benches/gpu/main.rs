@@ -12,12 +12,14 @@ use bytes::Bytes;
 use clap::Parser;
 use gpu::vendor::Device;
 use gpu::{Double, Library, Vendor};
-use objring::server::Server;
-use objring::{BoxError, Buffer, Client, GpuBuffer, TransportChoice};
+use objring::server::{Server, ServerBuilder};
+use objring::{BoxError, Buffer, Client, ClientBuilder, GpuBuffer, TransportChoice};
 use std::process::ExitCode;
 use std::time::Instant;
 
 const OBJECT: &str = "s3://test/object";
+const PACED_CONNECTIONS: usize = 8;
+const PACED_BYTES_PER_SECOND: u64 = 90_000_000;
 
 #[derive(Parser)]
 struct Arguments {
@@ -71,10 +73,9 @@ async fn main() -> ExitCode {
 async fn run(arguments: Arguments) -> Result<(), BoxError> {
     let threads = arguments.threads.unwrap_or((std::thread::available_parallelism()?.get() / 2).clamp(1, 8));
     let content = content::object(1, usize::from(arguments.mebibytes) << 20);
-    let server = Server::builder().threads(threads).storage_limit(3 * content.len() as u64).start()?;
-    let builder = Client::builder().endpoint(server.endpoint_url()).anonymous().transport(TransportChoice::Tcp);
-    let client = builder.threads(threads).build()?;
-    client.put(OBJECT, content.clone()).await?;
+    let servers = Server::builder().threads(threads).storage_limit(3 * content.len() as u64);
+    let clients = Client::builder().anonymous().transport(TransportChoice::Tcp).threads(threads);
+    let (_server, client) = store(servers.clone(), clients.clone(), &content).await?;
     println!("{} MiB over TCP, {} runs, {threads} ring threads on each side", arguments.mebibytes, arguments.runs);
 
     if !arguments.doubles {
@@ -83,15 +84,35 @@ async fn run(arguments: Arguments) -> Result<(), BoxError> {
         println!("  into GPU memory at {:.0}% of the rate into host memory (target: 90%)", 100.0 * host / ours);
         return Ok(());
     }
+    // Bare loopback takes a core on each side, and a double copies on a third. A paced network leaves it one.
+    let (servers, clients) = (servers.connection_rate(PACED_BYTES_PER_SECOND), clients.connections(PACED_CONNECTIONS));
+    let (_server, paced) = store(servers, clients, &content).await?;
+    let pacing = format!("{PACED_CONNECTIONS} connections of {} MB/s", PACED_BYTES_PER_SECOND / 1_000_000);
     for double in Vendor::BOTH.map(Double::new) {
         let mut bench = Bench::new(&client, &content, arguments.runs, &double).await?;
-        let [network, ..] = bench.measure().await?;
-        println!("  with copies slowed to the network's speed:");
-        double.set("copy_rate", (content.len() as f64 / network) as i64);
-        let [network, copy, _, ours] = bench.measure().await?;
-        println!("  the download takes {:.2} times the slower of the two (target: 1.2)", ours / network.max(copy));
+        bench.measure().await?;
+        for (network, client) in [("bare loopback", &client), (&pacing, &paced)] {
+            println!("  over {network}, with copies slowed to the same speed:");
+            bench.client = client.clone();
+            double.set("copy_rate", (content.len() as f64 / median(bench.repeat(Way::IntoHost).await?)) as i64);
+            let [host, copy, _, ours] = bench.measure().await?;
+            println!("  the download takes {:.2} times the slower of the two (target: 1.2)", ours / host.max(copy));
+        }
     }
     Ok(())
+}
+
+/// Starts a server that holds the object.
+async fn store(server: ServerBuilder, client: ClientBuilder, content: &Bytes) -> Result<(Server, Client), BoxError> {
+    let server = server.start()?;
+    let client = client.endpoint(server.endpoint_url()).build()?;
+    client.put(OBJECT, content.clone()).await?;
+    Ok((server, client))
+}
+
+fn median(mut seconds: Vec<f64>) -> f64 {
+    seconds.sort_by(f64::total_cmp);
+    seconds[seconds.len() / 2]
 }
 
 impl Bench {
@@ -117,22 +138,27 @@ impl Bench {
         let mut samples = WAYS.map(|_| Vec::new());
         for _ in 0..self.runs {
             for ((way, _), seconds) in WAYS.into_iter().zip(&mut samples) {
-                let start = Instant::now();
-                self.perform(way).await?;
-                seconds.push(start.elapsed().as_secs_f64());
+                seconds.push(self.perform(way).await?);
             }
         }
-        let medians = samples.map(|mut seconds| {
-            seconds.sort_by(f64::total_cmp);
-            seconds[seconds.len() / 2]
-        });
+        let medians = samples.map(median);
         for ((_, name), seconds) in WAYS.into_iter().zip(medians) {
             println!("  {name:<26}{:7.2} GB/s", len as f64 / seconds / 1e9);
         }
         Ok(medians)
     }
 
-    async fn perform(&mut self, way: Way) -> Result<(), objring::Error> {
+    async fn repeat(&mut self, way: Way) -> Result<Vec<f64>, objring::Error> {
+        let mut seconds = Vec::new();
+        for _ in 0..self.runs {
+            seconds.push(self.perform(way).await?);
+        }
+        Ok(seconds)
+    }
+
+    /// Returns the seconds that it took.
+    async fn perform(&mut self, way: Way) -> Result<f64, objring::Error> {
+        let start = Instant::now();
         if let Way::IntoGpu = way {
             self.on_gpu = Some(self.client.get(OBJECT).fill(self.on_gpu.take().unwrap()).await?.into_buffer());
         }
@@ -143,6 +169,6 @@ impl Bench {
             let address = self.on_gpu.as_ref().unwrap().as_ptr().addr();
             self.device.copy_and_wait(self.stream, address, self.host.as_ref().unwrap());
         }
-        Ok(())
+        Ok(start.elapsed().as_secs_f64())
     }
 }
