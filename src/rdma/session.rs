@@ -96,6 +96,12 @@ pub fn session_id(fields: &Fields) -> Option<&str> {
     fields.get("x-amz-rdma-session").filter(is_id).filter(|_| fields.get(PROTOCOL_HEADER) == Some(PROTOCOL))
 }
 
+/// The checksum of the bytes that moved, from an answer to READY.
+pub fn checksum(fields: &Fields) -> Option<Checksum> {
+    let named = fields.get("x-amz-rdma-checksum").and_then(|value| value.strip_prefix("CRC64NVME "));
+    Checksum::parse(ChecksumAlgorithm::Crc64Nvme, named.or_else(|| fields.get("x-amz-rdma-checksum-crc64nvme"))?)
+}
+
 impl Prepared {
     pub fn parse(fields: &Fields, own: &QueuePairToken) -> Result<Prepared> {
         let number = |name: &str| fields.get(name).map(bare_hex);
@@ -126,12 +132,10 @@ impl Final {
             Some(count) => return Err(Error::protocol(format!("the server moved {count} of {} bytes", offer.len))),
             None => return Err(Error::protocol("the server did not say how many bytes it moved")),
         }
-        let named = fields.get("x-amz-rdma-checksum").and_then(|value| value.strip_prefix("CRC64NVME "));
-        let checksum = named.or_else(|| fields.get("x-amz-rdma-checksum-crc64nvme"));
         Ok(Final {
             etag: fields.get("x-amz-rdma-etag").filter(|etag| !etag.is_empty()).map(crate::s3::headers::quote_etag),
             version_id: fields.get("x-amz-rdma-version-id").map(str::to_owned),
-            checksum: checksum.and_then(|text| Checksum::parse(ChecksumAlgorithm::Crc64Nvme, text)),
+            checksum: checksum(fields),
         })
     }
 }

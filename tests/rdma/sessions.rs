@@ -8,13 +8,14 @@ use crate::support::{assert_at_rest, eventually};
 use crate::wire::{self, CANCEL, PREPARE, READY};
 use objring::ErrorKind;
 use objring::TransportChoice::{Auto, Rdma};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 with_a_device!([rc_v2]:
     conditions_and_metadata_go_over_tcp_or_fail,
     a_put_that_fails_after_ready_has_an_unknown_outcome,
+    the_servers_checksum_stands_in_for_a_lost_acknowledgement,
     a_download_whose_ready_is_always_lost_gives_up,
     at_most_sixteen_sessions_are_open,
     offsets_past_two_gib_go_over_tcp,
@@ -116,6 +117,38 @@ async fn a_put_that_fails_after_ready_has_an_unknown_outcome(setup: Setup) {
         let sent = front.requests().split_off(before);
         let paths: Vec<&str> = sent.iter().map(|request| request.path()).filter(|path| *path != CANCEL).collect();
         assert_eq!(paths, [PREPARE, READY], "{failure}: nothing is sent again");
+    }
+}
+
+/// The client is told of a queue pair that does not exist, and gets the answer to an earlier PUT.
+async fn the_servers_checksum_stands_in_for_a_lost_acknowledgement(setup: Setup) {
+    for (seed, with_checksum) in [(1, true), (1, false), (2, true)] {
+        let (switch, answer) = (Arc::new(AtomicBool::new(false)), Mutex::new(None));
+        let on = Arc::clone(&switch);
+        let front = Front::scripted(setup, move |passing| match (on.load(SeqCst), passing.request.path()) {
+            (false, READY) => {
+                let reply = passing.forward()?;
+                passing.send(answer.lock().unwrap().insert(reply))
+            }
+            (true, PREPARE) => {
+                let reply = passing.forward()?;
+                passing.send(&reply.with("x-amz-rdma-qpn", "fffff0"))
+            }
+            (true, READY) => {
+                let cookie = passing.request.header("x-amz-rdma-cookie").unwrap();
+                let reply = answer.lock().unwrap().take().unwrap().with("x-amz-rdma-cookie", cookie);
+                passing.send(&if with_checksum { reply } else { reply.without("x-amz-rdma-checksum") })
+            }
+            _ => passing.pass(),
+        });
+        let client = setup.builder(&front.url(), Rdma).stall_timeout(Duration::from_secs(3)).build().unwrap();
+        client.put(OBJECT, object(1, LEN)).await.unwrap();
+        switch.store(true, SeqCst);
+        match client.put(OBJECT, object(seed, LEN)).await {
+            outcome if seed == 1 && with_checksum => setup.assert_carried(outcome.unwrap().report(), LEN),
+            outcome => assert_eq!(outcome.unwrap_err().kind(), ErrorKind::OutcomeUnknown),
+        }
+        assert_at_rest(&client).await;
     }
 }
 

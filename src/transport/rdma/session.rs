@@ -5,6 +5,7 @@ use crate::http::{Fields, Method};
 use crate::rdma::session::{self, Final, Offer, Prepared};
 use crate::rdma::token::QueuePairToken;
 use crate::s3::Request;
+use crate::s3::checksum::{Checksum, ChecksumAlgorithm};
 use crate::s3::refusal::ERROR_BODY_MAX_BYTES;
 use crate::transport::{Failure, Passage, Purpose, Remedy, Sender, Trace};
 use crate::{Error, ErrorKind};
@@ -106,6 +107,10 @@ impl RdmaSender {
         match select(pin!(control(&self.sender, request, passage, false, transfer.trace)), pin!(work)).await {
             Either::Left((answer, work)) => {
                 let answer = answer.map_err(after_ready)?;
+                // A server may close its queue pair before its last acknowledgement is out, and then none will come.
+                if proves_arrival(&answer, transfer.request) {
+                    return Ok(answer);
+                }
                 let silent = |_| {
                     Miss::Failed(Failure::unanswered(Error::new(
                         ErrorKind::Rdma,
@@ -121,6 +126,13 @@ impl RdmaSender {
             }
         }
     }
+}
+
+/// A session never tells the server the checksum of a PUT, so only the bytes can have given it.
+fn proves_arrival(answer: &Fields, request: &Request) -> bool {
+    let algorithm = ChecksumAlgorithm::Crc64Nvme;
+    let sent = request.headers.get(algorithm.header()).and_then(|text| Checksum::parse(algorithm, text));
+    request.method == Method::Put && sent.is_some() && sent == session::checksum(answer)
 }
 
 async fn control(
