@@ -1,5 +1,6 @@
 //! The full-object CRCs. They can be combined, so parts are summed apart and in any order.
 
+use super::polynomial::Modulus;
 use crate::http::Fields;
 use crate::{Error, ErrorKind, Result};
 use base64::Engine;
@@ -38,8 +39,16 @@ impl ChecksumAlgorithm {
         }
     }
 
+    fn modulus(self) -> Modulus {
+        match self {
+            Self::Crc64Nvme => Modulus { degree: 64, terms: 0x9a6c_9329_ac4b_c9b5 },
+            Self::Crc32c => Modulus { degree: 32, terms: 0x82f6_3b78 },
+            Self::Crc32 => Modulus { degree: 32, terms: 0xedb8_8320 },
+        }
+    }
+
     fn width_bytes(self) -> usize {
-        if self == Self::Crc64Nvme { 8 } else { 4 }
+        self.modulus().degree as usize / 8
     }
 }
 
@@ -85,7 +94,7 @@ impl Checksum {
     /// Extends `total` by `next`, which covers the `len` bytes that follow.
     pub(crate) fn append(total: &mut Option<Checksum>, next: Checksum, len: u64) {
         let value = match *total {
-            Some(earlier) => crc_fast::checksum_combine(next.algorithm.crc(), earlier.value, next.value, len),
+            Some(earlier) => next.algorithm.modulus().shift(earlier.value, len) ^ next.value,
             None => next.value,
         };
         *total = Some(Checksum { value, ..next });
@@ -143,6 +152,34 @@ impl Summing {
 
     pub(crate) fn finish(self) -> Checksum {
         Checksum { algorithm: self.0, value: self.1.finalize() }
+    }
+}
+
+/// The checksum of a buffer that fills from its front, kept up while the newest bytes are still in the cache.
+pub(crate) struct PrefixSum {
+    sum: Summing,
+    len: usize,
+}
+
+impl PrefixSum {
+    pub(crate) fn new(algorithm: ChecksumAlgorithm) -> PrefixSum {
+        PrefixSum { sum: Summing::new(algorithm), len: 0 }
+    }
+
+    /// `filled` starts with the bytes of the last call.
+    pub(crate) fn extend_to(&mut self, filled: &[u8]) {
+        self.sum.update(&filled[self.len..]);
+        self.len = filled.len();
+    }
+
+    /// The buffer is about to be filled anew.
+    pub(crate) fn restart(&mut self) {
+        *self = PrefixSum::new(self.sum.0);
+    }
+
+    pub(crate) fn finish(mut self, filled: &[u8]) -> Checksum {
+        self.extend_to(filled);
+        self.sum.finish()
     }
 }
 

@@ -14,6 +14,7 @@ pub mod location;
 pub mod multipart;
 pub mod object;
 pub mod payload;
+mod polynomial;
 pub mod put;
 pub mod refusal;
 pub mod request;

@@ -6,6 +6,7 @@ use super::connection::{Connection, INPUT_BYTES, cut, lost};
 use super::stream::Leftover;
 use super::{Pool, Trace};
 use crate::http::{Framing, Head};
+use crate::s3::checksum::PrefixSum;
 use crate::{Error, Result};
 use objring_runtime::{Buffer, Interrupter};
 use std::ops::Range;
@@ -34,11 +35,12 @@ impl Reply {
         self.connection.stream.interrupter()
     }
 
-    /// Fills `buffer[unfilled]` until it is full or the body ends. `unfilled.start` follows, on failure too.
+    /// Fills `buffer[unfilled]` until it is full or the body ends. `unfilled.start` and `sum` follow, on failure too.
     pub(crate) async fn read(
         &mut self,
         mut buffer: Buffer,
         unfilled: &mut Range<usize>,
+        mut sum: Option<&mut PrefixSum>,
         trace: &Trace,
     ) -> (Buffer, Result<()>) {
         let (started, first) = (Instant::now(), unfilled.start);
@@ -57,6 +59,9 @@ impl Reply {
                 self.framing.took(count as u64);
                 unfilled.start += count;
                 copied += count;
+            }
+            if let Some(sum) = &mut sum {
+                sum.extend_to(&buffer[..unfilled.start]);
             }
         }
         if let (Err(error), Some(passage)) = (&result, &self.connection.stream.passage) {
@@ -152,7 +157,7 @@ impl Reply {
         while !self.is_done() {
             let mut unfilled = 0..STEP_BYTES;
             let (step, result) =
-                self.read(Buffer::for_overwrite(STEP_BYTES).map_err(lost)?, &mut unfilled, trace).await;
+                self.read(Buffer::for_overwrite(STEP_BYTES).map_err(lost)?, &mut unfilled, None, trace).await;
             result?;
             document.extend_from_slice(&step[..unfilled.start]);
             if document.len() > limit {

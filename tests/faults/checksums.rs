@@ -7,6 +7,7 @@ use objring::ChecksumAlgorithm;
 on_both_drivers!(
     each_crc_is_verified_across_parts,
     a_flipped_byte_fails_each_crc,
+    a_body_that_starts_over_is_summed_anew,
     composite_and_unknown_checksums_leave_a_download_unverified,
     a_partial_read_is_unverified,
     the_checksum_of_one_part_is_not_taken_for_the_objects,
@@ -57,6 +58,24 @@ async fn a_flipped_byte_fails_each_crc(driver: Driver) {
                 assert!(outcome.bytes.len() < len, "the last bytes came before the verdict");
                 outcome.fails(ErrorKind::ChecksumMismatch);
             }
+        }
+    }
+}
+
+async fn a_body_that_starts_over_is_summed_anew(driver: Driver) {
+    for (destination, damaged_try) in WHOLE.into_iter().flat_map(|each| [(each, 0), (each, 1)]) {
+        let bucket = Bucket::scripted(driver, move |turn| {
+            let response = turn.answer()?.without("etag");
+            let response = if turn.nth == damaged_try { response.flip_byte(7) } else { response };
+            response.send_only(turn.peer, if turn.nth == 0 { 1000 } else { response.body.len() })?;
+            turn.peer.close()
+        });
+        let bucket = bucket.holding(SMALL);
+        let outcome = destination.whole(bucket.client().get(OBJECT), SMALL).await;
+        if damaged_try == 0 {
+            assert!(outcome.gives(&object(1, SMALL)).verified().is_some());
+        } else {
+            outcome.fails(ErrorKind::ChecksumMismatch);
         }
     }
 }

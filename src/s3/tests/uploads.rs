@@ -70,6 +70,21 @@ fn the_checksums_of_parts_combine_to_that_of_the_whole() {
 }
 
 #[test]
+fn parts_of_any_length_combine_as_the_library_combines_them() {
+    use crc_fast::CrcAlgorithm::{Crc32Iscsi, Crc32IsoHdlc, Crc64Nvme};
+    let mut random = fastrand::Rng::with_seed(3);
+    for (algorithm, reference) in ChecksumAlgorithm::ALL.into_iter().zip([Crc64Nvme, Crc32Iscsi, Crc32IsoHdlc]) {
+        for shift in 0..64 {
+            let [first, second] = [(); 2].map(|()| Checksum::of(algorithm, [&random.u64(..).to_le_bytes()[..]]));
+            let (mut total, len) = (Some(first), (random.u64(..) | 1 << 63) >> shift);
+            Checksum::append(&mut total, second, len);
+            let expected = crc_fast::checksum_combine(reference, first.value(), second.value(), len);
+            assert_eq!(total.unwrap().value(), expected, "{algorithm} after {len} bytes");
+        }
+    }
+}
+
+#[test]
 fn a_checksum_that_the_server_reports_must_be_the_one_sent() {
     let sent = Some(Checksum::of(ChecksumAlgorithm::Crc64Nvme, [&b"123456789"[..]]));
     let confirmed = |header| Stored::from_fields(&reply(200, &[header]).fields, sent).map(|stored| stored.confirmed);

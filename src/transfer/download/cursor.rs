@@ -3,6 +3,7 @@
 //! A reply gets at the destination only after its head has matched the version and the position.
 
 use crate::http::ByteRange;
+use crate::s3::checksum::PrefixSum;
 use crate::s3::get::{self, Extent, Identity, Source};
 use crate::transfer::attempts::Attempts;
 use crate::transfer::hedge::Lookout;
@@ -66,7 +67,11 @@ impl Cursor {
         Cursor { attempts, version, position, end, body: None, unranged: false, delivered: false, unframed: false }
     }
 
-    pub(super) async fn try_fill(&mut self, mut buffer: Buffer) -> Result<Filled<Buffer>> {
+    pub(super) async fn try_fill(
+        &mut self,
+        mut buffer: Buffer,
+        mut sum: Option<&mut PrefixSum>,
+    ) -> Result<Filled<Buffer>> {
         let (start, pinned) = (self.position, self.version.identity.etag.is_some());
         if self.version.by_rdma && self.body.is_none() {
             buffer = Box::pin(self.fill_by_rdma(buffer)).await?;
@@ -77,7 +82,7 @@ impl Cursor {
                 return Ok(Filled::RangeIgnored(buffer));
             }
             let before = self.position;
-            let (back, result) = self.read(buffer, start).await;
+            let (back, result) = self.read(buffer, start, sum.as_deref_mut()).await;
             buffer = back;
             if let Err(error) = result {
                 self.body = None;
@@ -87,6 +92,7 @@ impl Cursor {
                     return Err(error);
                 } else if !pinned {
                     self.position = start;
+                    sum.iter_mut().for_each(|sum| sum.restart());
                 }
                 Box::pin(self.attempts.recover(Failure::unanswered(error))).await?;
             }
@@ -116,7 +122,7 @@ impl Cursor {
     }
 
     /// Reads what the open reply has for `buffer`, whose first byte is at the offset `start`.
-    async fn read(&mut self, buffer: Buffer, start: u64) -> (Buffer, Result<()>) {
+    async fn read(&mut self, buffer: Buffer, start: u64, sum: Option<&mut PrefixSum>) -> (Buffer, Result<()>) {
         if let Err(error) = self.skip_to_position().await {
             return (buffer, Err(error));
         }
@@ -127,7 +133,7 @@ impl Cursor {
         let resumable = self.version.identity.etag.is_some() && !self.unranged && body.end.is_some();
         let lookout = Lookout::new(call, &body.reply, unfilled.len()).filter(|_| resumable);
         let ((buffer, result), taken_over) = {
-            let read = pin!(body.reply.read(buffer, &mut unfilled, &call.trace));
+            let read = pin!(body.reply.read(buffer, &mut unfilled, sum, &call.trace));
             match &lookout {
                 Some(lookout) => lookout.watch(call, read).await,
                 None => (read.await, false),
@@ -152,7 +158,7 @@ impl Cursor {
                 return Err(ended_early());
             }
             let mut unfilled = 0..(self.position - body.position).min(SKIP_STEP_BYTES) as usize;
-            body.reply.read(Buffer::new(unfilled.len()), &mut unfilled, &self.attempts.call.trace).await.1?;
+            body.reply.read(Buffer::new(unfilled.len()), &mut unfilled, None, &self.attempts.call.trace).await.1?;
             body.position += unfilled.start as u64;
         }
         Ok(())

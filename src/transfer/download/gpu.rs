@@ -87,7 +87,7 @@ impl GpuPart {
         while !self.memory.is_empty() && Some(cursor.position) != cursor.end {
             let mut chunk = call.on_gpu(inflow.free_chunk()).await?;
             chunk.truncate(self.memory.len());
-            let Filled::Bytes(chunk) = cursor.try_fill(chunk).await? else {
+            let Filled::Bytes(chunk) = cursor.try_fill(chunk, None).await? else {
                 honoured = false;
                 break;
             };
@@ -133,7 +133,7 @@ impl Landing for GpuPart {
         }
         if self.memory.is_empty() {
             // Ends the reply of an empty object, and the cursor's turn.
-            cursor.try_fill(Buffer::new(0)).await?;
+            cursor.try_fill(Buffer::new(0), None).await?;
         } else if !self.land_by_staging(cursor, &mut landed, &mut sum).await? {
             cursor.position = start;
             landed.unsplit(self.memory).expect("it was split from there");

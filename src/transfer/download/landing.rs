@@ -2,7 +2,7 @@
 
 use super::cursor::{Cursor, Filled};
 use crate::Result;
-use crate::s3::checksum::{Checksum, ChecksumAlgorithm};
+use crate::s3::checksum::{Checksum, ChecksumAlgorithm, PrefixSum};
 use crate::transfer::Call;
 use objring_runtime::{Buffer, pool};
 
@@ -40,9 +40,10 @@ impl Landing for Buffer {
         cursor: &mut Cursor,
         sum: Option<ChecksumAlgorithm>,
     ) -> Result<(Filled<Buffer>, Option<Checksum>)> {
-        let filled = cursor.try_fill(pool::swap_for_local(self)).await?;
+        let mut sum = sum.map(PrefixSum::new);
+        let filled = cursor.try_fill(pool::swap_for_local(self), sum.as_mut()).await?;
         let checksum = match &filled {
-            Filled::Bytes(bytes) => sum.map(|algorithm| Checksum::of(algorithm, [&bytes[..]])),
+            Filled::Bytes(bytes) => sum.map(|sum| sum.finish(bytes)),
             Filled::RangeIgnored(_) => None,
         };
         Ok((filled, checksum))
