@@ -138,20 +138,25 @@ impl Checksum {
     }
 }
 
-/// A checksum of bytes that come in order.
-pub(crate) struct Summing(ChecksumAlgorithm, Digest);
+/// A checksum of bytes that come in order. It keeps no [`Digest`], whose constants would swell each call's future.
+pub(crate) struct Summing(Checksum);
 
 impl Summing {
     pub(crate) fn new(algorithm: ChecksumAlgorithm) -> Summing {
-        Summing(algorithm, Digest::new(algorithm.crc()))
+        Summing(Checksum { algorithm, value: 0 })
     }
 
     pub(crate) fn update(&mut self, bytes: &[u8]) {
-        self.1.update(bytes);
+        let Checksum { algorithm, value } = self.0;
+        // The state of each of these CRCs is its value, inverted.
+        let ones = u64::MAX >> (u64::BITS - algorithm.modulus().degree);
+        let mut digest = Digest::new_with_init_state(algorithm.crc(), value ^ ones);
+        digest.update(bytes);
+        self.0.value = digest.finalize();
     }
 
     pub(crate) fn finish(self) -> Checksum {
-        Checksum { algorithm: self.0, value: self.1.finalize() }
+        self.0
     }
 }
 
@@ -174,7 +179,7 @@ impl PrefixSum {
 
     /// The buffer is about to be filled anew.
     pub(crate) fn restart(&mut self) {
-        *self = PrefixSum::new(self.sum.0);
+        *self = PrefixSum::new(self.sum.0.algorithm);
     }
 
     pub(crate) fn finish(mut self, filled: &[u8]) -> Checksum {
