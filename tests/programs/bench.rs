@@ -2,11 +2,15 @@
 
 use crate::job::failure;
 use crate::program::{Listening, json_lines, objring};
+use crate::support::bucket::{Bucket, Call};
 use crate::support::scripted::Scripted;
 use crate::support::{self, eventually, on_both_drivers};
 use objring::Driver;
 use rustix::process::{Pid, Signal, kill_process};
 use std::process::Stdio;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
 
 on_both_drivers!(
     it_reports_every_field_against_its_own_server,
@@ -15,6 +19,7 @@ on_both_drivers!(
     it_cleans_up_and_spares_a_prefix_in_use,
     a_wrong_size_or_byte_is_an_error,
     an_interrupt_removes_its_objects,
+    an_upload_that_lands_after_an_interrupt_is_removed_too,
     wrong_calls_are_refused,
 );
 
@@ -99,6 +104,32 @@ async fn an_interrupt_removes_its_objects(driver: Driver) {
     eventually("the benchmark ends", || bench.try_wait().unwrap().is_some()).await;
     assert_eq!(bench.wait().unwrap().code(), Some(1));
     assert!(client.list("s3://test").stream().next().await.is_none());
+}
+
+async fn an_upload_that_lands_after_an_interrupt_is_removed_too(driver: Driver) {
+    for call in ["put", "get"] {
+        let unstored = Arc::new(AtomicUsize::new(0));
+        let counter = Arc::clone(&unstored);
+        let bucket = Bucket::scripted(driver, move |turn| {
+            if turn.call != Call::Put {
+                return turn.serve();
+            }
+            counter.fetch_add(1, SeqCst);
+            std::thread::sleep(Duration::from_millis(300));
+            let answer = turn.answer();
+            counter.fetch_sub(1, SeqCst);
+            answer?.send(turn.peer)
+        });
+        let url = bucket.server.url();
+        let arguments = format!("bench {call} s3://bucket/b/ --size 1K --requests 1000000000 --endpoint-url {url}");
+        let mut bench = objring(driver, &format!("{arguments} --objects 4")).stderr(Stdio::null()).spawn().unwrap();
+        eventually("an upload begins", || bucket.count(Call::Put) > 0).await;
+        kill_process(Pid::from_child(&bench), Signal::INT).unwrap();
+        eventually("the benchmark ends", || bench.try_wait().unwrap().is_some()).await;
+        assert_eq!(bench.wait().unwrap().code(), Some(1));
+        eventually("the uploads end", || unstored.load(SeqCst) == 0).await;
+        assert_eq!(bucket.keys(), [""; 0], "{call}");
+    }
 }
 
 async fn wrong_calls_are_refused(driver: Driver) {

@@ -8,6 +8,7 @@ use crate::prefix;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use objring::{Client, Location};
 use std::sync::Arc;
+use tokio::sync::RwLock;
 
 const OBJECTS_AT_ONCE: usize = 8;
 const WRITE_STEP_BYTES: u64 = 1 << 20;
@@ -16,12 +17,14 @@ const WRITE_STEP_BYTES: u64 = 1 << 20;
 pub struct Objects {
     prefix: Location,
     pub workload: Arc<Workload>,
+    /// Shared by the uploads under way. Whoever takes it whole has seen them end, and holds back new ones.
+    pub uploads: Arc<RwLock<()>>,
 }
 
 impl Objects {
     pub fn new(prefix: Location, workload: Workload) -> Outcome<Objects> {
         prefix::join(&prefix, &workload.objects.to_string())?;
-        Ok(Objects { prefix, workload: Arc::new(workload) })
+        Ok(Objects { prefix, workload: Arc::new(workload), uploads: Arc::default() })
     }
 
     pub fn location(&self, object: Object) -> Location {
@@ -31,6 +34,7 @@ impl Objects {
 
     pub async fn create(&self, client: &Client) -> Outcome {
         let create = async |object: Object| {
+            let _under_way = self.uploads.read().await;
             let mut writer = client.upload(self.location(object)).expected_size(object.size).writer()?;
             let mut step = vec![0; object.size.min(WRITE_STEP_BYTES) as usize];
             for offset in (0..object.size).step_by(WRITE_STEP_BYTES as usize) {

@@ -13,7 +13,13 @@ use crate::report::{Line, Row, Table, size_name};
 use crate::shard::Shard;
 use crate::signals::Signals;
 use crate::{debug, output, prefix};
+use futures_util::FutureExt;
 use objring::{Client, ClientBuilder, Location};
+use std::time::Duration;
+use tokio::time::timeout;
+
+/// How long the uploads under way may go on after a signal.
+const UPLOADS_GRACE: Duration = Duration::from_secs(2);
 
 pub struct Sweep<'a> {
     pub options: &'a Bench,
@@ -45,7 +51,15 @@ impl Sweep<'_> {
         unless_stopped(signals, self.begin(most_objects)).await?;
         for workload in workloads {
             let objects = Objects::new(self.prefix.clone(), workload)?;
-            let outcome = unless_stopped(signals, self.one_size(&objects)).await;
+            let mut work = Box::pin(self.one_size(&objects).fuse());
+            let outcome = unless_stopped(signals, &mut work).await;
+            // An upload that is merely dropped may still land, after its object has been removed.
+            let _no_uploads = tokio::select! {
+                biased;
+                held = timeout(UPLOADS_GRACE, objects.uploads.write()) => held.ok(),
+                _ = &mut work => None,
+            };
+            drop(work);
             let removed = match self.options.no_setup {
                 true => Ok(()),
                 false => unless_stopped(signals, objects.remove(&self.janitor)).await,

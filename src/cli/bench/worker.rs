@@ -162,6 +162,7 @@ impl Worker {
     }
 
     async fn put(&self, piece: &Piece, payload: Payload) -> Result<Report, Fault> {
+        let _under_way = self.objects.uploads.read().await;
         let written = self.client.put(self.objects.location(piece.object), payload).await.map_err(Fault::new)?;
         Ok(written.report().clone())
     }
