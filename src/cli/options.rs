@@ -57,6 +57,12 @@ pub struct Globals {
     /// The longest silence within one attempt [default: 20s]
     #[arg(long, global = true, value_name = "DURATION", value_parser = units::duration)]
     pub stall_timeout: Option<Duration>,
+    /// How long a server that has answered before may be away [default: 2m]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = units::duration)]
+    pub retry_for: Option<Duration>,
+    /// Write no scratch object to learn what the server can do, and take it on trust that it keeps odd keys
+    #[arg(long, global = true)]
+    pub no_probe: bool,
     /// The NICs that carry data: eth1,eth2, or with CPUs for each: 'eth1:8-21,112-125;eth2:60-73'
     #[arg(long, global = true, value_name = "SPEC")]
     pub nic: Option<String>,
@@ -132,6 +138,8 @@ impl Globals {
         builder = set(builder, self.part_size, ClientBuilder::part_size);
         builder = set(builder, self.memory_limit, ClientBuilder::memory_limit);
         builder = set(builder, self.stall_timeout, ClientBuilder::stall_timeout);
+        builder = set(builder, self.retry_for, ClientBuilder::retry_for);
+        builder = set(builder, self.no_probe.then_some(false), ClientBuilder::probe_server);
         builder = set(builder, self.nic.as_deref(), ClientBuilder::nics);
         builder = set(builder, self.sockets_per_thread.map(usize::from), ClientBuilder::sockets_per_thread);
         builder = set(builder, self.chunk_size, ClientBuilder::chunk_size);

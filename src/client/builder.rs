@@ -62,6 +62,7 @@ pub struct ClientBuilder {
     memory_limit: Option<u64>,
     part_size: Option<u64>,
     max_attempts: Option<u32>,
+    retry_for: Option<Duration>,
     connect_timeout: Option<Duration>,
     stall_timeout: Option<Duration>,
     call_timeout: Option<Duration>,
@@ -71,6 +72,7 @@ pub struct ClientBuilder {
     verify_downloads: Option<bool>,
     sign_payloads: Option<bool>,
     gpu_staging: Option<bool>,
+    probe_server: Option<bool>,
     pub(super) nics: NicSettings,
     pub(super) rdma: RdmaSettings,
 }
@@ -121,8 +123,10 @@ impl ClientBuilder {
         memory_limit: u64;
         /// The size at which transfers are split, from 4 KiB to 5 GiB. The default is 8 MiB. Uploads use at least 5.
         part_size: u64;
-        /// The most attempts at a request that makes no progress. The default is 8.
+        /// The most attempts at a request that makes no progress. If it is set, it holds in an outage too.
         max_attempts: u32;
+        /// How long a server that has answered before may be away. The default is 2 minutes.
+        retry_for: Duration;
         /// The longest that a lookup, a connect or a TLS handshake may each take. The default is 5 s.
         connect_timeout: Duration;
         /// The longest silence within an attempt. The default is 20 s.
@@ -133,7 +137,7 @@ impl ClientBuilder {
         dns_refresh: Duration;
         /// How long a connection is reused, so that load follows the addresses. The default is 5 minutes.
         connection_max_age: Duration;
-        /// Whether uploads carry a CRC64NVME. On by default; turn it off for a server that refuses the header.
+        /// Whether uploads carry a CRC64NVME, and an MD5 until the server is seen to verify the CRC. On by default.
         upload_checksums: bool;
         /// Whether downloads ask for the object's checksum and verify it. On by default.
         verify_downloads: bool;
@@ -141,6 +145,10 @@ impl ClientBuilder {
         sign_payloads: bool;
         /// Whether a GPU's bytes may pass through host memory. On by default; without it, only direct RDMA moves them.
         gpu_staging: bool;
+        /// Whether a scratch object is written to learn if the server honours conditions and keeps odd keys.
+        ///
+        /// On by default. Without it both are taken on trust, and every upload carries an MD5. AWS is never probed.
+        probe_server: bool;
     }
 
     /// Signs with these keys.
@@ -201,13 +209,12 @@ impl ClientBuilder {
         };
         let settings = self.sender_settings(&environment)?;
         let engine = self.engine(settings.endpoints.len())?;
+        let max_attempts = self.max_attempts.or(environment.max_attempts);
+        let retry_for = self.retry_for.unwrap_or(Duration::from_secs(120));
         let tuning = Tuning {
             part_size: self.checked_part_size(engine.memory.limit())?,
-            max_attempts: within(
-                "max_attempts",
-                self.max_attempts.or(environment.max_attempts).unwrap_or(8),
-                1..=1000,
-            )?,
+            max_attempts: max_attempts.map(|count| within("max_attempts", count, 1..=1000)).transpose()?,
+            retry_for: within("the time to retry for", retry_for, Duration::ZERO..=*DURATIONS.end())?,
             stall_timeout: settings.stall_timeout,
             call_timeout: self.call_timeout,
             integrity: Integrity {
@@ -218,6 +225,7 @@ impl ClientBuilder {
             // Under a ceiling on bandwidth, slowness is our own doing.
             hedging: self.hedging.unwrap_or(true) && engine.ceiling.is_none(),
             gpu_staging: self.gpu_staging.unwrap_or(true),
+            probe_server: self.probe_server.unwrap_or(true),
         };
         let endpoint = settings.endpoints[0].clone();
         let (nics, rings) = (Arc::clone(&engine.nics), engine.rings.iter().map(|ring| ring.handle().clone()).collect());

@@ -187,7 +187,7 @@ impl Attempts {
 
     fn after_fault(&mut self) -> Option<Duration> {
         self.failures += 1;
-        if self.failures >= self.call.core.tuning.max_attempts || !self.call.engine().budget.try_spend() {
+        if self.failures >= self.call.core.tuning.max_attempts.unwrap_or(8) || !self.call.engine().budget.try_spend() {
             return None;
         }
         self.spent += 1;
@@ -196,7 +196,7 @@ impl Attempts {
 
     /// The window holds throttled retries back, so they take nothing from the budget.
     fn after_throttling(&mut self) -> Option<Duration> {
-        let (engine, max_attempts) = (self.call.engine(), self.call.core.tuning.max_attempts);
+        let (engine, max_attempts) = (self.call.engine(), self.call.core.tuning.max_attempts.unwrap_or(8));
         engine.counters.throttled.fetch_add(1, Relaxed);
         engine.window.throttled(self.sent_at);
         let successes = engine.counters.successes.load(Relaxed);

@@ -30,13 +30,15 @@ pub(crate) struct Core {
 
 pub(crate) struct Tuning {
     pub(crate) part_size: u64,
-    pub(crate) max_attempts: u32,
+    pub(crate) max_attempts: Option<u32>,
+    pub(crate) retry_for: Duration,
     pub(crate) stall_timeout: Duration,
     pub(crate) call_timeout: Option<Duration>,
     pub(crate) integrity: Integrity,
     pub(crate) verify_downloads: bool,
     pub(crate) hedging: bool,
     pub(crate) gpu_staging: bool,
+    pub(crate) probe_server: bool,
 }
 
 /// A call that has not begun.
