@@ -47,6 +47,8 @@ pub enum ErrorKind {
     Throttled,
     /// Any other error that the server answered with. See [`Error::code`].
     Service,
+    /// The server would ignore a condition of the write, or take the key for another. Nothing was changed.
+    Unsupported,
     /// The object, or the file being uploaded, was replaced during the transfer.
     ObjectChanged,
     /// The bytes do not match their checksum.
@@ -181,6 +183,12 @@ impl Error {
         self
     }
 
+    /// Adds what followed from the failure.
+    pub(crate) fn and(mut self, consequence: &str) -> Error {
+        self.0.message = format!("{}; {consequence}", self.0.message);
+        self
+    }
+
     /// The same failure, for another key of a batch.
     pub(crate) fn moved_to(mut self, location: &Location) -> Error {
         self.0.location = Some(location.clone());
@@ -256,6 +264,7 @@ impl From<Error> for io::Error {
             ErrorKind::AccessDenied => io::ErrorKind::PermissionDenied,
             ErrorKind::TimedOut => io::ErrorKind::TimedOut,
             ErrorKind::InvalidInput => io::ErrorKind::InvalidInput,
+            ErrorKind::Unsupported => io::ErrorKind::Unsupported,
             ErrorKind::ChecksumMismatch | ErrorKind::Protocol | ErrorKind::InvalidModel => io::ErrorKind::InvalidData,
             _ => io::ErrorKind::Other,
         };

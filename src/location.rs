@@ -50,7 +50,10 @@ impl Location {
 
 fn check(bucket: &str, key: &str) -> Result<()> {
     let legal = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'-' | b'_');
-    if !bucket.starts_with(|c: char| c.is_ascii_alphanumeric()) || !bucket.bytes().all(legal) {
+    // Ceph writes `tenant:bucket`, with an empty tenant for the buckets that have none. `host:9000` is a mistake.
+    let (tenant, name) =
+        bucket.split_once(':').filter(|(_, name)| name.parse::<u16>().is_err()).unwrap_or(("", bucket));
+    if !name.starts_with(|c: char| c.is_ascii_alphanumeric()) || !tenant.bytes().chain(name.bytes()).all(legal) {
         let rule = "it starts with a letter or digit, and has only those, '.', '-' and '_'";
         return Err(Error::invalid(format!("'{bucket:.80}' is not a bucket name: {rule}")));
     }

@@ -210,11 +210,11 @@ impl ClientBuilder {
         let settings = self.sender_settings(&environment)?;
         let engine = self.engine(settings.endpoints.len())?;
         let max_attempts = self.max_attempts.or(environment.max_attempts);
-        let retry_for = self.retry_for.unwrap_or(Duration::from_secs(120));
+        let retry_for = |time| within("the time to retry for", time, Duration::ZERO..=*DURATIONS.end());
         let tuning = Tuning {
             part_size: self.checked_part_size(engine.memory.limit())?,
             max_attempts: max_attempts.map(|count| within("max_attempts", count, 1..=1000)).transpose()?,
-            retry_for: within("the time to retry for", retry_for, Duration::ZERO..=*DURATIONS.end())?,
+            retry_for: self.retry_for.map(retry_for).transpose()?,
             stall_timeout: settings.stall_timeout,
             call_timeout: self.call_timeout,
             integrity: Integrity {
@@ -232,7 +232,7 @@ impl ClientBuilder {
         let paths = Paths::new(nics, rings, &settings.endpoints, engine.ceiling.clone(), self.nics.chunk_size()?);
         let sender = Arc::new(Sender::new(settings, Arc::clone(&engine.pool), paths)?);
         let rdma = self.rdma.open(&endpoint, &sender, &engine.nics, self.reads_environment())?;
-        Ok(Client { core: Arc::new(Core { sender, rdma, tuning, engine }) })
+        Ok(Client { core: Arc::new(Core::new(sender, rdma, tuning, engine)) })
     }
 
     fn reads_environment(&self) -> bool {

@@ -276,7 +276,7 @@ impl IntoFuture for Head {
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
             let (spec, source) = source(self.draft, self.version)?;
-            Ok(spec.run(async move |call| control::head(&call, &source).await).await?.0)
+            Ok(spec.run(async move |call| control::describe(&call, &source).await).await?.0)
         })
     }
 }

@@ -3,9 +3,9 @@
 use super::draft::{Draft, attribute_options, call_options, object_options};
 use super::{Client, Written};
 use crate::s3::get::Source;
-use crate::s3::{bucket, copy, delete};
-use crate::transfer::control;
+use crate::s3::{bucket, copy};
 use crate::transfer::upload::{self, Splitting};
+use crate::transfer::{control, delete};
 use crate::{Error, IntoLocation, Location, Result};
 use futures_util::future::BoxFuture;
 
@@ -38,7 +38,7 @@ impl Client {
 
 /// A copy. Awaiting it gives a [`Written`].
 ///
-/// The source's content headers and metadata are kept, except those set here. Conditions apply to the destination.
+/// The source's content headers, metadata and tags are kept, except those set here. Conditions apply to the destination.
 #[must_use = "a call does nothing until it is awaited"]
 pub struct CopyObject {
     draft: Draft,
@@ -77,7 +77,7 @@ impl CopyObject {
         self
     }
 
-    /// Copies in parts whatever the size. Use it with a condition where the server, like MinIO, ignores one on a plain copy.
+    /// Copies in parts whatever the size.
     pub fn multipart(mut self) -> CopyObject {
         self.split.always = true;
         self
@@ -114,8 +114,7 @@ impl IntoFuture for Delete {
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
             let (spec, headers) = self.draft.finish()?;
-            let request = delete::one(&spec.location, self.version.as_deref(), headers);
-            spec.run(async move |call| control::perform(&call, &request).await).await.map(drop)
+            spec.run(async move |call| delete::one(&call, self.version.as_deref(), headers).await).await.map(drop)
         })
     }
 }

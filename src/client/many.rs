@@ -4,7 +4,7 @@ use super::{Client, Object, Written};
 use crate::s3::delete::BATCH_MAX_KEYS;
 use crate::s3::headers::Headers;
 use crate::s3::payload::Payload;
-use crate::transfer::control;
+use crate::transfer::delete;
 use crate::transfer::limits::Holder;
 use crate::{IntoLocation, Location, Result};
 use futures_util::stream::{self, BoxStream};
@@ -121,7 +121,7 @@ impl Client {
         let mut results = Vec::new();
         for keys in buckets {
             let (spec, owned, headers) = (self.call("DELETE", keys[0].clone()), keys.clone(), headers.clone());
-            match spec.run(async move |call| Ok(control::delete_batch(&call, owned, &headers).await)).await {
+            match spec.run(async move |call| Ok(delete::batch(&call, owned, &headers).await)).await {
                 Ok((outcomes, _)) => results.extend(outcomes),
                 Err(error) => results.extend(keys.iter().map(|key| Err(error.clone().moved_to(key)))),
             }

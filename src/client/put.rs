@@ -41,6 +41,7 @@ impl Client {
 /// A conditional write ends in one of three ways: written (`Ok`), refused
 /// ([`PreconditionFailed`](crate::ErrorKind::PreconditionFailed), or any other error), or unknown
 /// ([`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown)). One that meets a race with another write starts over.
+/// On a server that would ignore the condition it is refused, as [`Unsupported`](crate::ErrorKind::Unsupported).
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Put {
     draft: Draft,
@@ -110,7 +111,7 @@ impl IntoFuture for Put {
 }
 
 impl Upload {
-    /// About how many bytes the writer will get. Without it, a writer is limited to 10,000 parts of the usual size.
+    /// About how many bytes the writer will get. Its parts then have one size; without it they double every 1,000.
     pub fn expected_size(mut self, bytes: u64) -> Upload {
         self.expected_size = Some(bytes);
         self

@@ -2,7 +2,7 @@
 
 use super::Written;
 use crate::s3::headers::Headers;
-use crate::s3::multipart::part_size;
+use crate::s3::multipart::{GrowingParts, part_size};
 use crate::s3::put::Stored;
 use crate::transfer::upload::{self, Piece};
 use crate::transfer::{Call, CallSpec, Room, Rooms, Running};
@@ -28,7 +28,7 @@ pub struct Writer {
     pieces: Option<mpsc::UnboundedSender<Piece>>,
     filling: Option<Part>,
     next_part: Option<Task<Result<Part>>>,
-    part_size: u64,
+    part_sizes: GrowingParts,
     rooms: Arc<Rooms>,
     /// When the caller was last free to write more.
     accepted_at: Option<Instant>,
@@ -47,12 +47,17 @@ struct Part {
 
 impl Writer {
     pub(super) fn start(spec: CallSpec, headers: Headers, expected_size: Option<u64>) -> Result<Writer> {
-        // An estimate may be low, and parts cannot grow later: some servers need them all the same size.
+        // An estimate may be low, and some servers need all parts to have one size.
+        let ample = expected_size.map(|size| size.saturating_add(size / 4));
         let sized = part_size(spec.core.tuning.part_size, expected_size).and_then(|least| {
-            let size = part_size(least, expected_size.map(|size| size + size / 4)).unwrap_or(least);
+            let size = part_size(least, ample).unwrap_or(least);
             spec.core.engine.memory.check(size).map(|()| size)
         });
         let part_size = sized.map_err(|error| error.during(spec.operation, &spec.location))?;
+        let may_grow = !spec.core.sender.endpoint().needs_equal_parts();
+        // Several parts must fit the memory, or nothing is sent while one is filled.
+        let size_max = if may_grow { spec.core.engine.memory.limit() / 4 } else { part_size };
+        let part_sizes = GrowingParts::new(part_size, ample.unwrap_or(0), size_max);
         let (pieces, received) = mpsc::unbounded_channel();
         let running = spec.start(move |call| upload::from_stream(call, headers, received))?;
         Ok(Writer {
@@ -62,7 +67,7 @@ impl Writer {
             pieces: Some(pieces),
             filling: None,
             next_part: None,
-            part_size,
+            part_sizes,
             accepted_at: Some(Instant::now()),
         })
     }
@@ -111,7 +116,7 @@ impl Writer {
 
     fn poll_next_part(&mut self, cx: &mut Context<'_>) -> Poll<Result<Part>> {
         let leasing = self.next_part.get_or_insert_with(|| {
-            let (call, rooms, len) = (Arc::clone(&self.call), Arc::clone(&self.rooms), self.part_size);
+            let (call, rooms, len) = (Arc::clone(&self.call), Arc::clone(&self.rooms), self.part_sizes.next_size());
             // Waiting for memory needs a timer, and so a ring.
             self.call.engine().nearest_ring().spawn(async move || {
                 let (buffer, mut room) = rooms.lease(&call, len).await?;

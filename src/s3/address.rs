@@ -71,6 +71,16 @@ impl Endpoint {
         !matches!(self, Endpoint::Custom { origin, .. } if !origin.tls)
     }
 
+    /// Whether this is S3 itself, whose behaviour is documented.
+    pub fn is_aws(&self) -> bool {
+        !matches!(self, Endpoint::Custom { origin, .. } if !is_aws_s3(&origin.host))
+    }
+
+    /// Whether all parts of an upload but the last must have one size, as on Cloudflare's R2.
+    pub fn needs_equal_parts(&self) -> bool {
+        matches!(self, Endpoint::Custom { origin, .. } if origin.host.ends_with(".r2.cloudflarestorage.com"))
+    }
+
     /// Its host and port.
     pub fn name(&self) -> String {
         match self {
@@ -117,7 +127,7 @@ impl Endpoint {
         if wanted && can_be_hosted(bucket, &origin) {
             origin.host = format!("{bucket}.{}", origin.host);
         } else {
-            base_path.extend(["/", bucket]);
+            base_path.extend(std::iter::once("/").chain(encode::component(bucket)));
         }
         Address { authority: origin.authority(), origin, base_path }
     }
@@ -135,10 +145,14 @@ const AWS_DOMAINS: &[(&str, &str)] = &[
     ("", ".amazonaws.com"),
 ];
 
-/// Whether this is S3 itself or Google's, and not somebody's instance or load balancer in the same domain.
 fn hosts_buckets(host: &str) -> bool {
+    is_aws_s3(host) || host.ends_with(".googleapis.com")
+}
+
+/// Whether this is S3 itself, and not somebody's instance or load balancer in the same domain.
+fn is_aws_s3(host: &str) -> bool {
     let is_s3 = host.split('.').any(|label| label == "s3" || label.starts_with("s3-")) && !host.contains(".elb.");
-    (is_s3 && AWS_DOMAINS.iter().any(|(_, domain)| host.ends_with(domain))) || host.ends_with(".googleapis.com")
+    is_s3 && AWS_DOMAINS.iter().any(|(_, domain)| host.ends_with(domain))
 }
 
 fn can_be_hosted(bucket: &str, origin: &Origin) -> bool {

@@ -188,6 +188,12 @@ impl PrefixSum {
     }
 }
 
+/// The value of a Content-MD5 header. It costs some twenty times what a CRC does.
+pub(crate) fn content_md5<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> String {
+    use md5::Digest;
+    STANDARD.encode(chunks.into_iter().fold(md5::Md5::new(), md5::Md5::chain_update).finalize())
+}
+
 fn is_multipart_etag(etag: &str) -> bool {
     etag.trim_matches('"').rsplit_once('-').is_some_and(|(_, parts)| parts.parse().is_ok_and(|n: u32| n <= 10_000))
 }

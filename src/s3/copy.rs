@@ -31,7 +31,7 @@ pub fn part(source: &Source, identity: &Identity, upload: &Upload, number: u32, 
 }
 
 fn from_source(request: Request, source: &Source, identity: &Identity) -> Request {
-    let mut path = format!("/{}/{}", source.location.bucket(), encode::path(source.location.key()));
+    let mut path = format!("/{}/{}", encode::component(source.location.bucket()), encode::path(source.location.key()));
     if let Some(version) = &source.version {
         path += &format!("?versionId={}", encode::component(version));
     }
@@ -84,5 +84,5 @@ pub fn parse_etag(root: &str, body: &[u8]) -> Result<String> {
         #[serde(rename = "ETag")]
         etag: String,
     }
-    Ok(xml::parse::<Copied>(root, body)?.etag)
+    Ok(headers::quote_etag(&xml::parse_result::<Copied>(root, "ETag", body)?.etag))
 }

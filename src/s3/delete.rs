@@ -2,12 +2,9 @@
 
 use super::headers::Headers;
 use super::refusal::Refusal;
-use super::{Request, xml};
+use super::{Request, checksum, xml};
 use crate::http::Method;
 use crate::{Error, Location, Result};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use md5::{Digest, Md5};
 use serde::Deserialize;
 use std::collections::{HashMap, HashSet};
 
@@ -30,11 +27,12 @@ pub fn many(batch: &[Location], headers: Headers) -> Request {
         batch.iter().map(|at| format!("<Object><Key>{}</Key></Object>", xml::escape(at.key()))).collect();
     let document = format!("<Delete xmlns=\"{}\">{objects}</Delete>", xml::NAMESPACE);
     // The call needs a checksum, and this is the one that every server takes.
-    let md5 = STANDARD.encode(Md5::digest(&document));
+    let md5 = checksum::content_md5([document.as_bytes()]);
     Request::to_bucket(Method::Post, &batch[0], headers)
         .query("delete", "")
         .header("content-md5", md5)
         .document(document)
+        .patient()
 }
 
 /// One result for each key of `batch`, in its order. The call answers 200 even if every key failed.
@@ -55,7 +53,7 @@ pub fn parse_many(batch: &[Location], body: &[u8]) -> Result<Vec<Result<Location
         code: Option<String>,
         message: Option<String>,
     }
-    let outcome: Outcome = xml::parse("DeleteResult", body)?;
+    let outcome: Outcome = xml::parse_result("DeleteResult", "Deleted", body)?;
     let deleted: HashSet<&str> = outcome.deleted.iter().map(|entry| &*entry.key).collect();
     let failed: HashMap<&str, &Entry> = outcome.error.iter().map(|entry| (&*entry.key, entry)).collect();
     let judge = |location: &Location| match failed.get(location.key()) {

@@ -5,6 +5,7 @@ use super::headers::{self, Headers};
 use super::object::ObjectInfo;
 use crate::http::{ByteRange, ContentRange, Head, Method};
 use crate::{Error, ErrorKind, Location, Result};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The object to read, with the caller's conditions and headers.
 #[derive(Clone)]
@@ -15,11 +16,14 @@ pub struct Source {
 }
 
 /// What every later reply must share with the first, so that two versions are never mixed.
-#[derive(Clone)]
+#[derive(Default)]
 pub struct Identity {
     /// Only a strong ETag promises the same bytes.
     pub etag: Option<String>,
     pub size: Option<u64>,
+    pub version_id: Option<String>,
+    /// The object has been replaced. Only then is its version asked for by id, which takes a permission of its own.
+    superseded: AtomicBool,
     /// Headers that stand in for whichever of the two is missing, with their values.
     stand_ins: Vec<(&'static str, Option<String>)>,
 }
@@ -49,10 +53,12 @@ impl Source {
 
     /// The same object, on the condition that it is still the version first seen.
     pub fn pinned(&self, identity: &Identity) -> Source {
-        let Some(etag) = &identity.etag else { return self.clone() };
+        let version = identity.version_id.as_ref().filter(|_| identity.superseded.load(Relaxed));
+        let version = version.or(self.version.as_ref()).cloned();
+        let Some(etag) = &identity.etag else { return Source { version, ..self.clone() } };
         let mut headers = self.headers.filtered(|name| !headers::is_condition(name));
         headers.set("if-match", etag.clone());
-        Source { location: self.location.clone(), version: self.version.clone(), headers }
+        Source { location: self.location.clone(), version, headers }
     }
 
     fn request(&self, method: Method) -> Request {
@@ -112,7 +118,26 @@ impl Identity {
         if info.size.is_none() {
             keep("content-encoding");
         }
-        Identity { etag, size: info.size, stand_ins }
+        // The version `null` is whatever was last written while versioning was off.
+        let version_id = info.version_id().filter(|id| !matches!(*id, "" | "null")).map(str::to_owned);
+        Identity { etag, size: info.size, version_id, superseded: AtomicBool::new(false), stand_ins }
+    }
+
+    /// Whether a request to `asked` that failed with `error` is worth pinning anew, now to the version's id.
+    pub fn goes_on_by_id(&self, asked: &Source, error: &Error) -> bool {
+        let goes_on = error.kind() == ErrorKind::ObjectChanged && self.version_id.is_some() && asked.version.is_none();
+        self.superseded.fetch_or(goes_on, Relaxed);
+        goes_on
+    }
+
+    /// As [`explain_later_refusal`], since a caller may have the right to read only the latest version.
+    pub fn explain_refusal(&self, error: Error) -> Error {
+        match error.kind() {
+            ErrorKind::AccessDenied if self.superseded.load(Relaxed) => {
+                error.meaning(ErrorKind::ObjectChanged, CHANGED)
+            }
+            _ => explain_later_refusal(error),
+        }
     }
 
     /// Compares a later reply with the first, since a server may ignore If-Match.
@@ -146,6 +171,6 @@ pub fn explain_later_refusal(error: Error) -> Error {
     }
 }
 
-fn same_etag(one: &str, other: &str) -> bool {
+pub fn same_etag(one: &str, other: &str) -> bool {
     one.trim().trim_matches('"') == other.trim().trim_matches('"')
 }

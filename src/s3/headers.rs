@@ -82,6 +82,10 @@ impl Headers {
         Headers(self.0.iter().filter(|(name, _)| keep(name)).cloned().collect())
     }
 
+    pub fn has_checksum(&self) -> bool {
+        self.iter().any(|(name, _)| is_checksum(name))
+    }
+
     pub fn has_write_condition(&self) -> bool {
         self.iter().any(|(name, _)| is_condition(name))
     }
@@ -93,6 +97,10 @@ pub fn is_printable(value: &str) -> bool {
 
 pub fn is_condition(name: &str) -> bool {
     name.starts_with("if-")
+}
+
+pub fn is_checksum(name: &str) -> bool {
+    name.starts_with("x-amz-checksum-")
 }
 
 /// Whether a header describes the stored object, and so belongs on the request that creates it and no other.

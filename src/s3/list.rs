@@ -118,11 +118,12 @@ impl Listing {
             .query_if("start-after", self.start_after.as_deref().filter(|_| token.is_none()))
             .query_if("max-keys", self.page_size.map(|keys| keys.to_string()).as_deref())
             .query_if("continuation-token", token)
+            .patient()
     }
 
     /// The page's objects and prefixes, in the order of their keys.
     pub fn parse(&self, body: &[u8]) -> Result<Page> {
-        let document: Document = xml::parse("ListBucketResult", body)?;
+        let document: Document = xml::parse_result("ListBucketResult", "KeyCount", body)?;
         let encoded = document.encoding_type.is_some_and(|kind| kind.eq_ignore_ascii_case("url"));
         let mut entries = Vec::with_capacity(document.contents.len() + document.common_prefixes.len());
         for object in document.contents {

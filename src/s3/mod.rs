@@ -9,6 +9,7 @@ pub mod delete;
 pub mod encode;
 pub mod get;
 pub mod headers;
+pub mod key;
 pub mod list;
 pub mod multipart;
 pub mod object;
@@ -18,6 +19,7 @@ pub mod put;
 pub mod refusal;
 pub mod request;
 pub mod sign;
+pub mod tagging;
 #[cfg(test)]
 mod tests;
 pub mod wire;

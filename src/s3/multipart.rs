@@ -7,6 +7,7 @@ use super::put::{self, Integrity, Stored};
 use super::{Request, xml};
 use crate::http::{Fields, Method};
 use crate::{Error, Location, Result};
+use md5::{Digest, Md5};
 use serde::Deserialize;
 use std::fmt::Write;
 
@@ -21,6 +22,35 @@ pub fn part_size(preferred: u64, len: Option<u64>) -> Result<u64> {
         return Err(Error::limit("the object is over the limit of 10,000 parts of 5 GiB"));
     }
     Ok(preferred.max(needed).clamp(PART_MIN_BYTES, PART_MAX_BYTES))
+}
+
+/// The sizes of the parts of a stream, which double at intervals so that 10,000 of them hold terabytes.
+pub struct GrowingParts {
+    size: u64,
+    size_max: u64,
+    begun: u64,
+    doubles_after: u64,
+    interval: u64,
+}
+
+impl GrowingParts {
+    const DOUBLINGS: u64 = 9;
+
+    /// The parts of the first `expected` bytes all have the size `first`, as some servers need.
+    pub fn new(first: u64, expected: u64, size_max: u64) -> GrowingParts {
+        let doubles_after = expected.div_ceil(first).max(u64::from(PARTS_MAX) / (GrowingParts::DOUBLINGS + 1));
+        let interval = (u64::from(PARTS_MAX).saturating_sub(doubles_after) / GrowingParts::DOUBLINGS).max(1);
+        GrowingParts { size: first, size_max: size_max.clamp(first, PART_MAX_BYTES), begun: 0, doubles_after, interval }
+    }
+
+    pub fn next_size(&mut self) -> u64 {
+        if self.begun == self.doubles_after {
+            self.size = self.size_max.min(2 * self.size);
+            self.doubles_after += self.interval;
+        }
+        self.begun += 1;
+        self.size
+    }
 }
 
 /// An upload that the server has opened.
@@ -55,7 +85,7 @@ impl UploadedPart {
 }
 
 pub fn create(location: &Location, headers: &Headers, integrity: Integrity) -> Result<Request> {
-    let digest = headers.iter().find(|(name, _)| name.starts_with("x-amz-checksum-") || *name == "content-md5");
+    let digest = headers.iter().find(|(name, _)| headers::is_checksum(name) || *name == "content-md5");
     if let Some((name, _)) = digest {
         return Err(Error::invalid(format!(
             "the header {name} cannot go on an upload in parts, which are summed apart"
@@ -76,7 +106,7 @@ pub fn parse_created(body: &[u8]) -> Result<String> {
     struct Created {
         upload_id: String,
     }
-    let id = xml::parse::<Created>("InitiateMultipartUploadResult", body)?.upload_id;
+    let id = xml::parse_result::<Created>("InitiateMultipartUploadResult", "UploadId", body)?.upload_id;
     // With an empty id, a server could take the abort for a plain DELETE of the object.
     if id.is_empty() { Err(Error::protocol("the server opened an upload with an empty id")) } else { Ok(id) }
 }
@@ -94,7 +124,7 @@ impl Upload {
     /// The request that joins `parts`, and the checksum of the whole.
     pub fn complete(&self, parts: &[UploadedPart]) -> (Request, Option<Checksum>) {
         let mut document = format!("<CompleteMultipartUpload xmlns=\"{}\">", xml::NAMESPACE);
-        let mut whole = None;
+        let (mut whole, summed) = (None, parts.iter().all(|part| part.checksum.is_some()));
         for part in parts {
             let _ = write!(
                 document,
@@ -102,7 +132,7 @@ impl Upload {
                 part.number,
                 xml::escape(&part.etag)
             );
-            if let Some(checksum) = part.checksum {
+            if let Some(checksum) = part.checksum.filter(|_| summed) {
                 let _ = write!(document, "<ChecksumCRC64NVME>{checksum}</ChecksumCRC64NVME>");
                 Checksum::append(&mut whole, checksum, part.len);
             }
@@ -139,6 +169,15 @@ pub fn parse_part(fields: &Fields, number: u32, len: u64, checksum: Option<Check
     Ok(UploadedPart { number, etag, len, checksum })
 }
 
+/// The ETag that S3 gives to an object of these parts: the MD5 of their MD5s, and their number.
+pub fn etag_of(parts: &[UploadedPart]) -> Option<String> {
+    let mut digest = Md5::new();
+    for part in parts {
+        digest.update(hex::decode(part.etag.trim_matches('"')).ok()?);
+    }
+    Some(format!("\"{}-{}\"", hex::encode(digest.finalize()), parts.len()))
+}
+
 pub fn parse_completed(fields: &Fields, body: &[u8], sent: Option<Checksum>) -> Result<Stored> {
     #[derive(Deserialize)]
     struct Completed {
@@ -147,8 +186,9 @@ pub fn parse_completed(fields: &Fields, body: &[u8], sent: Option<Checksum>) -> 
         #[serde(rename = "ChecksumCRC64NVME")]
         checksum: Option<String>,
     }
-    let completed: Completed = xml::parse("CompleteMultipartUploadResult", body)?;
+    let completed: Completed = xml::parse_result("CompleteMultipartUploadResult", "ETag", body)?;
     let reported = completed.checksum.as_deref().or_else(|| fields.get(sent?.algorithm().header()));
     let version_id = fields.get("x-amz-version-id").map(str::to_owned);
-    Ok(Stored { etag: completed.etag, version_id, confirmed: put::confirm(sent, reported)? })
+    let etag = [completed.etag.as_deref(), fields.get("etag")].into_iter().flatten().find(|etag| !etag.is_empty());
+    Ok(Stored { etag: etag.map(headers::quote_etag), version_id, confirmed: put::confirm(sent, reported)? })
 }

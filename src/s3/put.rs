@@ -31,7 +31,7 @@ pub fn request(
     integrity: Integrity,
 ) -> (Request, Option<Checksum>) {
     // S3 takes one checksum, so a caller's own replaces ours.
-    let wanted = integrity.checksum && !headers.iter().any(|(name, _)| name.starts_with("x-amz-checksum-"));
+    let wanted = integrity.checksum && !headers.has_checksum();
     let checksum = wanted.then(|| Checksum::of(ChecksumAlgorithm::Crc64Nvme, body.slices()));
     let mut request = Request::new(Method::Put, location, headers).body(body, integrity.signed_payload);
     if let Some(checksum) = checksum {
@@ -44,7 +44,11 @@ impl Stored {
     pub fn from_fields(fields: &Fields, sent: Option<Checksum>) -> Result<Stored> {
         let text = |name: &str| fields.get(name).map(str::to_owned);
         let confirmed = confirm(sent, fields.get(ChecksumAlgorithm::Crc64Nvme.header()))?;
-        Ok(Stored { etag: text("etag"), version_id: text("x-amz-version-id"), confirmed })
+        Ok(Stored {
+            etag: text("etag").filter(|etag| !etag.is_empty()),
+            version_id: text("x-amz-version-id"),
+            confirmed,
+        })
     }
 }
 

@@ -8,6 +8,30 @@ use serde::Deserialize;
 /// The rest of a longer error body is not read.
 pub const ERROR_BODY_MAX_BYTES: usize = 64 << 10;
 
+/// These ask for fewer requests, whatever status they come with.
+const THROTTLING_CODES: &[&str] = &[
+    "BandwidthLimitExceeded",
+    "EC2ThrottledException",
+    "LimitExceededException",
+    "PriorRequestNotComplete",
+    "ProvisionedThroughputExceededException",
+    "RequestLimitExceeded",
+    "RequestThrottled",
+    "RequestThrottledException",
+    "ServiceUnavailable",
+    "SlowDown",
+    "SlowDownRead",
+    "SlowDownWrite",
+    "ThrottledException",
+    "Throttling",
+    "ThrottlingException",
+    "TooManyRequests",
+    "TooManyRequestsException",
+    "TransactionInProgressException",
+];
+const PASSING_CODES: &[&str] =
+    &["IncompleteBody", "InternalError", "RequestError", "RequestTimeout", "RequestTimeoutException"];
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Refusal {
@@ -67,13 +91,15 @@ impl Refusal {
     fn classify(&self) -> (ErrorKind, bool) {
         use ErrorKind::*;
         match (self.code.as_deref().unwrap_or_default(), self.status) {
-            ("SlowDown" | "SlowDownRead" | "SlowDownWrite" | "ServiceUnavailable", _) | (_, 429 | 503) => {
+            (code, status) if THROTTLING_CODES.contains(&code) || matches!(status, 429 | 503 | 509 | 529) => {
                 (Throttled, true)
             }
-            ("InternalError" | "RequestTimeout" | "IncompleteBody", _) => (Service, true),
+            (code, _) if PASSING_CODES.contains(&code) => (Service, true),
             ("ConditionalRequestConflict" | "OperationAborted", _) => (Conflict, true),
-            // The bytes were damaged on the way.
-            ("BadDigest" | "XAmzContentChecksumMismatch" | "XAmzContentSHA256Mismatch", _) => (ChecksumMismatch, true),
+            // The bytes were damaged on the way. Garage calls that an invalid digest.
+            ("BadDigest" | "InvalidDigest" | "XAmzContentChecksumMismatch" | "XAmzContentSHA256Mismatch", _) => {
+                (ChecksumMismatch, true)
+            }
             ("NoSuchKey" | "NoSuchBucket" | "NoSuchUpload" | "NoSuchVersion", _) | (_, 404) => (NotFound, false),
             ("AccessDenied" | "InvalidToken", _) | (_, 401 | 403) => (AccessDenied, false),
             _ if self.is_expired_token() => (AccessDenied, false),
@@ -82,7 +108,9 @@ impl Refusal {
             (_, 407) => (Proxy, false),
             (_, 409) => (Conflict, false),
             (_, 416) => (InvalidRange, false),
-            ("", 200) | (_, 408 | 499 | 500 | 502 | 504 | 520) => (Service, true),
+            ("", 200) | (_, 408 | 500 | 502 | 504) => (Service, true),
+            // What load balancers, proxies and CDNs answer when they cannot get through to the server.
+            (_, 421 | 425 | 460 | 499 | 520..=525 | 527 | 530 | 598 | 599) => (Service, true),
             _ => (Service, false),
         }
     }

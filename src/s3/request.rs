@@ -1,6 +1,6 @@
 //! One S3 request, before it has an address or a signature.
 
-use super::headers::Headers;
+use super::headers::{Headers, is_checksum};
 use super::payload::Payload;
 use super::{encode, sign};
 use crate::Location;
@@ -19,6 +19,8 @@ pub struct Request {
     pub payload_hash: Cow<'static, str>,
     /// The server may work for minutes without a word, as it does for a copy.
     pub slow: bool,
+    /// How many stall timeouts may pass before its reply begins.
+    pub patience: u32,
 }
 
 impl Request {
@@ -32,6 +34,7 @@ impl Request {
             body: Payload::default(),
             payload_hash: sign::EMPTY_PAYLOAD_HASH.into(),
             slow: false,
+            patience: 1,
         }
     }
 
@@ -71,6 +74,17 @@ impl Request {
 
     pub fn document(self, xml: String) -> Request {
         self.body(xml.into(), true)
+    }
+
+    /// For a request that the server has to search or do much for, such as a listing.
+    pub fn patient(mut self) -> Request {
+        self.patience *= 3;
+        self
+    }
+
+    /// The same request for a server that knows no `x-amz-checksum-` header.
+    pub fn without_checksums(&self) -> Request {
+        Request { headers: self.headers.filtered(|name| !is_checksum(name)), ..self.clone() }
     }
 
     pub fn slow(mut self) -> Request {

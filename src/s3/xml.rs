@@ -3,7 +3,8 @@
 use super::refusal::Refusal;
 use crate::{Error, Result};
 use quick_xml::events::Event;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use std::collections::HashMap;
 
 pub const NAMESPACE: &str = "http://s3.amazonaws.com/doc/2006-03-01/";
 /// A page of 1,000 of the longest keys, fully percent-encoded, takes under 4 MiB.
@@ -19,6 +20,16 @@ pub fn parse<T: DeserializeOwned>(root: &str, body: &[u8]) -> Result<T> {
         Some("Error") => Err(Refusal::from_document(200, body).into_error()),
         _ => Err(Error::protocol(format!("the reply is not a {root}")).transient()),
     }
+}
+
+/// As [`parse`], for a reply. Some servers name the root otherwise, and then the child `needed` shows what it is.
+pub fn parse_result<T: DeserializeOwned>(root: &str, needed: &str, body: &[u8]) -> Result<T> {
+    let renamed = root_name(body).filter(|found| found != root && found != "Error" && has_child(body, needed));
+    parse(renamed.as_deref().unwrap_or(root), body)
+}
+
+fn has_child(body: &[u8], name: &str) -> bool {
+    deserialize::<HashMap<String, IgnoredAny>>(body).is_ok_and(|children| children.contains_key(name))
 }
 
 /// Fails if the body of a 200, which should have said nothing, is an error document.

@@ -140,7 +140,7 @@ impl AmazonS3Builder {
         let client = connect::with_network(connect::with_retry(client, retry)?, &mut options)?;
         let client = connect::with_identity(client, &mut options, provider)?;
         options.refuse_the_rest()?;
-        Ok(AmazonS3 { client: client.build().map_err(generic)?, bucket, policy, is_aws: Arc::default() })
+        Ok(AmazonS3 { client: client.build().map_err(generic)?, bucket, policy })
     }
 
     fn with(mut self, name: &str, value: String) -> AmazonS3Builder {

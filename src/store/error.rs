@@ -18,6 +18,7 @@ pub(super) fn convert(error: Error) -> StoreError {
         ErrorKind::NotFound => StoreError::NotFound { path, source },
         ErrorKind::PreconditionFailed => StoreError::Precondition { path, source },
         ErrorKind::NotModified => StoreError::NotModified { path, source },
+        ErrorKind::Unsupported => StoreError::NotSupported { source },
         ErrorKind::AccessDenied if status != Some(401) => StoreError::PermissionDenied { path, source },
         ErrorKind::AccessDenied | ErrorKind::Credentials => StoreError::Unauthenticated { path, source },
         _ => generic(source as BoxError),

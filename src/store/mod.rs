@@ -52,7 +52,6 @@ use policy::Policy;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 /// One bucket as an [`ObjectStore`]. Clones share everything.
 ///
@@ -62,15 +61,13 @@ pub struct AmazonS3 {
     client: Client,
     bucket: Location,
     policy: Arc<Policy>,
-    /// A reply has said so.
-    is_aws: Arc<AtomicBool>,
 }
 
 impl AmazonS3 {
     /// A store on a client that you have, with the default of every option. `bucket` is a name, not a URL.
     pub fn new(client: Client, bucket: &str) -> Result<AmazonS3> {
         let bucket = Location::new(bucket, "").map_err(error::generic)?;
-        Ok(AmazonS3 { client, bucket, policy: Arc::default(), is_aws: Arc::default() })
+        Ok(AmazonS3 { client, bucket, policy: Arc::default() })
     }
 
     /// The client, for its [counters](Client::snapshot), for [`Client::idle`], and for calls that the trait lacks.

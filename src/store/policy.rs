@@ -18,8 +18,7 @@ pub(super) struct Policy {
     pub(super) tagging: bool,
     pub(super) bulk_delete: bool,
     pub(super) conditional_put: bool,
-    /// Off unless asked for, since a server that ignores the condition would overwrite the object.
-    pub(super) conditional_copy: bool,
+    pub(super) conditional_copy_in_parts: bool,
 }
 
 impl Default for Policy {
@@ -68,7 +67,7 @@ impl Policy {
             tagging: !options.is_on("disable_tagging")?,
             bulk_delete: !options.is_on("disable_bulk_delete")?,
             conditional_put: options.choice("conditional_put", &["etag", "disabled"])? != Some("disabled"),
-            conditional_copy: options.choice("copy_if_not_exists", &["multipart"])?.is_some(),
+            conditional_copy_in_parts: options.choice("copy_if_not_exists", &["multipart"])?.is_some(),
         })
     }
 }

@@ -4,12 +4,11 @@ use super::error::{self, convert, generic, not_supported};
 use super::read::ATTRIBUTE_HEADERS;
 use super::{AmazonS3, with_headers};
 use crate::s3::headers::Headers;
-use crate::{ErrorKind, Payload, Written};
+use crate::{Payload, Written};
 use object_store::path::Path;
 use object_store::{
     Attribute, Attributes, CopyMode, Error, PutMode, PutOptions, PutPayload, PutResult, Result, TagSet,
 };
-use std::sync::atomic::Ordering::Relaxed;
 
 pub(super) async fn put(store: &AmazonS3, path: &Path, bytes: PutPayload, options: PutOptions) -> Result<PutResult> {
     let headers = new_object_headers(store, &options.attributes, &options.tags)?;
@@ -23,36 +22,20 @@ pub(super) async fn put(store: &AmazonS3, path: &Path, bytes: PutPayload, option
         PutMode::Create => put.if_none_match("*").await.map_err(error::of_creating),
         PutMode::Update(version) => {
             let etag = version.e_tag.ok_or_else(|| generic("a conditional update needs the object's ETag"))?;
-            check_exists(store, path).await?;
             put.if_match(etag).await.map_err(error::of_updating)
         }
     };
     written.map(|written| put_result(&written))
 }
 
-/// MinIO before September 2025 creates a missing object whatever If-Match says, so only AWS is left to check by itself.
-async fn check_exists(store: &AmazonS3, path: &Path) -> Result<()> {
-    if store.is_aws.load(Relaxed) {
-        return Ok(());
-    }
-    match with_headers!(store.client.head(store.at(path)), store.policy.read).await {
-        Ok(info) => store.is_aws.store(info.header("server") == Some("AmazonS3"), Relaxed),
-        Err(error) if error.kind() == ErrorKind::NotFound => return Err(error::of_updating(error)),
-        // The caller may have the right to write and not to read.
-        Err(error) if error.kind() == ErrorKind::AccessDenied => {}
-        Err(error) => return Err(convert(error)),
-    }
-    Ok(())
-}
-
 pub(super) async fn copy(store: &AmazonS3, from: &Path, to: &Path, mode: CopyMode) -> Result<()> {
     let copy = with_headers!(store.client.copy(store.at(from), store.at(to)), store.policy.copy);
     match mode {
         CopyMode::Overwrite => copy.await.map(drop).map_err(convert),
-        CopyMode::Create if store.policy.conditional_copy => {
-            copy.multipart().if_none_match("*").await.map(drop).map_err(error::of_creating)
+        CopyMode::Create => {
+            let copy = if store.policy.conditional_copy_in_parts { copy.multipart() } else { copy };
+            copy.if_none_match("*").await.map(drop).map_err(error::of_creating)
         }
-        CopyMode::Create => Err(not_supported("a conditional copy needs copy_if_not_exists to be 'multipart'".into())),
     }
 }
 

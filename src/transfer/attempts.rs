@@ -1,21 +1,31 @@
 //! The attempts of one request: when to try again, after how long, and when to give up.
+//!
+//! Failures are counted while the server serves others. While it is away they are not, and time is the limit.
 
+use super::availability::suggests_an_outage;
+use super::capabilities::may_be_about_checksums;
 use super::limits::Lane;
 use super::snapshot::Counters;
 use super::{Call, hedge};
-use crate::http::Head;
+use crate::http::{Head, Method};
 use crate::rdma::dialect::Dialect;
 use crate::s3::{Request, xml};
 use crate::transport::{Failure, Miss, Passage, RdmaSender, Receipt, Remedy, Reply, Transfer};
 use crate::{Error, ErrorKind, Result};
 use objring_runtime::rdma::Memory;
-use objring_runtime::sleep;
+use objring_runtime::{sleep, timeout_at};
 use std::ops::Range;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+const DEFAULT_ATTEMPTS: u32 = 8;
+const DEFAULT_RETRY_FOR: Duration = Duration::from_secs(120);
+/// How long a request is retried on a server that has never answered, or has been away for too long already.
+const BRIEF_RETRY_FOR: Duration = Duration::from_secs(5);
+/// After this many failures in a row, even a request's first one is put down to an outage.
+const OUTAGE_FAILURES: u32 = 16;
 const BACKOFF_FIRST: Duration = Duration::from_millis(25);
 const THROTTLED_BACKOFF_FIRST: Duration = Duration::from_millis(50);
 const BACKOFF_MAX: Duration = Duration::from_secs(20);
@@ -31,6 +41,9 @@ pub(super) struct Attempts {
     sent_at: Instant,
     /// Failures since the last progress, which count towards the limit.
     failures: u32,
+    /// When those began, and when the outage began that the latest belonged to.
+    failing_since: Option<Instant>,
+    outage: Option<Instant>,
     corrections: u32,
     forgiven: u32,
     /// Retries taken from the budget.
@@ -40,8 +53,18 @@ pub(super) struct Attempts {
     fresh_connection: bool,
     /// Some attempt that failed may have been carried out all the same.
     pub(super) maybe_applied: bool,
-    /// Sending the same request again cannot make good a lost race.
-    pub(super) race_is_final: bool,
+    /// Which passing failures this request is not sent again for.
+    pub(super) is_final: fn(&Error) -> bool,
+}
+
+/// What comes between two attempts, besides any delay that the server asked for.
+enum Pause {
+    Sleep(Duration),
+    /// A turn to try the server, in the outage that `began` then.
+    Turn {
+        began: Instant,
+        until: Instant,
+    },
 }
 
 impl Attempts {
@@ -52,34 +75,62 @@ impl Attempts {
             sent: 0,
             sent_at: Instant::now(),
             failures: 0,
+            failing_since: None,
+            outage: None,
             corrections: 0,
             forgiven: 0,
             spent: 0,
             successes_seen: call.engine().counters.successes.load(Relaxed),
             fresh_connection: false,
             maybe_applied: false,
-            race_is_final: false,
+            is_final: |_| false,
         }
     }
 
     /// Sends `request` until a 2xx head comes back. The lane stays taken, for the body.
     pub(super) async fn send(&mut self, request: &Request) -> Result<(Head, Reply)> {
+        let is_read = hedge::is_hedgeable(request);
+        let unasked = is_read && self.call.core.capabilities.checksum_mode.get() == Some(false);
+        let (mut amended, mut refused_checksum_mode) = (unasked.then(|| Box::new(request.without_checksums())), false);
+        let mut lengthened = false;
         loop {
-            let fresh = self.begin().await;
+            let (fresh, request) = (self.begin().await, amended.as_deref().unwrap_or(request));
             let passage = self.booked();
             let outcome = {
                 let first = pin!(self.call.core.sender.send(request, passage, fresh, &self.call.trace));
                 hedge::if_overdue(&self.call, request, self.sent_at, first).await
             };
-            match outcome {
+            let (core, checksum_mode) = (&self.call.core, &self.call.core.capabilities.checksum_mode);
+            let failure = match outcome {
                 Ok(answer) => {
+                    core.availability.served(self.sent_at);
                     let Counters { read_first_byte_latency: reads, other_first_byte_latency: others, .. } =
-                        &self.call.engine().counters;
-                    if hedge::is_hedgeable(request) { reads } else { others }.record(self.sent_at.elapsed());
+                        &core.engine.counters;
+                    if is_read { reads } else { others }.record(self.sent_at.elapsed());
+                    if is_read
+                        && checksum_mode.get().is_none()
+                        && (refused_checksum_mode || request.headers.has_checksum())
+                    {
+                        checksum_mode.learn(!refused_checksum_mode);
+                    }
                     return Ok(answer);
                 }
-                Err(failure) => Box::pin(self.recover(failure)).await?,
+                Err(failure) => failure,
+            };
+            if is_read && request.headers.has_checksum() && matches!(failure.remedy, Remedy::Wait(_)) {
+                refused_checksum_mode = may_be_about_checksums(&failure.error) && checksum_mode.get() != Some(true);
+                // Under SSE-KMS a HEAD needs the right to decrypt only if it asks for the checksum.
+                if refused_checksum_mode || (request.method == Method::Head && failure.error.status() == Some(403)) {
+                    amended = Some(Box::new(request.without_checksums()));
+                    continue;
+                }
             }
+            // A server that is only slow would otherwise never get to answer.
+            let was_silent = failure.error.kind() == ErrorKind::TimedOut && failure.maybe_applied;
+            if was_silent && !lengthened && core.tuning.max_attempts.is_none() {
+                (amended, lengthened) = (Some(Box::new(request.clone().patient())), true);
+            }
+            Box::pin(self.recover(failure)).await?;
         }
     }
 
@@ -151,43 +202,95 @@ impl Attempts {
     pub(super) async fn recover(&mut self, failure: Failure) -> Result<()> {
         let Failure { error, remedy, maybe_applied } = failure;
         self.maybe_applied |= maybe_applied;
-        let delay = match remedy {
+        let outage = suggests_an_outage(&error) && matches!(remedy, Remedy::Wait(_));
+        if !outage && error.status().is_some() {
+            self.call.core.availability.served(self.sent_at);
+        }
+        let at_once = Some(Pause::Sleep(Duration::ZERO));
+        let (pause, asked) = match remedy {
             // A new connection cannot be stale, so this does not repeat.
             Remedy::Reconnect => {
                 self.fresh_connection = true;
-                Some(Duration::ZERO)
+                (at_once, Duration::ZERO)
             }
             Remedy::Resend => {
                 self.corrections += 1;
-                (self.corrections <= CORRECTIONS_MAX).then_some(Duration::ZERO)
+                (at_once.filter(|_| self.corrections <= CORRECTIONS_MAX), Duration::ZERO)
             }
             // Each time there is one sound link fewer.
-            Remedy::Elsewhere => Some(Duration::ZERO),
-            Remedy::Wait(_) if !error.is_transient() || (self.race_is_final && lost_a_race(&error)) => None,
-            Remedy::Wait(asked) if error.kind() == ErrorKind::Throttled => {
-                self.after_throttling().map(|own| own.max(asked))
+            Remedy::Elsewhere => (at_once, Duration::ZERO),
+            Remedy::Wait(asked) if !error.is_transient() || (self.is_final)(&error) => (None, asked),
+            Remedy::Wait(asked) => (self.plan_retry(&error, outage), asked.min(BACKOFF_MAX)),
+        };
+        if let Some(pause) = pause {
+            tracing::debug!(reason = %error, "retrying");
+            self.call.trace.retried(&error);
+            self.call.engine().counters.retries.fetch_add(1, Relaxed);
+            if self.pause(pause, asked, error.kind()).await {
+                return Ok(());
             }
-            Remedy::Wait(asked) => self.after_fault().map(|own| own.max(asked)),
-        };
-        let Some(delay) = delay else {
-            self.leave_lane();
-            return Err(error.after_attempts(self.sent));
-        };
-        tracing::debug!(reason = %error, ?delay, "retrying");
-        self.call.trace.retried(&error);
-        self.call.engine().counters.retries.fetch_add(1, Relaxed);
-        if !delay.is_zero() {
-            // A throttled request sleeps in its lane, which is what slows the client down.
-            self.lane.take_if(|_| error.kind() != ErrorKind::Throttled);
-            self.call.trace.timed(|time| &mut time.backoff, sleep(delay.min(BACKOFF_MAX))).await;
-            self.leave_lane();
         }
-        Ok(())
+        self.leave_lane();
+        Err(error.after_attempts(self.sent))
     }
 
-    fn after_fault(&mut self) -> Option<Duration> {
+    /// What to wait for after a passing failure, or `None` if the request has had its attempts or its time.
+    fn plan_retry(&mut self, error: &Error, suggests_an_outage: bool) -> Option<Pause> {
+        let (call, now) = (Arc::clone(&self.call), Instant::now());
+        let (tuning, availability) = (&call.core.tuning, &call.core.availability);
+        let (failing_since, throttled) = (*self.failing_since.get_or_insert(now), error.kind() == ErrorKind::Throttled);
+        if throttled {
+            call.engine().counters.throttled.fetch_add(1, Relaxed);
+            call.engine().window.throttled(self.sent_at);
+        }
+        let outage = suggests_an_outage.then(|| availability.failed(self.sent_at, error));
+        let retry_for = tuning.retry_for.unwrap_or(DEFAULT_RETRY_FOR);
+        if tuning.retry_for.is_some() && now >= failing_since + retry_for {
+            return None;
+        }
+        if let Some(outage) = outage.filter(|_| tuning.max_attempts.is_none()) {
+            let (began, until) = (outage.began, outage.began + retry_for);
+            let again = self.outage.replace(began) == Some(began);
+            if !availability.has_answered() || now >= until {
+                if now >= failing_since + BRIEF_RETRY_FOR {
+                    return None;
+                }
+            } else if again || (outage.failures > OUTAGE_FAILURES && !throttled) {
+                availability.announce(error, retry_for);
+                return Some(Pause::Turn { began, until });
+            }
+        }
+        let max_attempts = tuning.max_attempts.unwrap_or(DEFAULT_ATTEMPTS);
+        if throttled { self.after_throttling(max_attempts) } else { self.after_fault(max_attempts) }.map(Pause::Sleep)
+    }
+
+    /// Returns false if the server stayed away for too long.
+    async fn pause(&mut self, pause: Pause, asked: Duration, after: ErrorKind) -> bool {
+        let call = Arc::clone(&self.call);
+        let in_time = match pause {
+            Pause::Sleep(own) if own.max(asked).is_zero() => return true,
+            Pause::Sleep(own) => {
+                // A throttled request sleeps in its lane, which is what slows the client down.
+                self.lane.take_if(|_| after != ErrorKind::Throttled);
+                call.trace.timed(|time| &mut time.backoff, sleep(own.max(asked))).await;
+                true
+            }
+            Pause::Turn { began, until } => {
+                self.leave_lane();
+                let waiting = async {
+                    sleep(asked).await;
+                    call.core.availability.wait_for_turn(began).await;
+                };
+                call.trace.timed(|time| &mut time.backoff, timeout_at(until, waiting)).await.is_ok()
+            }
+        };
+        self.leave_lane();
+        in_time
+    }
+
+    fn after_fault(&mut self, max_attempts: u32) -> Option<Duration> {
         self.failures += 1;
-        if self.failures >= self.call.core.tuning.max_attempts.unwrap_or(8) || !self.call.engine().budget.try_spend() {
+        if self.failures >= max_attempts || !self.call.engine().budget.try_spend() {
             return None;
         }
         self.spent += 1;
@@ -195,11 +298,8 @@ impl Attempts {
     }
 
     /// The window holds throttled retries back, so they take nothing from the budget.
-    fn after_throttling(&mut self) -> Option<Duration> {
-        let (engine, max_attempts) = (self.call.engine(), self.call.core.tuning.max_attempts.unwrap_or(8));
-        engine.counters.throttled.fetch_add(1, Relaxed);
-        engine.window.throttled(self.sent_at);
-        let successes = engine.counters.successes.load(Relaxed);
+    fn after_throttling(&mut self, max_attempts: u32) -> Option<Duration> {
+        let successes = self.call.engine().counters.successes.load(Relaxed);
         let others_succeed = std::mem::replace(&mut self.successes_seen, successes) != successes;
         if others_succeed && self.failures > 0 && self.forgiven < FORGIVEN_MAX {
             self.forgiven += 1;
@@ -217,13 +317,23 @@ impl Attempts {
     /// Some of a body has arrived for good, so earlier failures no longer count, unless retries are off.
     pub(super) fn progressed(&mut self) {
         self.call.engine().budget.succeeded(std::mem::take(&mut self.spent));
-        (self.failures, self.corrections) = (0, 0);
+        (self.failures, self.corrections, self.outage) = (0, 0, None);
+        if self.failing_since.take().is_some() {
+            self.call.trace.update(|report| report.last_failure = None);
+        }
     }
 
     pub(super) fn succeeded(&mut self) {
         self.progressed();
+        self.call.core.availability.served(self.sent_at);
         self.call.engine().counters.successes.fetch_add(1, Relaxed);
         self.call.engine().window.succeeded(self.lane.as_ref(), self.sent_at);
+    }
+
+    /// For work of several requests that has failed as a whole: returns once it may start over.
+    pub(super) async fn start_over(&mut self, error: Error) -> Result<()> {
+        (self.sent, self.sent_at, self.outage) = (self.sent + 1, Instant::now(), None);
+        self.recover(Failure::unanswered(error)).await
     }
 
     pub(super) fn leave_lane(&mut self) {

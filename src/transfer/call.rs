@@ -2,6 +2,8 @@
 //!
 //! Dropping a call at any point drops its task, and with it its parts, lanes, memory and connections.
 
+use super::availability::Availability;
+use super::capabilities::Capabilities;
 use super::engine::Active;
 use super::limits::{Counted, Holder, Lane, OwnPart, Reservation};
 use super::{Engine, RdmaState};
@@ -26,12 +28,14 @@ pub(crate) struct Core {
     pub(crate) rdma: RdmaState,
     pub(crate) tuning: Tuning,
     pub(crate) engine: Arc<Engine>,
+    pub(super) capabilities: Capabilities,
+    pub(super) availability: Availability,
 }
 
 pub(crate) struct Tuning {
     pub(crate) part_size: u64,
     pub(crate) max_attempts: Option<u32>,
-    pub(crate) retry_for: Duration,
+    pub(crate) retry_for: Option<Duration>,
     pub(crate) stall_timeout: Duration,
     pub(crate) call_timeout: Option<Duration>,
     pub(crate) integrity: Integrity,
@@ -73,6 +77,11 @@ pub(crate) struct Running<T> {
 }
 
 impl Core {
+    pub(crate) fn new(sender: Arc<Sender>, rdma: RdmaState, tuning: Tuning, engine: Arc<Engine>) -> Core {
+        let capabilities = Capabilities::new(sender.endpoint().is_aws());
+        Core { sender, rdma, tuning, engine, capabilities, availability: Availability::default() }
+    }
+
     pub(crate) fn check_process(&self) -> Result<()> {
         if self.engine.process.has_forked() { Err(TaskError::Forked.into()) } else { Ok(()) }
     }
@@ -163,9 +172,12 @@ impl CallSpec {
         let task = call.core.engine.nearest_ring().spawn(move || async move {
             let _held = (permit, active);
             let span = own.span.clone();
+            let deadline = deadline.map(|(deadline, limit)| (deadline, limit, Arc::clone(&own)));
             let work = pin!(work(own).instrument(span));
             match deadline {
-                Some((deadline, limit)) => timeout_at(deadline, work).await.unwrap_or_else(|_| Err(overdue(limit))),
+                Some((deadline, limit, call)) => {
+                    timeout_at(deadline, work).await.unwrap_or_else(|_| Err(call.overdue(limit)))
+                }
                 None => work.await,
             }
         });
@@ -225,6 +237,14 @@ impl Call {
 
     pub(crate) fn engine(&self) -> &Engine {
         &self.core.engine
+    }
+
+    /// The error of a call that has had its `limit` of time. It names what held the call up, if that is known.
+    pub(super) fn overdue(&self, limit: Duration) -> Error {
+        match self.trace.update(|report| report.last_failure.take()) {
+            Some(cause) => cause.meaning(ErrorKind::TimedOut, &format!("{}, after this failure", overdue(limit))),
+            None => overdue(limit),
+        }
     }
 
     /// Keeps the client from counting as idle.

@@ -1,8 +1,11 @@
 //! One object or many: admission, parts, retries and checksums.
 
 mod attempts;
+mod availability;
 mod call;
+mod capabilities;
 pub(crate) mod control;
+pub(crate) mod delete;
 pub(crate) mod download;
 mod engine;
 mod hedge;

@@ -11,7 +11,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 const BUCKETS_MAX: usize = 1024;
 
 pub(super) struct Buckets {
-    endpoint: Endpoint,
+    pub(super) endpoint: Endpoint,
     /// Which of the client's endpoints that is.
     index: usize,
     addressing: Addressing,

@@ -9,6 +9,7 @@ use crate::http::{Framing, Head};
 use crate::s3::checksum::PrefixSum;
 use crate::{Error, Result};
 use objring_runtime::{Buffer, Interrupter};
+use std::cell::Cell;
 use std::ops::Range;
 use std::pin::pin;
 use std::time::{Duration, Instant};
@@ -36,10 +37,13 @@ impl Reply {
     }
 
     /// Fills `buffer[unfilled]` until it is full or the body ends. `unfilled.start` and `sum` follow, on failure too.
+    ///
+    /// So does `progress`, for whoever watches the read.
     pub(crate) async fn read(
         &mut self,
         mut buffer: Buffer,
         unfilled: &mut Range<usize>,
+        progress: Option<&Cell<usize>>,
         mut sum: Option<&mut PrefixSum>,
         trace: &Trace,
     ) -> (Buffer, Result<()>) {
@@ -60,6 +64,7 @@ impl Reply {
                 unfilled.start += count;
                 copied += count;
             }
+            progress.inspect(|progress| progress.set(unfilled.start));
             if let Some(sum) = &mut sum {
                 sum.extend_to(&buffer[..unfilled.start]);
             }
@@ -157,7 +162,7 @@ impl Reply {
         while !self.is_done() {
             let mut unfilled = 0..STEP_BYTES;
             let (step, result) =
-                self.read(Buffer::for_overwrite(STEP_BYTES).map_err(lost)?, &mut unfilled, None, trace).await;
+                self.read(Buffer::for_overwrite(STEP_BYTES).map_err(lost)?, &mut unfilled, None, None, trace).await;
             result?;
             document.extend_from_slice(&step[..unfilled.start]);
             if document.len() > limit {

@@ -1,5 +1,6 @@
 //! What happened during a call, and where its time went.
 
+use crate::Error;
 use crate::s3::checksum::ChecksumAlgorithm;
 use std::fmt;
 use std::net::SocketAddr;
@@ -24,6 +25,8 @@ pub struct Report {
     pub(crate) retries: u32,
     pub(crate) hedges: u32,
     pub(crate) retry_reasons: Vec<String>,
+    /// Why a request is being retried, until it gets somewhere.
+    pub(crate) last_failure: Option<Error>,
     pub(crate) verified: Option<ChecksumAlgorithm>,
     pub(crate) peer: Option<SocketAddr>,
     pub(crate) request_id: Option<String>,
@@ -259,8 +262,9 @@ impl Trace {
         });
     }
 
-    pub(crate) fn retried(&self, reason: &impl fmt::Display) {
+    pub(crate) fn retried(&self, reason: &Error) {
         self.update(|report| {
+            report.last_failure = Some(reason.clone());
             report.retries += 1;
             if report.retry_reasons.len() < RETRY_REASONS_MAX {
                 report.retry_reasons.push(reason.to_string());

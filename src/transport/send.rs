@@ -83,6 +83,11 @@ impl Sender {
         Ok(Sender { buckets, paths, credentials, clock: Clock::default(), network, stall_timeout, pool })
     }
 
+    /// The first of the store's nodes.
+    pub(crate) fn endpoint(&self) -> &Endpoint {
+        &self.buckets[0].endpoint
+    }
+
     pub(crate) fn default_region(&self) -> &str {
         &self.buckets[0].default_region
     }
@@ -142,7 +147,8 @@ impl Sender {
         trace: &Trace,
     ) -> Result<Answer, Failure> {
         let mut credentials = self.credentials.get(trace).await.map_err(Failure::unsent)?;
-        let (route, idle_max) = (&target.route, if request.slow { SLOW_CALL_IDLE_MAX } else { Duration::MAX });
+        let patient = request.slow || request.patience > 1;
+        let (route, idle_max) = (&target.route, if patient { SLOW_CALL_IDLE_MAX } else { Duration::MAX });
         // A link that is still down fails a new connection at once, and an old one only by its silence.
         let trial =
             passage.as_ref().inspect(|passage| passage.ticket.begin()).is_some_and(|passage| passage.ticket.is_trial());
@@ -167,7 +173,8 @@ impl Sender {
         let sent_at = Instant::now();
         route.keep_fresh(sent_at);
         let chunks = std::iter::once(head).chain(request.body.chunks().cloned()).collect();
-        let outcome = connection.exchange(request.method, chunks, silence).await;
+        let outcome =
+            connection.exchange(request.method, chunks, silence.max(self.stall_timeout * request.patience)).await;
 
         let (first_byte, peer) = (sent_at.elapsed(), connection.peer);
         let request_id = outcome.as_ref().ok().and_then(|head| head.fields.get("x-amz-request-id"));
@@ -230,7 +237,7 @@ impl Sender {
                 let suspect = bare && head.status == 400 && used.session_token.is_some();
                 (expired && self.credentials.reject(&used)) || (suspect && self.credentials.suspect(&used))
             });
-        let maybe_applied = head.status >= 500 && !matches!(head.status, 501 | 503);
+        let maybe_applied = head.status >= 500 && !matches!(head.status, 501 | 503) || matches!(head.status, 460 | 499);
         let remedy = if corrected { Remedy::Resend } else { Remedy::Wait(requested_delay(&head)) };
         let elsewhere = refusal.region.clone().filter(|_| matches!(head.status, 301 | 302 | 307));
         let error = match (refusal.into_error(), elsewhere) {

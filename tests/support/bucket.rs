@@ -1,8 +1,12 @@
 //! A well-behaved S3 bucket on the scripted server. A script sees each request first, and may bend the answer.
+//!
+//! The client's probes are kept from scripts and counts. They meet only the bucket's [`Quirks`].
 
+mod quirks;
 mod response;
 mod store;
 
+pub use quirks::Quirks;
 pub use response::{Content, Response};
 pub use store::{Store, checksum};
 
@@ -44,6 +48,7 @@ pub enum Call {
     CopyPart,
     Complete,
     Abort,
+    Tags,
 }
 
 /// One request, and the means to answer it.
@@ -93,6 +98,9 @@ impl Bucket {
         let (served, counts) = (Arc::clone(&store), Mutex::new(HashMap::new()));
         let server = start(Box::new(move |request, peer| {
             let call = Call::of(request);
+            if is_probe(request) {
+                return Turn { call, nth: 0, request, peer, store: &served }.serve();
+            }
             let nth = *counts.lock().unwrap().entry(call).and_modify(|count| *count += 1).or_insert(0);
             script(&mut Turn { call, nth, request, peer, store: &served })
         }));
@@ -102,6 +110,11 @@ impl Bucket {
     /// Stores version 1 of [`OBJECT`].
     pub fn holding(self, len: usize) -> Bucket {
         self.generate(KEY, 1, len as u64);
+        self
+    }
+
+    pub fn with(self, quirks: Quirks) -> Bucket {
+        self.set_quirks(quirks);
         self
     }
 
@@ -122,12 +135,20 @@ impl Bucket {
     }
 
     pub fn requests(&self, call: Call) -> Vec<Request> {
-        self.server.requests().into_iter().filter(|request| Call::of(request) == call).collect()
+        self.server.requests().into_iter().filter(|request| Call::of(request) == call && !is_probe(request)).collect()
+    }
+
+    pub fn probes(&self) -> Vec<Request> {
+        self.server.requests().into_iter().filter(is_probe).collect()
     }
 
     pub fn count(&self, call: Call) -> usize {
         self.requests(call).len()
     }
+}
+
+pub fn is_probe(request: &Request) -> bool {
+    request.target.contains(".objring-probe-")
 }
 
 impl Deref for Bucket {
@@ -139,10 +160,11 @@ impl Deref for Bucket {
 }
 
 impl Call {
-    fn of(request: &Request) -> Call {
+    pub fn of(request: &Request) -> Call {
         let (in_upload, copies) = (request.query("uploadId").is_some(), request.header("x-amz-copy-source").is_some());
         match (request.method.as_str(), in_upload, copies) {
             ("GET", ..) if request.query("list-type").is_some() => Call::List,
+            ("GET", ..) if request.query("tagging").is_some() => Call::Tags,
             ("GET", ..) => Call::Get,
             ("HEAD", ..) => Call::Head,
             ("PUT", false, false) => Call::Put,

@@ -2,15 +2,17 @@
 //!
 //! A reply gets at the destination only after its head has matched the version and the position.
 
-use crate::http::ByteRange;
+use crate::http::{ByteRange, Head};
 use crate::s3::checksum::PrefixSum;
-use crate::s3::get::{self, Extent, Identity, Source};
+use crate::s3::get::{Extent, Identity, Source};
+use crate::transfer::Call;
 use crate::transfer::attempts::Attempts;
 use crate::transfer::hedge::Lookout;
 use crate::transfer::rdma::{self, Target};
 use crate::transport::{Failure, Reply};
 use crate::{Error, ErrorKind, Result};
 use objring_runtime::{Buffer, timeout};
+use std::cell::Cell;
 use std::ops::Range;
 use std::pin::pin;
 use std::sync::Arc;
@@ -43,6 +45,8 @@ pub(super) struct Cursor {
     pub(super) delivered: bool,
     /// The latest reply ends when its connection does, so a cut would pass for the end of the object.
     pub(super) unframed: bool,
+    /// It has failed only because a reply that was cut cannot be resumed.
+    pub(super) cut_off: bool,
 }
 
 /// An open reply.
@@ -60,11 +64,42 @@ pub(super) enum Filled<B> {
     RangeIgnored(B),
 }
 
+impl Version {
+    /// What a later reply holds, if it is of this version. `None` if the server ignored the range.
+    fn extent_of(&self, head: &Head, asked: Option<ByteRange>) -> Result<Option<Extent>> {
+        self.identity.check(head, None)?;
+        let extent = Extent::of(head, asked)?;
+        if extent.range_ignored {
+            return Ok(None);
+        }
+        self.identity.check(head, extent.size).map(|()| Some(extent))
+    }
+
+    /// Asks once for `bytes`, which another reply is slow to bring. Any failure leaves them to that one.
+    async fn hedge(&self, call: &Call, bytes: Range<u64>) -> Option<Body> {
+        let range = Some(ByteRange::Bounded { start: bytes.start, end: bytes.end });
+        let request = self.source.pinned(&self.identity).get(range).without_checksums();
+        let (head, reply) = call.core.sender.send(&request, None, false, &call.trace).await.ok()?;
+        let extent = self.extent_of(&head, range).ok()??;
+        Some(Body { reply, position: extent.start, end: extent.end })
+    }
+}
+
 impl Cursor {
     /// A cursor over `bytes`, which has no reply open yet.
     pub(super) fn new(attempts: Attempts, version: Arc<Version>, bytes: Range<u64>) -> Cursor {
         let (position, end) = (bytes.start, Some(bytes.end));
-        Cursor { attempts, version, position, end, body: None, unranged: false, delivered: false, unframed: false }
+        Cursor {
+            attempts,
+            version,
+            position,
+            end,
+            body: None,
+            unranged: false,
+            delivered: false,
+            unframed: false,
+            cut_off: false,
+        }
     }
 
     pub(super) async fn try_fill(
@@ -89,6 +124,7 @@ impl Cursor {
                 if pinned && self.position > before {
                     self.attempts.progressed();
                 } else if !pinned && self.delivered {
+                    self.cut_off = error.is_transient();
                     return Err(error);
                 } else if !pinned {
                     self.position = start;
@@ -132,17 +168,19 @@ impl Cursor {
         let call = &*self.attempts.call;
         let resumable = self.version.identity.etag.is_some() && !self.unranged && body.end.is_some();
         let lookout = Lookout::new(call, &body.reply, unfilled.len()).filter(|_| resumable);
-        let ((buffer, result), taken_over) = {
-            let read = pin!(body.reply.read(buffer, &mut unfilled, sum, &call.trace));
+        let ((buffer, result), replacement) = {
+            let progress = Cell::new(unfilled.start);
+            let read = pin!(body.reply.read(buffer, &mut unfilled, Some(&progress), sum, &call.trace));
+            let replace = async || self.version.hedge(call, start + progress.get() as u64..self.end?).await;
             match &lookout {
-                Some(lookout) => lookout.watch(call, read).await,
-                None => (read.await, false),
+                Some(lookout) => lookout.watch(call, read, replace).await,
+                None => (read.await, None),
             }
         };
         self.position = start + unfilled.start as u64;
         body.position = self.position;
-        if taken_over {
-            self.body = None;
+        if replacement.is_some() {
+            self.body = replacement;
             return (buffer, Ok(()));
         }
         if let Some(lookout) = lookout.filter(|_| unfilled.is_empty()) {
@@ -158,7 +196,10 @@ impl Cursor {
                 return Err(ended_early());
             }
             let mut unfilled = 0..(self.position - body.position).min(SKIP_STEP_BYTES) as usize;
-            body.reply.read(Buffer::new(unfilled.len()), &mut unfilled, None, &self.attempts.call.trace).await.1?;
+            body.reply
+                .read(Buffer::new(unfilled.len()), &mut unfilled, None, None, &self.attempts.call.trace)
+                .await
+                .1?;
             body.position += unfilled.start as u64;
         }
         Ok(())
@@ -184,30 +225,37 @@ impl Cursor {
 
     /// Asks for the rest. Returns false if that cannot be had with a range.
     async fn reopen(&mut self) -> Result<bool> {
-        let Version { source, identity, .. } = &*self.version;
-        if identity.etag.is_none() && self.delivered {
+        let version = Arc::clone(&self.version);
+        if version.identity.etag.is_none() && self.delivered {
+            self.cut_off = true;
             return Err(Error::protocol("the object has no ETag, so an interrupted download cannot be resumed"));
         }
+        loop {
+            let pinned = version.source.pinned(&version.identity);
+            match self.reopen_at(&pinned, &version).await {
+                Err(error) if version.identity.goes_on_by_id(&pinned, &error) => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn reopen_at(&mut self, pinned: &Source, version: &Version) -> Result<bool> {
+        let identity = &version.identity;
         let range = match (self.position, self.end) {
             _ if self.unranged => None,
             (0, end) if end == identity.size => None,
             (start, Some(end)) => Some(ByteRange::Bounded { start, end }),
             (start, None) => Some(ByteRange::From(start)),
         };
-        let request = source.pinned(identity).get(range);
+        let request = pinned.get(range);
         let (head, reply) = match self.attempts.send(&request).await {
             // A body of no stated length may have been cut after its last byte.
             Err(error) if error.kind() == ErrorKind::InvalidRange && matches!(range, Some(ByteRange::From(_))) => {
                 return Ok(false);
             }
-            answer => answer.map_err(get::explain_later_refusal)?,
+            answer => answer.map_err(|error| identity.explain_refusal(error))?,
         };
-        identity.check(&head, None)?;
-        let extent = Extent::of(&head, range)?;
-        if extent.range_ignored {
-            return Ok(false);
-        }
-        identity.check(&head, extent.size)?;
+        let Some(extent) = version.extent_of(&head, range)? else { return Ok(false) };
         if extent.end.is_some_and(|end| end < self.end.unwrap_or(self.position)) {
             return Err(Error::protocol("the object is shorter than an earlier reply showed"));
         }

@@ -149,6 +149,13 @@ impl Divisible for GpuPart {
         self.sibling(front)
     }
 
+    fn lend(self) -> (GpuPart, impl Future<Output = Option<GpuPart>>) {
+        let GpuPart { memory, route, read_back, .. } = self;
+        let (lent, loan) = memory.lend();
+        let part = move |memory| GpuPart { memory, route: route.clone(), read_back, inflow: None };
+        (part(lent), async move { loan.await.map(part) })
+    }
+
     fn spare_byte(&self) -> impl Future<Output = Result<GpuPart>> + use<> {
         let allocating = self.memory.gpu().alloc(1);
         async { Ok(GpuPart { memory: allocating.await?, route: GpuRoute::Tcp, read_back: false, inflow: None }) }

@@ -26,6 +26,9 @@ pub(super) trait Landing: Sized + Send + 'static {
 pub(super) trait Divisible: Landing {
     fn cut(&mut self, len: u64) -> Self;
 
+    /// A stand-in, and a future that gives this back once every part of the stand-in is gone.
+    fn lend(self) -> (Self, impl Future<Output = Option<Self>>);
+
     /// A byte of the same kind from elsewhere, to learn whether a body of no stated length goes on.
     fn spare_byte(&self) -> impl Future<Output = Result<Self>> + use<Self>;
 }
@@ -53,6 +56,10 @@ impl Landing for Buffer {
 impl Divisible for Buffer {
     fn cut(&mut self, len: u64) -> Buffer {
         self.split_to(len as usize)
+    }
+
+    fn lend(self) -> (Buffer, impl Future<Output = Option<Buffer>>) {
+        Buffer::lend(self)
     }
 
     fn spare_byte(&self) -> impl Future<Output = Result<Buffer>> + use<> {

@@ -42,7 +42,7 @@ pub(crate) async fn to_new_buffer(
             let reservation = download.cursor.idle_while(call.reserve(len, holder.as_ref(), false)).await?;
             (download.fill_new(reservation.allocate(len)?).await?, reservation)
         }
-        None => Box::pin(gather(&call, &mut download)).await?,
+        None => Box::pin(download.starting_over(async |download| gather(&call, download).await)).await?,
     };
     reservation.set_parked(true);
     Ok(Some((buffer.into_bytes(), download.info, reservation)))
@@ -52,7 +52,17 @@ impl Download {
     pub(super) async fn fill<B: Divisible>(&mut self, buffer: B) -> Result<u64> {
         let capacity = buffer.size();
         self.check_room(capacity)?;
-        self.run(&Slices { rest: RefCell::new(buffer), capacity }).await
+        if self.is_resumable() {
+            return self.run(&Slices { rest: RefCell::new(buffer), capacity }).await;
+        }
+        let mut whole = Some(buffer);
+        let fill = async |download: &mut Download| {
+            let (lent, loan) = whole.take().ok_or_else(forfeited)?.lend();
+            let filled = download.run(&Slices { rest: RefCell::new(lent), capacity }).await;
+            whole = loan.await;
+            filled
+        };
+        Box::pin(self.starting_over(fill)).await
     }
 
     pub(super) fn check_room(&self, capacity: u64) -> Result<()> {

@@ -6,7 +6,7 @@ use crate::s3::checksum::Checksum;
 use crate::s3::get::{self, Extent, Identity, Source};
 use crate::s3::object::ObjectInfo;
 use crate::transfer::attempts::Attempts;
-use crate::transfer::{Call, control};
+use crate::transfer::{Call, capabilities, control};
 use crate::transport::Reply;
 use crate::{Error, ErrorKind, Result};
 use std::sync::Arc;
@@ -40,6 +40,7 @@ pub(super) struct Download {
 
 impl Download {
     pub(super) async fn open(call: &Arc<Call>, source: Source, selection: Selection) -> Result<Download> {
+        capabilities::check_read(call, &source).await?;
         let wanted = match selection {
             Selection::Whole | Selection::Range(ByteRange::From(0)) => None,
             Selection::Range(range) => Some(range),
@@ -93,6 +94,7 @@ impl Download {
                 unranged: extent.range_ignored,
                 delivered: false,
                 unframed,
+                cut_off: false,
             };
             if by_rdma {
                 cursor.release();
@@ -145,17 +147,49 @@ impl Download {
     /// A HEAD of the same version.
     async fn head_beside(&mut self) -> Result<ObjectInfo> {
         let (call, version) = (self.call(), Arc::clone(&self.cursor.version));
-        let pinned = version.source.pinned(&version.identity);
-        self.cursor.idle_while(control::head(&call, &pinned)).await.map_err(get::explain_later_refusal)
+        loop {
+            let pinned = version.source.pinned(&version.identity);
+            let info = self.cursor.idle_while(control::head(&call, &pinned)).await;
+            match info.map_err(|error| version.identity.explain_refusal(error)) {
+                Err(error) if version.identity.goes_on_by_id(&pinned, &error) => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Runs `fill`, which writes its destination from the start, and again if a reply is cut that cannot be resumed.
+    pub(super) async fn starting_over<T>(
+        &mut self,
+        mut fill: impl AsyncFnMut(&mut Download) -> Result<T>,
+    ) -> Result<T> {
+        let (start, end, mut rounds) = (self.cursor.position, self.cursor.end, Attempts::new(&self.call(), None));
+        loop {
+            let error = match fill(self).await {
+                Err(error) if std::mem::take(&mut self.cursor.cut_off) => error,
+                outcome => return outcome.inspect(|_| rounds.progressed()),
+            };
+            self.cursor.release();
+            Box::pin(rounds.start_over(error.transient())).await?;
+            (self.cursor.position, self.cursor.end, self.cursor.delivered) = (start, end, false);
+            rounds.call.trace.update(|report| report.staged_bytes = 0);
+        }
+    }
+
+    /// Whether every interruption can be resumed where it happened.
+    pub(super) fn is_resumable(&self) -> bool {
+        self.cursor.version.identity.etag.is_some() && self.cursor.end.is_some()
     }
 
     /// The last step before the last bytes are handed over. `sum` covers all `len` of them.
     pub(super) async fn conclude(&mut self, len: u64, sum: Option<Checksum>) -> Result<()> {
         if let Some(expected) = self.expected {
-            expected.verify(sum.unwrap_or_else(|| Checksum::of(expected.algorithm(), [])))?;
+            let verified = expected.verify(sum.unwrap_or_else(|| Checksum::of(expected.algorithm(), [])));
+            self.cursor.cut_off = verified.is_err() && self.cursor.unframed;
+            verified?;
         } else if self.cursor.unframed
             && let Some(size) = Box::pin(self.head_beside()).await?.size.filter(|&size| size != len)
         {
+            self.cursor.cut_off = true;
             return Err(Error::new(
                 ErrorKind::Disconnected,
                 format!("the connection closed after {len} of {size} bytes"),

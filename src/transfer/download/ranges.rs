@@ -17,20 +17,52 @@ const SPANS_AT_ONCE: usize = 64;
 /// The bytes of each of `ranges`, none of which is backwards, in their order.
 pub(crate) async fn to_ranges(
     call: Arc<Call>,
-    source: Source,
+    mut source: Source,
     ranges: Vec<Range<u64>>,
     gap: u64,
 ) -> Result<(Vec<Bytes>, ObjectInfo, Reservation)> {
-    let (mut spans, mut first) = (merge(&ranges, gap), None);
+    let (mut first, mut hedges_seen) = (None, 0);
+    loop {
+        let error = match read_ranges(&call, &source, &ranges, gap, &mut first).await {
+            Err(error) if error.kind() == ErrorKind::ObjectChanged && source.version.is_none() => error,
+            outcome => return outcome,
+        };
+        let hedges = call.trace.update(|report| {
+            report.bytes = 0;
+            report.hedges
+        });
+        // The requests go out before any version is known, so a hedge may be all that met the next one.
+        let hedged = std::mem::replace(&mut hedges_seen, hedges) != hedges;
+        let Some(identity) = first.take().map(|first| Identity::of(&first)) else { return Err(error) };
+        if identity.goes_on_by_id(&source, &error) {
+            source = source.pinned(&identity);
+            let again = Box::pin(read_ranges(&call, &source, &ranges, gap, &mut first)).await;
+            return again.map_err(|error| identity.explain_refusal(error));
+        }
+        if !hedged {
+            return Err(error);
+        }
+    }
+}
+
+/// Keeps in `first` what the first reply said of the object.
+async fn read_ranges(
+    call: &Arc<Call>,
+    source: &Source,
+    ranges: &[Range<u64>],
+    gap: u64,
+    first: &mut Option<ObjectInfo>,
+) -> Result<(Vec<Bytes>, ObjectInfo, Reservation)> {
+    let mut spans = merge(ranges, gap);
     // An end that stands for "the rest" says nothing of the memory needed.
     if total_len(&spans) > call.core.engine.memory.limit() {
-        let info = control::head(&call, &source).await?;
+        let info = control::describe(call, source).await?;
         let size = info.size().unwrap_or(u64::MAX);
         if let Some(range) = ranges.iter().find(|range| !range.is_empty() && range.start >= size) {
             return Err(past_the_end(range));
         }
         spans.iter_mut().for_each(|span| span.end = span.end.min(size));
-        first = Some(info);
+        *first = Some(info);
     }
     let total = total_len(&spans);
     let mut reservation = call.reserve(total, None, false).await?;
@@ -38,7 +70,7 @@ pub(crate) async fn to_ranges(
 
     let read = |span: &Range<u64>| {
         let (buffer, source) = (room.split_to((span.end - span.start) as usize), source.clone());
-        let (call, selection) = (&call, Selection::Range(ByteRange::Bounded { start: span.start, end: span.end }));
+        let selection = Selection::Range(ByteRange::Bounded { start: span.start, end: span.end });
         async move {
             let mut download = Download::open(call, source, selection).await?;
             Ok::<(Bytes, ObjectInfo), Error>((download.fill_new(buffer).await?.into_bytes(), download.info))
@@ -48,15 +80,15 @@ pub(crate) async fn to_ranges(
     let mut bodies = Vec::with_capacity(spans.len());
     while let Some((bytes, info)) = reads.try_next().await? {
         bodies.push(bytes);
-        match &first {
+        match first {
             // They were sent before any ETag was known, so they are compared afterwards.
             Some(first) => check_same_version(first, &info)?,
-            None => first = Some(info),
+            None => *first = Some(info),
         }
     }
-    let info = match first {
+    let info = match first.take() {
         Some(info) => info,
-        None => control::head(&call, &source).await?,
+        None => control::describe(call, source).await?,
     };
     let slices = ranges.iter().map(|range| slice(range, &spans, &bodies)).collect::<Result<_>>()?;
     reservation.set_parked(true);

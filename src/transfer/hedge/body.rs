@@ -1,11 +1,13 @@
 //! A body that crawls far behind its peers is taken over.
 //!
-//! Its socket is shut down, which ends the receive and so brings the destination back. Only then is the rest asked for.
+//! The rest is asked for on another connection. Only once that reply has begun, for the same version, is the first
+//! socket shut down, which ends the receive and so brings the destination back.
 
 use crate::transfer::Call;
 use crate::transport::Reply;
 use futures_util::future::{Either, select};
 use objring_runtime::{Interrupter, sleep, timeout_at};
+use std::future::pending;
 use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -44,15 +46,16 @@ impl Lookout {
         })
     }
 
-    /// Runs `read` to its end, and says whether that end was forced.
-    pub(in crate::transfer) async fn watch<T>(
+    /// Runs `read` to its end, which is forced if `replace` has given what to go on with.
+    pub(in crate::transfer) async fn watch<T, R>(
         &self,
         call: &Call,
         mut read: Pin<&mut impl Future<Output = T>>,
-    ) -> (T, bool) {
+        replace: impl AsyncFnOnce() -> Option<R>,
+    ) -> (T, Option<R>) {
         match timeout_at(self.began + call.engine().hedging.delay(), read.as_mut()).await {
-            Ok(output) => (output, false),
-            Err(_) => Box::pin(self.watch_closely(call, read)).await,
+            Ok(output) => (output, None),
+            Err(_) => Box::pin(self.watch_closely(call, read, replace)).await,
         }
     }
 
@@ -63,20 +66,38 @@ impl Lookout {
         paces.latest[paces.count.fetch_add(1, Relaxed) % PEERS_MAX].store(both, Relaxed);
     }
 
-    async fn watch_closely<T>(&self, call: &Call, mut read: Pin<&mut impl Future<Output = T>>) -> (T, bool) {
-        let hedging = &call.engine().hedging;
-        let given_up = async {
-            while !(self.is_crawling(&hedging.bodies, hedging.delay()) && call.begin_hedge()) {
+    async fn watch_closely<T, R>(
+        &self,
+        call: &Call,
+        mut read: Pin<&mut impl Future<Output = T>>,
+        replace: impl AsyncFnOnce() -> Option<R>,
+    ) -> (T, Option<R>) {
+        let (engine, hedging) = (call.engine(), &call.engine().hedging);
+        let replaced = async {
+            let lane = loop {
+                if self.is_crawling(&hedging.bodies, hedging.delay()) && engine.may_hedge() {
+                    let lane = engine.window.enter_as_hedge().await;
+                    if call.begin_hedge() {
+                        break lane;
+                    }
+                }
                 sleep(hedging.delay()).await;
+            };
+            let replacement = Box::pin(replace()).await;
+            drop(lane);
+            match replacement {
+                Some(replacement) => replacement,
+                None => pending().await,
             }
         };
-        if let Either::Left((output, _)) = select(read.as_mut(), pin!(given_up)).await {
-            return (output, false);
-        }
+        let replacement = match select(read.as_mut(), pin!(replaced)).await {
+            Either::Left((output, _)) => return (output, None),
+            Either::Right((replacement, _)) => replacement,
+        };
         tracing::debug!(waited = ?self.began.elapsed(), "taking over a crawling body");
-        call.engine().counters.hedges_won.fetch_add(1, Relaxed);
+        engine.counters.hedges_won.fetch_add(1, Relaxed);
         self.socket.interrupt();
-        (read.await, true)
+        (read.await, Some(replacement))
     }
 
     /// `grace` stands for what a new request costs.

@@ -3,6 +3,7 @@
 use crate::ErrorKind;
 use crate::http::{Head, Method};
 use crate::s3::Request;
+use crate::s3::get::same_etag;
 use crate::transfer::Call;
 use crate::transport::{Failure, Remedy, Reply};
 use objring_runtime::{sleep, sleep_until};
@@ -63,6 +64,8 @@ async fn hedge(call: &Call, request: &Request, first_sent_at: Instant) -> Outcom
         // Without a status, the fault may be this connection's alone.
         Err(Failure { error, remedy, .. })
             if error.is_transient() || error.status().is_none() || !matches!(remedy, Remedy::Wait(_)) => {}
+        // The first attempt may have been in time for the version that the request is pinned to.
+        outcome if is_for_another_version(request, &outcome) => {}
         outcome => {
             engine.counters.hedges_won.fetch_add(1, Relaxed);
             call.trace.update(|report| report.timings.first_byte += sent_at - first_sent_at);
@@ -71,4 +74,11 @@ async fn hedge(call: &Call, request: &Request, first_sent_at: Instant) -> Outcom
     }
     drop(lane);
     pending().await
+}
+
+fn is_for_another_version(request: &Request, outcome: &Outcome) -> bool {
+    request.headers.get("if-match").is_some_and(|wanted| match outcome {
+        Ok((head, _)) => wanted != "*" && head.fields.get("etag").is_none_or(|etag| !same_etag(wanted, etag)),
+        Err(_) => true,
+    })
 }

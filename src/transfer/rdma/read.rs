@@ -3,7 +3,7 @@
 use super::{Rdma, Target, is_local};
 use crate::Result;
 use crate::http::{ByteRange, ContentRange};
-use crate::s3::get::{self, Identity, Source};
+use crate::s3::get::{Identity, Source};
 use crate::transfer::attempts::Attempts;
 use crate::transport::{Miss, Receipt};
 use std::ops::Range;
@@ -17,13 +17,18 @@ pub(in crate::transfer) async fn read<T: Target>(
     bytes: Range<u64>,
     mut buffer: T,
 ) -> Result<(T, u64)> {
-    let (call, source) = (Arc::clone(&attempts.call), source.pinned(identity));
+    let call = Arc::clone(&attempts.call);
     let rdma = call.core.rdma().expect("only a client with RDMA gets here");
     let mut position = bytes.start;
     while position < bytes.end {
         let piece = buffer.split_at(position - bytes.start);
-        let (piece, moved) = rdma.read_piece(attempts, &source, identity, position..bytes.end, piece).await?;
+        let pinned = source.pinned(identity);
+        let (piece, moved) = rdma.read_piece(attempts, &pinned, identity, position..bytes.end, piece).await?;
         buffer.rejoin(piece);
+        let moved = match moved {
+            Err(error) if identity.goes_on_by_id(&pinned, &error) => continue,
+            moved => moved?,
+        };
         if moved == 0 {
             break;
         }
@@ -33,7 +38,7 @@ pub(in crate::transfer) async fn read<T: Target>(
 }
 
 impl Rdma {
-    /// Reads as much of `wanted` as one transfer takes, or nothing.
+    /// Reads as much of `wanted` as one transfer takes, or nothing. The buffer comes back after a refusal too.
     async fn read_piece<T: Target>(
         &self,
         attempts: &mut Attempts,
@@ -41,17 +46,19 @@ impl Rdma {
         identity: &Identity,
         wanted: Range<u64>,
         mut buffer: T,
-    ) -> Result<(T, u64)> {
-        let dialect = match self.dialect_for_reads(attempts, source).await.map_err(get::explain_later_refusal)? {
-            Ok(dialect) => dialect,
-            Err(reason) => return self.fall_back(&attempts.call, &reason).map(|()| (buffer, 0)),
+    ) -> Result<(T, Result<u64>)> {
+        let refused = |error| identity.explain_refusal(error);
+        let dialect = match self.dialect_for_reads(attempts, source).await {
+            Ok(Ok(dialect)) => dialect,
+            Ok(Err(reason)) => return Ok((buffer, self.fall_back(&attempts.call, &reason).map(|()| 0))),
+            Err(error) => return Ok((buffer, Err(refused(error)))),
         };
         let len = (wanted.end - wanted.start).min(dialect.transfer_max_bytes());
         let bytes = wanted.start..wanted.start + len;
         let whole = bytes.start == 0 && Some(bytes.end) == identity.size;
         let request = source.get((!whole).then_some(ByteRange::Bounded { start: bytes.start, end: bytes.end }));
         if let Some(reason) = dialect.cannot_carry(&request, bytes.start, len) {
-            return self.fall_back(&attempts.call, &reason).map(|()| (buffer, 0));
+            return Ok((buffer, self.fall_back(&attempts.call, &reason).map(|()| 0)));
         }
         // The server is let at these bytes and no others.
         let beyond = buffer.split_at(len);
@@ -65,22 +72,20 @@ impl Rdma {
                 Ok(_) if buffer.still_holds(&canary).await? => {
                     botched("the server confirmed bytes that it never wrote")
                 }
-                Ok((receipt, size)) => {
-                    identity.check_parts(receipt.etag.as_deref(), size)?;
-                    break len;
-                }
+                Ok((receipt, size)) => break identity.check_parts(receipt.etag.as_deref(), size).map(|()| len),
                 Err(Miss::Failed(failure))
                     if T::IS_ON_A_GPU && is_local(&failure) && attempts.call.core.tuning.gpu_staging =>
                 {
-                    break 0;
+                    break Ok(0);
                 }
                 Err(miss) => miss,
             };
-            if !self.after_miss(attempts, dialect, miss).await.map_err(get::explain_later_refusal)? {
-                break 0;
+            match self.after_miss(attempts, dialect, miss).await {
+                Ok(true) => {}
+                outcome => break outcome.map(|_| 0).map_err(refused),
             }
         };
-        if moved > 0 {
+        if let Ok(moved @ 1..) = moved {
             self.moved(attempts, dialect, moved);
         }
         buffer.rejoin(beyond);

@@ -9,6 +9,7 @@ use crate::s3::payload::Payload;
 use crate::s3::put::Stored;
 use crate::transfer::Call;
 use crate::transfer::attempts::Attempts;
+use crate::transfer::capabilities::with_md5;
 use crate::transfer::upload::stage;
 use crate::transport::{Failure, Miss, Receipt};
 use crate::{Error, ErrorKind, Result};
@@ -120,7 +121,7 @@ fn guard(
         return Ok((request.clone(), checksum));
     }
     let algorithm = ChecksumAlgorithm::Crc64Nvme;
-    if checksum.is_none() && request.headers.iter().any(|(name, _)| name.starts_with("x-amz-checksum-")) {
+    if checksum.is_none() && request.headers.has_checksum() {
         return Err("a checksum of the caller's own leaves no room for the one that guards an RDMA PUT".into());
     }
     match checksum.unwrap_or_else(|| Checksum::of(algorithm, request.body.slices())) {
@@ -182,7 +183,7 @@ impl Rdma {
         self.knowledge.failed(&error.to_string());
         let storing = async {
             let request = on_host(attempts, request, checksum).await?;
-            attempts.exchange(&request, |_, _| Ok(())).await
+            attempts.exchange(&with_md5(&attempts.call, request).await?, |_, _| Ok(())).await
         };
         let explanation = match storing.await {
             Ok(()) => "the bytes were stored again over TCP, but an unanswered RDMA PUT could still empty the object",
@@ -215,6 +216,7 @@ impl Rdma {
             }
         }
         call.in_doubt.store(true, Relaxed);
+        let repair = with_md5(&call, repair).await?;
         let repaired = attempts.exchange(&repair, |head, _| Stored::from_fields(&head.fields, checksum)).await;
         let stored = repaired
             .map_err(|error| error.meaning(ErrorKind::Rdma, &format!("{reason}, so the object may now be empty")))?;

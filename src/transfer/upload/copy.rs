@@ -7,12 +7,16 @@ use crate::s3::copy::{self, SINGLE_COPY_MAX_BYTES};
 use crate::s3::get::{self, Identity, Source};
 use crate::s3::headers::Headers;
 use crate::s3::multipart::{UploadedPart, part_size};
+use crate::s3::object::ObjectInfo;
 use crate::s3::put::{Integrity, Stored};
+use crate::s3::tagging;
 use crate::transfer::attempts::Attempts;
+use crate::transfer::capabilities::{self, Write};
 use crate::transfer::{Call, control};
 use crate::{Error, ErrorKind, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// No bytes pass through here, so large parts cost nothing.
 const COPY_PART_BYTES: u64 = 512 << 20;
@@ -27,28 +31,73 @@ pub(crate) struct Splitting {
 }
 
 /// Copies `source` to the call's location.
-pub(crate) async fn copy(call: Arc<Call>, source: Source, mut headers: Headers, split: Splitting) -> Result<Stored> {
-    let info = control::head(&call, &source).await.map_err(|error| error.during("COPY from", &source.location))?;
+pub(crate) async fn copy(call: Arc<Call>, source: Source, headers: Headers, split: Splitting) -> Result<Stored> {
+    let info = control::describe(&call, &source).await.map_err(|error| error.during("COPY from", &source.location))?;
     let identity = Identity::of(&info);
+    match copy_version(&call, &source, &info, headers.clone(), split).await {
+        Err(error) if !call.in_doubt.load(Relaxed) && identity.goes_on_by_id(&source, &error) => {
+            let by_id = Source { version: identity.version_id.clone(), ..source };
+            let again = Box::pin(copy_version(&call, &by_id, &info, headers, split)).await;
+            again.map_err(|again| if again.kind() == ErrorKind::AccessDenied { error } else { again })
+        }
+        outcome => outcome,
+    }
+}
+
+async fn copy_version(
+    call: &Arc<Call>,
+    source: &Source,
+    info: &ObjectInfo,
+    mut headers: Headers,
+    split: Splitting,
+) -> Result<Stored> {
+    let identity = Identity::of(info);
     let size = info.size().ok_or_else(|| Error::protocol("the server did not give the source's size"))?;
     let part_size = part_size(split.above.unwrap_or(COPY_PART_BYTES), Some(size))?;
-    let single = !split.always && size <= split.above.map_or(u64::MAX, |_| part_size).min(SINGLE_COPY_MAX_BYTES);
+    let mut single = !split.always && size <= split.above.map_or(u64::MAX, |_| part_size).min(SINGLE_COPY_MAX_BYTES);
+    // MinIO honours a condition only on the completion of an upload.
+    if single && !capabilities::honours_conditions(call, Write::Copy, &headers).await? {
+        single = !capabilities::honours_conditions(call, Write::Completion, &headers).await?;
+    }
 
     // S3 takes all of the metadata from one side, so to change some of it we send all of it.
     let replace = !single || headers.iter().any(|(name, _)| copy::is_inherited(name));
     if replace && headers.get("x-amz-metadata-directive") != Some("REPLACE") {
-        copy::inherit(&mut headers, &info)?;
+        copy::inherit(&mut headers, info)?;
         headers.set("x-amz-metadata-directive", "REPLACE");
     }
     let stored = if single {
-        copy_whole(&call, &source, &identity, headers).await?
+        capabilities::check_write(call, &headers, size == 0).await?;
+        capabilities::check_conditions(call, Write::Copy, &mut headers).await?;
+        copy_whole(call, source, &identity, headers).await?
     } else {
         headers.remove("x-amz-metadata-directive");
-        let once = async || copy_in_parts(&call, &source, &identity, headers.clone(), size, part_size).await;
-        Box::pin(starting_over(&call, once)).await?
+        inherit_tags(call, source, info, &mut headers).await?;
+        let once = async || copy_in_parts(call, source, &identity, headers.clone(), size, part_size).await;
+        Box::pin(starting_over(call, once)).await?
     };
     call.trace.update(|report| report.bytes = size);
     Ok(stored)
+}
+
+/// A single copy takes the source's tags by itself, and an upload has to be told them.
+async fn inherit_tags(call: &Arc<Call>, source: &Source, info: &ObjectInfo, headers: &mut Headers) -> Result<()> {
+    let replaced = headers.get("x-amz-tagging-directive").is_some_and(|name| name.eq_ignore_ascii_case("REPLACE"));
+    headers.remove("x-amz-tagging-directive");
+    // Reading tags is a right of its own. AWS's HEAD does not always count them.
+    let count = info.header("x-amz-tagging-count");
+    if replaced || headers.get("x-amz-tagging").is_some() || count.map_or(!call.is_on_aws(), |count| count == "0") {
+        return Ok(());
+    }
+    match Attempts::new(call, None).exchange(&tagging::request(source), |_, body| tagging::parse(body)).await {
+        Ok(tags) if tags.is_empty() => Ok(()),
+        Ok(tags) => {
+            headers.set("x-amz-tagging", tags);
+            Ok(())
+        }
+        Err(error) if count.is_none() && !error.is_transient() => Ok(()),
+        Err(error) => Err(error.during("COPY from", &source.location).and("its tags must be read, or replaced")),
+    }
 }
 
 async fn copy_whole(call: &Arc<Call>, source: &Source, identity: &Identity, headers: Headers) -> Result<Stored> {

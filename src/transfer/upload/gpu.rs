@@ -5,7 +5,7 @@
 
 use super::multipart::{put_part, starting_over};
 use super::source::{Checked, MemoryPieces, Piece, Pieces};
-use super::{put_in_parts, send_whole, upload};
+use super::{check_put, put_in_parts, send_whole, upload};
 use crate::http::Method;
 use crate::s3::Request;
 use crate::s3::checksum::Checksum;
@@ -36,7 +36,7 @@ pub(super) async fn from_gpu(
         request.header(crc.algorithm().header(), crc.to_string())
     });
     let route = match &whole {
-        _ if headers.iter().any(|(name, _)| name.starts_with("x-amz-checksum-")) => {
+        _ if headers.has_checksum() => {
             GpuRoute::Staged("a checksum header of the caller's own is not one that guards an RDMA PUT".into())
         }
         Some(request) => rdma::route_of_write(call, request, false, bytes.clone()).await?,
@@ -52,7 +52,8 @@ pub(super) async fn from_gpu(
         return starting_over(call, async || upload(call, headers.clone(), staged()).await).await;
     };
     call.trace.update(|report| report.gpu_direct = Some(path));
-    if let Some(request) = whole {
+    if let Some(mut request) = whole {
+        check_put(call, &mut request.headers, false).await?;
         return send_whole(Attempts::new(call, None), request, stated).await;
     }
     let in_parts = async || {

@@ -7,6 +7,7 @@ mod source;
 
 pub(crate) use copy::{Splitting, copy};
 pub(super) use gpu::stage;
+pub(super) use multipart::CLEAN_UP_TIMEOUT;
 #[cfg(feature = "object_store")]
 pub(crate) use multipart::complete;
 pub(crate) use multipart::{OpenUpload, put_callers_part};
@@ -14,6 +15,7 @@ pub(crate) use source::{Piece, from_file, from_memory, from_stream};
 
 use super::Call;
 use super::attempts::Attempts;
+use super::capabilities::{self, Write};
 use super::rdma::{self, GpuRoute, Sent};
 use crate::s3::Request;
 use crate::s3::checksum::Checksum;
@@ -35,19 +37,33 @@ async fn upload(call: &Arc<Call>, headers: Headers, mut pieces: impl Pieces) -> 
     }
 }
 
-async fn put_whole(call: &Arc<Call>, headers: Headers, piece: Piece) -> Result<Stored> {
+async fn put_whole(call: &Arc<Call>, mut headers: Headers, piece: Piece) -> Result<Stored> {
+    check_put(call, &mut headers, piece.payload.is_empty()).await?;
+    let (known, mut integrity) = (call.capabilities(), call.core.tuning.integrity);
+    capabilities::probe_crc(call, &known, &headers).await;
+    integrity.checksum &= known.put_checksums.get() != Some(false);
     // The lane comes first, so that the bytes are still in the cache from their checksum when they are sent.
     let attempts = Attempts::new(call, Some(call.lane().await));
-    let (request, sent) = put::request(&call.location, headers, piece.payload, call.core.tuning.integrity);
+    let (request, sent) = put::request(&call.location, headers, piece.payload, integrity);
     send_whole(attempts, request, sent).await
 }
 
+/// Fails if the server would store the object under another key, or whatever its conditions say.
+async fn check_put(call: &Arc<Call>, headers: &mut Headers, empty: bool) -> Result<()> {
+    capabilities::check_write(call, headers, empty).await?;
+    capabilities::check_conditions(call, Write::Put, headers).await
+}
+
 async fn send_whole(mut attempts: Attempts, mut request: Request, sent: Option<Checksum>) -> Result<Stored> {
+    let len = request.body.len();
     let stored = match try_rdma(&mut attempts, &mut request, sent).await? {
         Sent::Stored(stored) => stored,
-        Sent::LeftToTcp => attempts.commit(&request, |head, _| Stored::from_fields(&head.fields, sent)).await?,
+        Sent::LeftToTcp => {
+            let (fields, sent) = capabilities::send_with_digest(&mut attempts, request, sent, false).await?;
+            Stored::from_fields(&fields, sent)?
+        }
     };
-    count_sent(&attempts.call, request.body.len());
+    count_sent(&attempts.call, len);
     note_verified(&attempts.call, &stored);
     Ok(stored)
 }
@@ -72,6 +88,7 @@ async fn put_in_parts(
                 "the upload is over the limit of 10,000 parts: give its expected size, or larger parts",
             ));
         }
+        capabilities::probe_crc(call, &call.capabilities(), &upload.headers).await;
         let (upload, rest) = (Arc::clone(upload), (!piece.last).then_some(pieces));
         let task = call.spawn(call.lane_for_part(false).await, move |call, lane| async move {
             let Piece { payload, room: _room, .. } = piece;

@@ -2,12 +2,14 @@
 
 use super::gpu::put_gpu_part;
 use super::{count_sent, note_verified, try_rdma};
-use crate::s3::get::Source;
+use crate::s3::checksum::Checksum;
+use crate::s3::get::{Source, same_etag};
 use crate::s3::headers::Headers;
 use crate::s3::multipart::{self, PART_MAX_BYTES, PARTS_MAX, Upload, UploadedPart};
 use crate::s3::payload::Payload;
 use crate::s3::put::{Integrity, Stored};
 use crate::transfer::attempts::{Attempts, lost_a_race};
+use crate::transfer::capabilities::{self, Write, may_be_about_checksums};
 use crate::transfer::engine::Active;
 use crate::transfer::limits::Lane;
 use crate::transfer::rdma::Sent;
@@ -23,7 +25,7 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 /// How long cleaning up may hold back an error, or the end of a process.
-const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(30);
+pub(in crate::transfer) const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// An upload that is open on the server, where its parts cost money until it is completed or aborted.
 pub(crate) struct OpenUpload {
@@ -35,23 +37,25 @@ pub(crate) struct OpenUpload {
 
 impl OpenUpload {
     pub(crate) async fn create(call: &Arc<Call>, headers: Headers, integrity: Integrity) -> Result<OpenUpload> {
-        let request = multipart::create(&call.location, &headers, integrity)?;
+        multipart::create(&call.location, &headers, integrity)?;
+        capabilities::check_write(call, &headers, false).await?;
+        capabilities::require_conditions(call, Write::Completion, &headers).await?;
         let (mut deliver, delivered) = oneshot::channel();
         let lane = call.lane().await;
         // This outlives a caller that gives up, since only the reply tells which upload to abort.
         let creating = call.spawn(lane, move |call, lane| async move {
-            let mut attempts = Attempts::new(&call, Some(lane));
-            let mut exchange = pin!(attempts.exchange(&request, |_, body| multipart::parse_created(body)));
-            let id = match select(exchange.as_mut(), pin!(deliver.closed())).await {
-                Either::Left((id, _)) => id,
-                Either::Right(_) => match timeout(CLEAN_UP_TIMEOUT, exchange).await {
-                    Ok(id) => id,
+            let mut opening = pin!(open(Attempts::new(&call, Some(lane)), headers, integrity));
+            let upload = match select(opening.as_mut(), pin!(deliver.closed())).await {
+                Either::Left((upload, _)) => upload,
+                Either::Right(_) => match timeout(CLEAN_UP_TIMEOUT, opening).await {
+                    Ok(upload) => upload,
                     Err(_) => return,
                 },
             };
-            let open = id.map(|id| {
-                let upload = Arc::new(Upload { location: call.location.clone(), id, headers, integrity });
-                OpenUpload { core: Arc::clone(&call.core), upload, unsettled: Some(call.active()) }
+            let open = upload.map(|upload| OpenUpload {
+                core: Arc::clone(&call.core),
+                upload: Arc::new(upload),
+                unsettled: Some(call.active()),
             });
             let _ = deliver.send(open);
         });
@@ -77,27 +81,28 @@ impl OpenUpload {
             Err(error) => Err(error),
         };
         match outcome {
-            Ok(ref stored) => {
+            Ok(stored) => {
                 self.unsettled = None;
-                note_verified(call, stored);
+                note_verified(call, &stored);
+                Ok(stored)
             }
-            Err(_) => drop(self.abort().await),
+            Err(error) => match self.abort().await {
+                Ok(()) => Err(error),
+                Err(_) => Err(error.and(&format!("the upload {:.200} could not be aborted", self.upload.id))),
+            },
         }
-        outcome
     }
 
     /// Starts the abort as a call of its own, which goes on even if the returned future is dropped.
     pub(crate) fn abort(&mut self) -> impl Future<Output = Result<()>> + use<> {
         let _until_started = self.unsettled.take();
         let (upload, (report, reported)) = (Arc::clone(&self.upload), oneshot::channel());
-        let spec = CallSpec {
-            core: Arc::clone(&self.core),
-            operation: "ABORT",
-            location: upload.location.clone(),
-            timeout: Some(CLEAN_UP_TIMEOUT),
-        };
+        // The deadline is kept inside the call, which has to say that the upload was left open.
+        let (core, location) = (Arc::clone(&self.core), upload.location.clone());
+        let spec = CallSpec { core, operation: "ABORT", location, timeout: Some(Duration::MAX) };
         let started = spec.start(move |call| async move {
-            let outcome = match control::perform(&call, &upload.abort()).await {
+            let aborted = timeout(CLEAN_UP_TIMEOUT, control::perform(&call, &upload.abort())).await;
+            let outcome = match aborted.unwrap_or_else(|_| Err(call.overdue(CLEAN_UP_TIMEOUT))) {
                 Err(error) if error.kind() != ErrorKind::NotFound => {
                     tracing::warn!(object = ?upload.location, upload_id = upload.id, %error, "an upload was left open");
                     Err(call.explain(error))
@@ -110,7 +115,36 @@ impl OpenUpload {
         let started = started.map(|running| running.detach());
         async move {
             started?;
-            reported.await.unwrap_or_else(|_| Err(Error::new(ErrorKind::TimedOut, "the abort got no answer")))
+            reported.await.unwrap_or_else(|_| Err(TaskError::Stopped.into()))
+        }
+    }
+}
+
+/// Opens an upload: one without checksums, if the server refuses to be told of them.
+async fn open(mut attempts: Attempts, headers: Headers, mut integrity: Integrity) -> Result<Upload> {
+    let (known, location) = (attempts.call.capabilities(), attempts.call.location.clone());
+    integrity.checksum &= known.multipart_checksums.get() != Some(false);
+    let mut refused_checksums = false;
+    loop {
+        let request = multipart::create(&location, &headers, integrity)?;
+        let created = attempts.exchange(&request, |head, body| Ok((multipart::parse_created(body)?, head.fields)));
+        match created.await {
+            Err(error)
+                if integrity.checksum
+                    && known.multipart_checksums.get().is_none()
+                    && may_be_about_checksums(&error) =>
+            {
+                (integrity.checksum, refused_checksums) = (false, true);
+            }
+            Err(error) => return Err(error),
+            Ok((id, fields)) => {
+                if refused_checksums {
+                    known.multipart_checksums.learn(false);
+                } else if integrity.checksum && fields.get("x-amz-checksum-algorithm") == Some("CRC64NVME") {
+                    known.repeats_crc.learn(true);
+                }
+                return Ok(Upload { location, id, headers, integrity });
+            }
         }
     }
 }
@@ -146,6 +180,7 @@ pub(crate) async fn put_callers_part(
     if !(1..=PARTS_MAX).contains(&number) || payload.len() > PART_MAX_BYTES {
         return Err(Error::limit("parts are limited to the numbers 1 to 10,000, and to 5 GiB each"));
     }
+    capabilities::probe_crc(call, &call.capabilities(), &upload.headers).await;
     match payload.on_gpu() {
         Some(bytes) => Box::pin(put_gpu_part(call, upload, number, bytes.clone())).await,
         None => put_part(call, upload, number, payload, None).await,
@@ -165,7 +200,8 @@ pub(super) async fn put_part(
     let part = match try_rdma(&mut attempts, &mut request, checksum).await? {
         Sent::Stored(Stored { etag, .. }) => UploadedPart { number, etag: etag.unwrap_or_default(), len, checksum },
         Sent::LeftToTcp => {
-            attempts.exchange(&request, |head, _| multipart::parse_part(&head.fields, number, len, checksum)).await?
+            let (fields, checksum) = capabilities::send_with_digest(&mut attempts, request, checksum, true).await?;
+            multipart::parse_part(&fields, number, len, checksum)?
         }
     };
     count_sent(call, len);
@@ -174,24 +210,45 @@ pub(super) async fn put_part(
 
 pub(crate) async fn complete(call: &Arc<Call>, upload: &Upload, mut parts: Vec<UploadedPart>) -> Result<Stored> {
     parts.sort_by_key(UploadedPart::number);
-    let (request, sent) = upload.complete(&parts);
+    let (mut request, sent) = upload.complete(&parts);
+    capabilities::check_conditions(call, Write::Completion, &mut request.headers).await?;
     let mut attempts = Attempts::new(call, None);
-    attempts.race_is_final = true;
-    let outcome = attempts.commit(&request, |head, body| multipart::parse_completed(&head.fields, body, sent)).await;
-    let vanished = outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound);
-    if !vanished || !attempts.maybe_applied || request.headers.has_write_condition() {
-        return outcome;
-    }
-    // An earlier attempt may have completed it. If the object now has our checksum, our bytes are what it holds.
-    call.in_doubt.store(true, Relaxed);
-    let mut source = Source { location: upload.location.clone(), version: None, headers: upload.common_headers() };
-    source.headers.ask_for_checksum();
-    let len: u64 = parts.iter().map(|part| part.len).sum();
-    match control::head(call, &source).await {
-        Ok(info) if sent.is_some() && info.checksum() == sent && info.size() == Some(len) => {
-            call.in_doubt.store(false, Relaxed);
-            Stored::from_fields(&info.fields, sent)
+    // The parts of an upload that has lost a race are spoilt.
+    attempts.is_final = lost_a_race;
+    match attempts.commit(&request, |head, body| multipart::parse_completed(&head.fields, body, sent)).await {
+        // Ceph leaves it out.
+        Ok(stored) if stored.etag.is_none() => {
+            let found = find_completed(call, upload, &parts, sent).await;
+            Ok(Stored { etag: found.and_then(|found| found.etag), ..stored })
         }
-        _ => outcome,
+        // An earlier attempt may have completed it.
+        Err(error)
+            if error.kind() == ErrorKind::NotFound
+                && attempts.maybe_applied
+                && !request.headers.has_write_condition() =>
+        {
+            call.in_doubt.store(true, Relaxed);
+            let found = find_completed(call, upload, &parts, sent).await;
+            call.in_doubt.store(found.is_none(), Relaxed);
+            found.ok_or(error)
+        }
+        outcome => outcome,
     }
+}
+
+/// Describes the object, if its checksum or its ETag shows that it holds these parts and not another writer's.
+async fn find_completed(
+    call: &Arc<Call>,
+    upload: &Upload,
+    parts: &[UploadedPart],
+    sent: Option<Checksum>,
+) -> Option<Stored> {
+    let headers = upload.common_headers().filtered(|name| !name.starts_with("x-amz-copy-source"));
+    let mut source = Source { location: upload.location.clone(), version: None, headers };
+    source.headers.ask_for_checksum();
+    let info = control::head(call, &source).await.ok()?;
+    let len: u64 = parts.iter().map(|part| part.len).sum();
+    let same_checksum = sent.is_some() && info.checksum() == sent && info.size() == Some(len);
+    let same_etag = multipart::etag_of(parts).zip(info.etag()).is_some_and(|(ours, theirs)| same_etag(&ours, theirs));
+    Stored::from_fields(&info.fields, sent).ok().filter(|_| same_checksum || same_etag)
 }

@@ -1,17 +1,18 @@
 //! The objects and open uploads of a bucket, and what S3 answers to each call.
 
-use super::{Call, Content, Response, UPLOAD_PART};
+use super::quirks::CHECKSUM;
+use super::{Call, Content, Quirks, Response, UPLOAD_PART};
 use crate::support::scripted::Request;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use crc_fast::CrcAlgorithm;
+use md5::{Digest, Md5};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard};
 
-const CHECKSUM: &str = "x-amz-checksum-crc64nvme";
 /// Summing a larger generated object would take too long.
 const SUMMED_MAX_BYTES: u64 = 64 << 20;
 const SINGLE_COPY_MAX_BYTES: u64 = 5 << 30;
@@ -24,6 +25,9 @@ struct State {
     objects: BTreeMap<String, Object>,
     uploads: BTreeMap<String, BTreeMap<u32, Object>>,
     serial: u64,
+    quirks: Quirks,
+    /// By key and id, in a bucket that is versioned. An object's id is its ETag.
+    versions: BTreeMap<(String, String), Object>,
 }
 
 #[derive(Clone)]
@@ -40,7 +44,15 @@ impl Store {
     /// Stores a generated object, whose ETag is `"v<version>"`.
     pub fn generate(&self, key: &str, version: u64, len: u64) {
         let object = Object::new(Content::Generated { version, range: 0..len }, format!("\"v{version}\""));
-        self.lock().objects.insert(key.to_owned(), object);
+        self.lock().insert(key.to_owned(), object);
+    }
+
+    pub fn set_quirks(&self, quirks: Quirks) {
+        self.lock().quirks = quirks;
+    }
+
+    pub fn versions(&self) -> usize {
+        self.lock().versions.len()
     }
 
     pub fn remove(&self, key: &str) {
@@ -65,7 +77,16 @@ impl Store {
     }
 
     pub(super) fn answer(&self, call: Call, request: &Request, body: Bytes) -> Response {
-        let (mut state, key) = (self.lock(), key_of(request.path()));
+        let mut state = self.lock();
+        let (quirks, sent) = (state.quirks, request);
+        let key = quirks.key(key_of(request.path()));
+        let request = &match quirks.read(call, request, &key, state.objects.contains_key(&key)) {
+            Ok(request) => request,
+            Err(refusal) => return refusal,
+        };
+        if request.header("content-md5").is_some_and(|md5| md5 != STANDARD.encode(Md5::digest(&body))) {
+            return Response::error(400, "BadDigest");
+        }
         let answer = match call {
             Call::Get | Call::Head => state.read(&key, request),
             Call::Put | Call::Copy | Call::Part | Call::CopyPart => state.write(call, key, request, body),
@@ -76,13 +97,11 @@ impl Store {
                 let upload = state.uploads.remove(&upload_id(request));
                 upload.map(|_| Response::new(204, "")).ok_or_else(no_such_upload)
             }
-            Call::Delete => {
-                state.objects.remove(&key);
-                Ok(Response::new(204, ""))
-            }
+            Call::Delete => state.delete(key, request),
+            Call::Tags => Ok(document("Tagging", "<TagSet/>")),
             Call::DeleteMany => Ok(state.delete_many(std::str::from_utf8(&body).unwrap())),
         };
-        answer.unwrap_or_else(|refusal| refusal)
+        quirks.reply(sent, answer.unwrap_or_else(|refusal| refusal))
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -91,14 +110,40 @@ impl Store {
 }
 
 impl State {
+    fn insert(&mut self, key: String, object: Object) {
+        if self.quirks.is_versioned {
+            self.versions.insert((key.clone(), object.id()), object.clone());
+        }
+        self.objects.insert(key, object);
+    }
+
+    fn delete(&mut self, key: String, request: &Request) -> Answer {
+        if let Some(etag) = request.header("if-match") {
+            self.find(&key, Some(etag))?;
+        }
+        self.objects.remove(&key);
+        self.versions.remove(&(key, request.query("versionId").unwrap_or_default().to_owned()));
+        Ok(Response::new(204, ""))
+    }
+
+    fn find_version(&self, key: &str, id: Option<&str>, if_match: Option<&str>) -> Answer<&Object> {
+        let Some(id) = id else { return self.find(key, if_match) };
+        self.versions.get(&(key.to_owned(), id.to_owned())).ok_or_else(|| Response::error(404, "NoSuchVersion"))
+    }
+
+    fn describe(&self, object: &Object) -> Response {
+        let reply = Response::new(200, "").with("etag", &object.etag);
+        if self.quirks.is_versioned { reply.with("x-amz-version-id", object.id()) } else { reply }
+    }
+
     fn find(&self, key: &str, if_match: Option<&str>) -> Answer<&Object> {
         let object = self.objects.get(key).ok_or_else(|| Response::error(404, "NoSuchKey"))?;
         require(if_match.is_none_or(|etag| etag == object.etag), 412, "PreconditionFailed").map(|()| object)
     }
 
     fn read(&self, key: &str, request: &Request) -> Answer {
-        let object = self.find(key, request.header("if-match"))?;
-        let (size, reply) = (object.content.len(), Response::new(200, "").with("etag", &object.etag));
+        let object = self.find_version(key, request.query("versionId"), request.header("if-match"))?;
+        let (size, reply) = (object.content.len(), self.describe(object));
         if request.header("if-none-match") == Some(&object.etag) {
             return Ok(Response { status: 304, ..reply });
         }
@@ -123,7 +168,7 @@ impl State {
         let reply = match call {
             Call::Copy => document("CopyObjectResult", &element("ETag", &object.etag)),
             Call::CopyPart => document("CopyPartResult", &element("ETag", &object.etag)),
-            _ => Response::new(200, "").with("etag", &object.etag).with(CHECKSUM, object.checksum.as_ref().unwrap()),
+            _ => self.describe(&object).with(CHECKSUM, object.checksum.as_ref().unwrap()),
         };
         if let Some(number) = request.query("partNumber") {
             let parts = self.uploads.get_mut(&upload_id(request)).ok_or_else(no_such_upload)?;
@@ -135,7 +180,9 @@ impl State {
     }
 
     fn copied(&self, source: &str, request: &Request) -> Answer<Content> {
-        let whole = &self.find(&key_of(source), request.header("x-amz-copy-source-if-match"))?.content;
+        let (path, id) = source.split_once("?versionId=").map_or((source, None), |(path, id)| (path, Some(id)));
+        let key = self.quirks.key(key_of(path));
+        let whole = &self.find_version(&key, id, request.header("x-amz-copy-source-if-match"))?.content;
         let content = match request.header("x-amz-copy-source-range") {
             Some(range) => whole.slice(parse_range(range, whole.len())?),
             None => whole.clone(),
@@ -156,7 +203,7 @@ impl State {
         }
         let occupied = request.header("if-none-match").is_some() && self.objects.contains_key(&key);
         require(!occupied, 412, "PreconditionFailed")?;
-        self.objects.insert(key, object);
+        self.insert(key, object);
         Ok(())
     }
 
@@ -187,7 +234,10 @@ impl State {
     fn list(&self, request: &Request) -> Response {
         let parameter = |name| request.query(name).map(decode);
         let encode = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string().replace("%20", "+");
-        let (prefix, after) = (parameter("prefix").unwrap(), parameter("continuation-token").unwrap_or_default());
+        let (prefix, after) = (
+            parameter("prefix").unwrap(),
+            parameter("continuation-token").or(parameter("start-after")).unwrap_or_default(),
+        );
         let mut keys = self.objects.iter().filter(|(key, _)| key.starts_with(&prefix) && **key > after);
         let page: Vec<_> = keys.by_ref().take(parameter("max-keys").map_or(1000, |n| n.parse().unwrap())).collect();
         let mut inner = element("EncodingType", "url");
@@ -201,12 +251,16 @@ impl State {
     }
 
     fn delete_many(&mut self, listed: &str) -> Response {
-        let deleted = texts(listed, "Key").inspect(|key| drop(self.objects.remove(key)));
+        let deleted = texts(listed, "Key").inspect(|key| drop(self.objects.remove(&self.quirks.key(key.clone()))));
         document("DeleteResult", &deleted.map(|key| element("Deleted", element("Key", key))).collect::<String>())
     }
 }
 
 impl Object {
+    fn id(&self) -> String {
+        self.etag.replace('"', "")
+    }
+
     fn new(content: Content, etag: String) -> Object {
         let checksum = (content.len() <= SUMMED_MAX_BYTES).then(|| checksum(CrcAlgorithm::Crc64Nvme, &content.bytes()));
         Object { content, etag, checksum }

@@ -1,0 +1,127 @@
+//! An upload carries an MD5, which every server verifies, until the server has refused a wrong CRC.
+
+use super::probe::{self, SCRATCH_BYTES, Scratch};
+use super::{BucketCapabilities, lock};
+use crate::http::{Fields, Head};
+use crate::s3::Request;
+use crate::s3::checksum::{Checksum, ChecksumAlgorithm, content_md5};
+use crate::s3::headers::Headers;
+use crate::transfer::Call;
+use crate::transfer::attempts::Attempts;
+use crate::{Error, ErrorKind, Result};
+use objring_runtime::unblock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+const CRC: ChecksumAlgorithm = ChecksumAlgorithm::Crc64Nvme;
+/// Summing this much takes about as long as handing it to another thread.
+const MD5_ON_THE_RING_MAX_BYTES: u64 = 16 << 10;
+/// After a probe that settled nothing.
+const PROBE_INTERVAL: Duration = Duration::from_secs(30);
+
+/// Whether a server that knows no `x-amz-checksum-` header, or no CRC64NVME, might answer so.
+pub(in crate::transfer) fn may_be_about_checksums(error: &Error) -> bool {
+    const OTHER_CAUSES: &[&str] = &["EntityTooLarge", "EntityTooSmall", "InvalidPartOrder", "KeyTooLongError"];
+    let refused = error.kind() == ErrorKind::Service && matches!(error.status(), Some(400 | 501));
+    refused && !error.is_transient() && !error.code().is_some_and(|code| OTHER_CAUSES.contains(&code))
+}
+
+/// Sends a PUT or a part over TCP, so that damage on the way is refused. `crc` is ours, if the request has it.
+///
+/// Gives the reply's fields, and the CRC if the server took it.
+pub(in crate::transfer) async fn send_with_digest(
+    attempts: &mut Attempts,
+    mut request: Request,
+    mut crc: Option<Checksum>,
+    is_part: bool,
+) -> Result<(Fields, Option<Checksum>)> {
+    let known = attempts.call.capabilities();
+    let takes_crc = if is_part { &known.multipart_checksums } else { &known.put_checksums };
+    let mut refused_crc = false;
+    loop {
+        let crc_suffices = crc.is_some() && known.verifies_crc.get() == Some(true);
+        if !crc_suffices {
+            request = Box::pin(with_md5(&attempts.call, request)).await?;
+        }
+        let fields = |head: Head, _: &[u8]| Ok(head.fields);
+        match attempts.commit(&request, fields).await {
+            Err(error) if crc.is_some() && takes_crc.get() != Some(true) && may_be_about_checksums(&error) => {
+                (request, crc, refused_crc) = (request.without_checksums(), None, true);
+            }
+            Err(error) => return Err(error),
+            // Another kind of server has answered at this address, and nothing shows what it has stored.
+            Ok(fields)
+                if crc_suffices && fields.get(CRC.header()).is_none() && may_add_md5(&attempts.call, &request) =>
+            {
+                known.verifies_crc.refute();
+                if request.headers.has_write_condition() {
+                    attempts.call.in_doubt.store(true, Relaxed);
+                    return Err(Error::protocol("the server no longer confirms checksums"));
+                }
+            }
+            Ok(fields) => {
+                if crc.is_some() || refused_crc {
+                    takes_crc.learn(!refused_crc);
+                }
+                if crc.is_some() && known.repeats_crc.get().is_none() && fields.get(CRC.header()).is_some() {
+                    known.repeats_crc.learn(true);
+                }
+                return Ok((fields, crc));
+            }
+        }
+    }
+}
+
+/// Adds a Content-MD5, unless checksums are off or this is AWS, whose directory buckets refuse one.
+pub(in crate::transfer) async fn with_md5(call: &Call, request: Request) -> Result<Request> {
+    if !may_add_md5(call, &request) {
+        return Ok(request);
+    }
+    let md5 = match request.body.len() <= MD5_ON_THE_RING_MAX_BYTES {
+        true => content_md5(request.body.slices()),
+        false => {
+            let body = request.body.clone();
+            unblock(move || content_md5(body.slices())).await?
+        }
+    };
+    Ok(request.header("content-md5", md5))
+}
+
+fn may_add_md5(call: &Call, request: &Request) -> bool {
+    call.core.tuning.integrity.checksum && !call.is_on_aws() && request.headers.get("content-md5").is_none()
+}
+
+/// Finds out whether the MD5 can be left off, if it is time to. The caller must hold no lane.
+///
+/// Only a server that repeats CRCs is asked, and so is nearly sure to refuse the probe and store nothing.
+pub(in crate::transfer) async fn probe_crc(call: &Call, known: &BucketCapabilities, headers: &Headers) {
+    if known.verifies_crc.get().is_some() || known.repeats_crc.get().is_none() || !call.may_probe() {
+        return;
+    }
+    {
+        let mut probed_at = lock(&known.crc_probed_at);
+        if probed_at.is_some_and(|time| time.elapsed() < PROBE_INTERVAL) {
+            return;
+        }
+        *probed_at = Some(Instant::now());
+    }
+    let probing = probe::run(call, headers, Box::new(|scratch| Box::pin(refuses_a_wrong_crc(scratch))));
+    match Box::pin(probing).await {
+        Ok(verifies) => known.verifies_crc.learn(verifies),
+        Err(error) => tracing::debug!(%error, "cannot tell whether the server verifies CRCs"),
+    }
+}
+
+async fn refuses_a_wrong_crc(scratch: &Scratch) -> Result<bool> {
+    let wrong = Checksum::crc64nvme(!Checksum::of(CRC, [SCRATCH_BYTES]).value());
+    let mut request = scratch.put_request(&scratch.beside("")?, SCRATCH_BYTES).header(CRC.header(), wrong.to_string());
+    request.headers.remove("content-md5");
+    let mut attempts = Attempts::new(&scratch.call, None);
+    // The answer saves only CPU, so no upload waits through retries for it.
+    attempts.is_final = |_| true;
+    match scratch.write(&mut attempts, &request).await {
+        Ok(_) => Ok(false),
+        Err(error) if error.kind() == ErrorKind::ChecksumMismatch => Ok(true),
+        Err(error) => Err(error),
+    }
+}

@@ -1,0 +1,146 @@
+//! Some servers take `a\b`, `a//b` or `/a/b` for `a/b`. No call on such a key may read or change that other object.
+
+use super::lock;
+use super::probe::{Experiment, SCRATCH_BYTES, Scratch, for_reads};
+use crate::s3::get::Source;
+use crate::s3::headers::{Headers, is_checksum, is_condition};
+use crate::s3::key::{self, Oddities};
+use crate::s3::list::Listing;
+use crate::s3::object::ObjectInfo;
+use crate::transfer::{Call, control};
+use crate::{Error, ErrorKind, Location, Result};
+use std::sync::Arc;
+
+const LISTED_PAGES_MAX: usize = 16;
+
+fn oddities(call: &Call, at: &Location) -> Option<Oddities> {
+    Oddities::of(at.key()).filter(|_| call.may_probe())
+}
+
+/// Fails unless the server stores the call's key as it is named. The caller must hold no lane, here and below.
+pub(in crate::transfer) async fn check_write(call: &Call, headers: &Headers, empty: bool) -> Result<()> {
+    let Some(oddities) = oddities(call, &call.location) else { return Ok(()) };
+    let known = call.capabilities();
+    // A key that ends in a slash may be good for a folder's marker, and lose any bytes.
+    let empty = empty && call.location.key().ends_with('/');
+    let experiment = || -> Experiment<bool> { Box::new(move |scratch| Box::pin(keeps_the_key(scratch, empty))) };
+    match Box::pin(known.keys.find((oddities, empty), call, headers, experiment)).await {
+        Ok(true) => Ok(()),
+        Ok(false) => {
+            let path = key::as_path(call.location.key());
+            let message = format!("the server cannot store this key as it is named: it takes it for the path '{path}'");
+            Err(Error::new(ErrorKind::Unsupported, message))
+        }
+        Err(error) => {
+            Err(error
+                .and("that was a scratch object, to learn whether the server keeps such a key; nothing else was sent"))
+        }
+    }
+}
+
+async fn keeps_the_key(scratch: &Scratch, empty: bool) -> Result<bool> {
+    let (call, headers) = (&scratch.call, for_reads(&scratch.headers));
+    let odd = call.location.with_key(&key::alike(call.location.key(), &scratch.name))?;
+    let (bytes, path) = (if empty { &[] } else { SCRATCH_BYTES }, odd.with_key(&key::as_path(odd.key()))?);
+    scratch.put(&odd, bytes).await?;
+    match look(call, &odd, &headers).await? {
+        Presence::Found(info) if info.size() == Some(bytes.len() as u64) => {}
+        Presence::Hidden(error) => return Err(error),
+        _ => return Ok(false),
+    }
+    match look(call, &path, &headers).await? {
+        // A server may answer for a folder as if it were an object.
+        Presence::Found(_) if empty => is_listed(call, &odd, &headers).await,
+        presence => Ok(!matches!(presence, Presence::Found(_))),
+    }
+}
+
+/// Fails if a read of `source` would get another object's bytes. It writes nothing, and needs no other right.
+pub(in crate::transfer) async fn check_read(call: &Arc<Call>, source: &Source) -> Result<()> {
+    match oddities(call, &source.location).filter(|_| source.version.is_none()) {
+        Some(oddities) => Box::pin(check_odd_read(call, source, oddities)).await,
+        None => Ok(()),
+    }
+}
+
+async fn check_odd_read(call: &Arc<Call>, source: &Source, oddities: Oddities) -> Result<()> {
+    let (at, known) = (&source.location, call.core.capabilities.of(source.location.bucket()));
+    if lock(&known.distinct_in_reads).contains(&oddities) {
+        return Ok(());
+    }
+    let headers = source.headers.filtered(|name| !is_condition(name) && !is_checksum(name));
+    // The read itself will meet the same refusal, and get its code.
+    let Presence::Found(own) = look(call, at, &headers).await? else { return Ok(()) };
+    match look(call, &at.with_key(&key::as_path(at.key()))?, &headers).await? {
+        Presence::Found(other) if other.etag() == own.etag() => {
+            if !is_listed(call, at, &headers).await.map_err(|error| cannot_tell(error, at))? {
+                let message = format!("there is no such key; the server takes it for '{}'", key::as_path(at.key()));
+                return Err(Error::new(ErrorKind::NotFound, message));
+            }
+        }
+        // Had the first HEAD been for this object, it would look the same if it has just been replaced.
+        Presence::Found(_) => {}
+        _ => drop(lock(&known.distinct_in_reads).insert(oddities)),
+    }
+    Ok(())
+}
+
+/// Whether to send a deletion of `at`. If not, there is no such key, and the server might delete another for it.
+pub(in crate::transfer) async fn is_safe_to_delete(call: &Arc<Call>, at: &Location, headers: &Headers) -> Result<bool> {
+    if oddities(call, at).is_none() {
+        return Ok(true);
+    }
+    let (path, headers) = (at.with_key(&key::as_path(at.key()))?, for_reads(headers));
+    Box::pin(async {
+        match look(call, &path, &headers).await? {
+            Presence::Absent if !path.key().is_empty() => Ok(true),
+            _ => is_listed(call, at, &headers).await.map_err(|error| cannot_tell(error, at)),
+        }
+    })
+    .await
+}
+
+fn cannot_tell(error: Error, at: &Location) -> Error {
+    error.and(&format!("only a listing shows whether the server takes this key for '{}'", key::as_path(at.key())))
+}
+
+enum Presence {
+    Found(ObjectInfo),
+    Absent,
+    /// The server would not say.
+    Hidden(Error),
+}
+
+async fn look(call: &Arc<Call>, at: &Location, headers: &Headers) -> Result<Presence> {
+    if at.key().is_empty() {
+        return Ok(Presence::Absent);
+    }
+    match control::head(call, &Source { location: at.clone(), version: None, headers: headers.clone() }).await {
+        Ok(info) => Ok(Presence::Found(info)),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Presence::Absent),
+        Err(error) if error.status().is_some() && !error.is_transient() => Ok(Presence::Hidden(error)),
+        Err(error) => Err(error),
+    }
+}
+
+/// The prefix is clean, since some servers spell their keys as the prefix was spelt.
+async fn is_listed(call: &Arc<Call>, at: &Location, headers: &Headers) -> Result<bool> {
+    let (key, folder) = (at.key(), key::clean_folder(at.key()));
+    let before = &key[..key.char_indices().last().map_or(0, |(last, _)| last)];
+    let listing = Listing {
+        prefix: at.with_key(folder)?,
+        delimiter: None,
+        start_after: (before.len() > folder.len()).then(|| before.to_owned()),
+        page_size: (key == folder).then_some(1),
+        headers: for_reads(headers),
+    };
+    let mut token = None;
+    for _ in 0..LISTED_PAGES_MAX {
+        let page = control::list_page(call, &listing, token.as_deref()).await?;
+        if page.next.is_none() || page.entries.iter().any(|entry| entry.key() >= key) {
+            return Ok(page.entries.iter().any(|entry| entry.key() == key));
+        }
+        token = page.next;
+    }
+    Err(Error::limit(format!("the key is not within {LISTED_PAGES_MAX} pages of where it should be listed")))
+}
