@@ -7,7 +7,7 @@ use objring::fuzzing::http::Fields;
 use objring::fuzzing::s3::headers::Headers;
 use objring::fuzzing::s3::list::Listing;
 use objring::fuzzing::s3::refusal::Refusal;
-use objring::fuzzing::s3::{copy, delete, multipart, xml};
+use objring::fuzzing::s3::{copy, delete, multipart, tagging, xml};
 
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     let results = [
@@ -17,8 +17,9 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
         multipart::parse_completed(&Fields::default(), body, None).map(|stored| assert!(stored.confirmed.is_none())),
         copy::parse_etag("CopyObjectResult", body).map(drop),
         copy::parse_etag("CopyPartResult", body).map(drop),
+        tagging::parse(body).map(|tags| assert!(tags.bytes().all(|byte| byte.is_ascii_graphic()))),
     ];
-    assert!(results.iter().filter(|result| result.is_ok()).count() <= 1, "one document answered two calls");
+    assert!(xml::refuse_error(body).is_ok() || results.iter().all(Result::is_err), "an error passed for a result");
     let refusal = Refusal::from_document(500, body).into_error();
     assert_eq!(refusal.status(), Some(500));
     for error in results.into_iter().filter_map(Result::err).chain([refusal]) {

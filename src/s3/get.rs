@@ -65,11 +65,22 @@ impl Source {
         Request::new(method, &self.location, self.headers.clone()).query_if("versionId", self.version.as_deref())
     }
 
-    /// Enforces the caller's If-Match, in case the server did not.
+    /// Enforces the caller's If-Match, or else its If-Unmodified-Since, in case the server did not.
     pub fn check_condition(&self, head: &Head) -> Result<()> {
-        match (self.headers.get("if-match"), head.fields.get("etag")) {
-            (Some(wanted), Some(etag)) if wanted != "*" && !wanted.split(',').any(|one| same_etag(one, etag)) => {
-                Err(Error::new(ErrorKind::PreconditionFailed, format!("the object's ETag is {etag}, not {wanted}")))
+        let failed = |reason: String| Err(Error::new(ErrorKind::PreconditionFailed, reason));
+        if let Some(wanted) = self.headers.get("if-match") {
+            return match head.fields.get("etag") {
+                Some(etag) if wanted != "*" && !wanted.split(',').any(|one| same_etag(one, etag)) => {
+                    failed(format!("the object's ETag is {etag}, not {wanted}"))
+                }
+                _ => Ok(()),
+            };
+        }
+        let Some(limit) = self.headers.get("if-unmodified-since") else { return Ok(()) };
+        let time = |text: &str| httpdate::parse_http_date(text).ok();
+        match head.fields.get("last-modified") {
+            Some(written) if time(limit).is_some_and(|limit| time(written) > Some(limit)) => {
+                failed(format!("the object was written on {written}"))
             }
             _ => Ok(()),
         }

@@ -1,6 +1,6 @@
 //! ListObjectsV2.
 
-use super::headers::Headers;
+use super::headers::{Headers, quote_etag};
 use super::{Request, xml};
 use crate::http::Method;
 use crate::{Error, Location, Result};
@@ -132,7 +132,7 @@ impl Listing {
                 location: self.locate(&object.key, encoded)?,
                 is_prefix: false,
                 size: object.size,
-                etag: object.etag,
+                etag: object.etag.filter(|etag| !etag.is_empty()).as_deref().map(quote_etag),
                 last_modified: time.and_then(|time| time.try_into().ok()),
                 storage_class: object.storage_class,
             });

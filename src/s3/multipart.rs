@@ -1,6 +1,7 @@
 //! The calls of a multipart upload, and the size of its parts.
 
 use super::checksum::Checksum;
+use super::get::Source;
 use super::headers::{self, Headers};
 use super::payload::Payload;
 use super::put::{self, Integrity, Stored};
@@ -149,6 +150,12 @@ impl Upload {
                 .header("x-amz-checksum-type", "FULL_OBJECT");
         }
         (request.document(document), whole)
+    }
+
+    /// The object that it makes, as it is read.
+    pub fn object(&self) -> Source {
+        let headers = self.common_headers().filtered(|name| !name.starts_with("x-amz-copy-source"));
+        Source { location: self.location.clone(), version: None, headers }
     }
 
     pub fn abort(&self) -> Request {

@@ -9,6 +9,7 @@ use super::snapshot::Counters;
 use super::{Call, hedge};
 use crate::http::{Head, Method};
 use crate::rdma::dialect::Dialect;
+use crate::s3::headers::Headers;
 use crate::s3::{Request, xml};
 use crate::transport::{Failure, Miss, Passage, RdmaSender, Receipt, Remedy, Reply, Transfer};
 use crate::{Error, ErrorKind, Result};
@@ -24,6 +25,7 @@ const DEFAULT_ATTEMPTS: u32 = 8;
 const DEFAULT_RETRY_FOR: Duration = Duration::from_secs(120);
 /// How long a request is retried on a server that has never answered, or has been away for too long already.
 const BRIEF_RETRY_FOR: Duration = Duration::from_secs(5);
+const DOUBT_A_500_AFTER: Duration = Duration::from_secs(15);
 /// After this many failures in a row, even a request's first one is put down to an outage.
 const OUTAGE_FAILURES: u32 = 16;
 const BACKOFF_FIRST: Duration = Duration::from_millis(25);
@@ -226,7 +228,7 @@ impl Attempts {
             tracing::debug!(reason = %error, "retrying");
             self.call.trace.retried(&error);
             self.call.engine().counters.retries.fetch_add(1, Relaxed);
-            if self.pause(pause, asked, error.kind()).await {
+            if self.pause(pause, asked, &error).await {
                 return Ok(());
             }
         }
@@ -264,14 +266,14 @@ impl Attempts {
         if throttled { self.after_throttling(max_attempts) } else { self.after_fault(max_attempts) }.map(Pause::Sleep)
     }
 
-    /// Returns false if the server stayed away for too long.
-    async fn pause(&mut self, pause: Pause, asked: Duration, after: ErrorKind) -> bool {
+    /// Returns false if the server stayed away for too long, or is not away.
+    async fn pause(&mut self, pause: Pause, asked: Duration, after: &Error) -> bool {
         let call = Arc::clone(&self.call);
         let in_time = match pause {
             Pause::Sleep(own) if own.max(asked).is_zero() => return true,
             Pause::Sleep(own) => {
                 // A throttled request sleeps in its lane, which is what slows the client down.
-                self.lane.take_if(|_| after != ErrorKind::Throttled);
+                self.lane.take_if(|_| after.kind() != ErrorKind::Throttled);
                 call.trace.timed(|time| &mut time.backoff, sleep(own.max(asked))).await;
                 true
             }
@@ -282,10 +284,26 @@ impl Attempts {
                     call.core.availability.wait_for_turn(began).await;
                 };
                 call.trace.timed(|time| &mut time.backoff, timeout_at(until, waiting)).await.is_ok()
+                    && !self.fails_alone(after).await
             }
         };
         self.leave_lane();
         in_time
+    }
+
+    /// Whether the server is there after all. Some answer 500 for good to a key that collides with a folder.
+    async fn fails_alone(&self, error: &Error) -> bool {
+        if error.status() != Some(500) || self.failing_since.is_none_or(|since| since.elapsed() < DOUBT_A_500_AFTER) {
+            return false;
+        }
+        let (call, _lane) = (&self.call, self.call.lane().await);
+        let (request, sent_at) = (Request::to_bucket(Method::Head, &call.location, Headers::default()), Instant::now());
+        let failure = call.core.sender.send(&request, None, false, &call.trace).await.err();
+        let is_there = failure.is_none_or(|failure| !suggests_an_outage(&failure.error));
+        if is_there {
+            call.core.availability.served(sent_at);
+        }
+        is_there
     }
 
     fn after_fault(&mut self, max_attempts: u32) -> Option<Duration> {

@@ -25,5 +25,33 @@ pub(crate) async fn perform(call: &Arc<Call>, request: &Request) -> Result<()> {
 }
 
 pub(crate) async fn list_page(call: &Arc<Call>, listing: &Listing, token: Option<&str>) -> Result<Page> {
+    let Some(start) = &listing.start_after else { return fetch_page(call, listing, token).await };
+    let honoured = &call.capabilities().start_after;
+    if honoured.get().is_none() && token.is_none() {
+        // rclone looks for that very key, in an order of its own, and starts from the top if there is none.
+        let beyond = Some(format!("{}{}", listing.prefix.key(), char::MAX));
+        let probe = Listing { start_after: beyond, page_size: Some(1), delimiter: None, ..listing.clone() };
+        match fetch_page(call, &probe, None).await {
+            Ok(page) if page.entries.iter().any(|entry| Some(entry.key()) <= probe.start_after.as_deref()) => {
+                honoured.learn(false);
+            }
+            Err(error) if error.is_transient() => return Err(error),
+            _ => {}
+        }
+    }
+    if honoured.get() != Some(false) {
+        let page = fetch_page(call, listing, token).await?;
+        // With no key under the prefix, the probe could show nothing.
+        if !page.entries.is_empty() {
+            honoured.learn(true);
+        }
+        return Ok(page);
+    }
+    let mut page = fetch_page(call, &Listing { start_after: None, ..listing.clone() }, token).await?;
+    page.entries.retain(|entry| entry.key() > start.as_str() || (entry.is_prefix() && start.starts_with(entry.key())));
+    Ok(page)
+}
+
+async fn fetch_page(call: &Arc<Call>, listing: &Listing, token: Option<&str>) -> Result<Page> {
     Attempts::new(call, None).exchange(&listing.request(token), |_, body| listing.parse(body)).await
 }

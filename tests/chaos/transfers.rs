@@ -1,6 +1,6 @@
 //! The client's side of the chaos: one random transfer, and the check of how it ended.
 
-use crate::support::bucket::{Bucket, UPLOAD_PART};
+use crate::support::bucket::{Bucket, Quirks, UPLOAD_PART};
 use crate::support::content::{assert_same, generate, object};
 use crate::support::destination::{ALL, Destination};
 use crate::weather::RESTLESS;
@@ -43,6 +43,7 @@ pub struct Scene {
     pub bucket: Bucket,
     folder: PathBuf,
     faulty: bool,
+    quirks: Quirks,
     /// Uploads take slices of this.
     stock: Bytes,
     /// Writes that have not been seen to succeed, with what their key may hold.
@@ -50,13 +51,13 @@ pub struct Scene {
 }
 
 impl Scene {
-    pub fn new(client: Client, bucket: Bucket, folder: &Path, faulty: bool) -> Scene {
+    pub fn new(client: Client, bucket: Bucket, folder: &Path, faulty: bool, quirks: Quirks) -> Scene {
         for (version, size) in SIZES.into_iter().enumerate() {
             bucket.generate(&format!("steady/{version}"), version as u64, size);
             bucket.generate(&format!("{RESTLESS}{version}"), version as u64, size);
         }
         let stock = object(99, UPLOAD_PART + 200_000);
-        Scene { client, bucket, folder: folder.to_owned(), faulty, stock, abandoned: Mutex::default() }
+        Scene { client, bucket, folder: folder.to_owned(), faulty, quirks, stock, abandoned: Mutex::default() }
     }
 
     pub async fn play(&self, round: u64, mut rng: Rng, dropped: bool) -> Ending {
@@ -66,6 +67,10 @@ impl Scene {
         match outcome {
             None => Ending::Dropped,
             Some(Ok(())) => Ending::Right,
+            Some(Err(error)) if error.kind() == ErrorKind::Unsupported => {
+                assert!(self.quirks.takes_keys_for_paths || !self.quirks.ignores_conditions_on.is_empty(), "{error}");
+                Ending::Failed
+            }
             Some(Err(error)) => {
                 assert!(self.faulty && EXPECTED.contains(&error.kind()), "round {round}: {error:?}");
                 Ending::Failed
@@ -81,6 +86,8 @@ impl Scene {
             60..68 => self.save(round, rng).await,
             68..72 => self.download_many().await,
             72..76 => self.list().await,
+            76..82 => self.threaten(round, rng).await,
+            82..84 => self.delete_many(round).await,
             _ => self.write(round, rng).await,
         }
     }
@@ -192,6 +199,37 @@ impl Scene {
             Err(_) => abandoned.push((key, Some(bytes))),
         }
         outcome
+    }
+
+    /// A call that must leave an object alone, and must not make the one that is missing beside it.
+    async fn threaten(&self, round: u64, rng: &mut Rng) -> Result<(), Error> {
+        let (key, missing, kept) = (format!("kept/{round}"), format!("missing/{round}"), object(round, 100));
+        self.bucket.generate(&key, round, 100);
+        self.abandoned.lock().unwrap().extend([(key.clone(), Some(kept)), (missing.clone(), None)]);
+        let (client, at, odd) = (&self.client, ("bucket", &key), ("bucket", key.replace('/', "//")));
+        let bytes = self.stock.slice(..if rng.u8(..10) == 0 { UPLOAD_PART + 1 } else { 2000 });
+        let refused = match rng.u8(..7) {
+            0 => client.put(at, bytes).if_none_match("*").await,
+            1 => client.put(at, bytes).if_match("other").await,
+            2 => client.put(("bucket", &missing), bytes).if_match("other").await,
+            3 => client.copy("s3://bucket/steady/1", at).if_none_match("*").await,
+            4 => return client.put(odd, bytes).await.map(drop),
+            5 => return client.delete(odd).await.inspect(|()| assert!(self.bucket.content(&key).is_some())),
+            _ => client.get(odd).await.map(|got| panic!("another key's object was read: {got:?}")),
+        };
+        match refused.expect_err("a condition was ignored") {
+            error if matches!(error.kind(), ErrorKind::PreconditionFailed | ErrorKind::NotFound) => Ok(()),
+            error => Err(error),
+        }
+    }
+
+    async fn delete_many(&self, round: u64) -> Result<(), Error> {
+        let keys = ["a", "b", "c"].map(|name| format!("doomed/{round}{name}"));
+        keys.iter().for_each(|key| self.bucket.generate(key, 1, 1));
+        let results: Vec<_> = self.client.delete_many(keys.iter().map(|key| ("bucket", key))).collect().await;
+        assert_eq!(results.len(), keys.len());
+        assert!(results.iter().flatten().all(|deleted| self.bucket.content(deleted.key()).is_none()));
+        results.into_iter().try_for_each(|result| result.map(drop))
     }
 
     /// A write that failed or was dropped leaves all of its bytes or none, and a refused one leaves none.

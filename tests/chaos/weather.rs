@@ -6,17 +6,22 @@ use std::collections::HashSet;
 use std::io;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
 /// Objects under this prefix are replaced now and then, with others of the same size.
 pub const RESTLESS: &str = "restless/";
 /// The versions that replacements take start here.
 const FIRST_REPLACEMENT: u64 = 1000;
+/// In requests.
+const OUTAGE_INTERVAL: usize = 1500;
 
 pub struct Weather {
     seed: u64,
     fault_percent: AtomicU8,
     next_version: AtomicU64,
     creates: Mutex<Creates>,
+    /// The latest outage's end, and how many there have been.
+    outages: Mutex<(Instant, usize)>,
 }
 
 #[derive(Default)]
@@ -28,11 +33,31 @@ struct Creates {
 impl Weather {
     pub fn new(seed: u64, fault_percent: u8) -> Weather {
         let (fault_percent, next_version) = (fault_percent.into(), FIRST_REPLACEMENT.into());
-        Weather { seed, fault_percent, next_version, creates: Mutex::default() }
+        Weather {
+            seed,
+            fault_percent,
+            next_version,
+            creates: Mutex::default(),
+            outages: Mutex::new((Instant::now(), 0)),
+        }
     }
 
     pub fn clear(&self) {
         self.fault_percent.store(0, SeqCst);
+    }
+
+    pub fn outages(&self) -> usize {
+        self.outages.lock().unwrap().1
+    }
+
+    fn is_away(&self, request: usize, rng: &mut Rng) -> bool {
+        let (until, count) = &mut *self.outages.lock().unwrap();
+        if request / OUTAGE_INTERVAL >= *count && request > 100 && self.fault_percent.load(SeqCst) > 0 {
+            // The first is longer than eight attempts could take.
+            let milliseconds = if *count == 0 { 3500 } else { rng.u64(50..500) };
+            (*until, *count) = (Instant::now() + Duration::from_millis(milliseconds), *count + 1);
+        }
+        Instant::now() < *until
     }
 
     /// The uploads that were opened for a key that already had one.
@@ -44,6 +69,16 @@ impl Weather {
         let mut rng = Rng::with_seed(self.seed ^ (turn.request.number as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15));
         let faulty = rng.u8(..100) < self.fault_percent.load(SeqCst);
         match turn.call {
+            _ if self.is_away(turn.request.number, &mut rng) => match rng.u8(..3) {
+                0 => turn.peer.reset(),
+                status => turn.refuse(501 + u16::from(status), ""),
+            },
+            // A probe that is made again has another key, so only a refusal leaves nothing unaccounted for.
+            _ if turn.key().contains(".objring-probe-") => match faulty && turn.call != Call::Delete {
+                true => turn.refuse(500, "InternalError"),
+                false => turn.serve(),
+            },
+            Call::Put | Call::Part if faulty && rng.bool() => damage_upload(turn, &mut rng),
             Call::Create | Call::Abort if faulty => turn.refuse(500, "InternalError"),
             Call::Create => {
                 let mut creates = self.creates.lock().unwrap();
@@ -68,6 +103,15 @@ impl Weather {
         turn.store.generate(&key, self.next_version.fetch_add(1, SeqCst), len);
         response.send(turn.peer)
     }
+}
+
+fn damage_upload(turn: &mut Turn, rng: &mut Rng) -> io::Result<()> {
+    let mut body = turn.peer.body()?.to_vec();
+    if !body.is_empty() {
+        let at = rng.usize(..body.len());
+        body[at] ^= 1;
+    }
+    turn.answer_with(body.into()).send(turn.peer)
 }
 
 fn spoil_body(turn: &mut Turn, rng: &mut Rng) -> io::Result<()> {

@@ -12,6 +12,7 @@ on_both_drivers!(
     a_hedge_that_is_refused_for_good_ends_the_call,
     #[ignore = "slow"]
     a_crawling_body_is_taken_over_where_it_stands,
+    a_hedge_that_meets_the_next_version_changes_nothing,
     a_long_body_is_not_judged_by_short_ones,
     hedges_keep_to_their_budget,
     the_delay_follows_recent_reads,
@@ -128,6 +129,50 @@ async fn take_over(driver: Driver, destination: Destination, tls: Option<Authori
     let resumed = bucket.requests(Call::Get).into_iter().find(|request| request.header("range") == Some(&rest));
     assert!(resumed.expect("the rest was never asked for").header("if-match").is_some());
     assert_at_rest(&client).await;
+}
+
+/// The second part is held up, before or after its head, until its hedge has met another version.
+async fn a_hedge_that_meets_the_next_version_changes_nothing(driver: Driver) {
+    const STEP: usize = 256 << 10;
+    for (in_the_body, ignored) in [(false, "none"), (false, "if-match"), (true, "none")] {
+        let (len, peers, hedged, (_, asked)) = (8 * STEP, Gate::default(), Gate::default(), counter());
+        let (served, first_eight) = (AtomicUsize::new(0), Gate::default());
+        let bucket = Bucket::scripted(driver, move |turn| {
+            if turn.call != Call::Get {
+                return turn.serve();
+            }
+            let slow = turn.request.header("range").is_some_and(|range| range.ends_with(&format!("-{}", 2 * STEP - 1)));
+            if slow && asked.fetch_add(1, SeqCst) > 0 {
+                first_eight.wait();
+                turn.store.generate(KEY, 2, len as u64);
+                let sent = turn.answer_ignoring(&[ignored])?.send_only(turn.peer, 0);
+                std::thread::sleep(A_WHILE);
+                hedged.open();
+                return sent.and_then(|()| turn.peer.close());
+            }
+            let response = turn.answer()?;
+            if served.fetch_add(1, SeqCst) == 7 {
+                first_eight.open();
+            }
+            if slow && !in_the_body {
+                peers.open();
+                hedged.wait();
+            }
+            response.send_only(turn.peer, 0)?;
+            if slow {
+                // Its peers must end after it has begun.
+                std::thread::sleep(A_WHILE);
+                peers.open();
+                hedged.wait();
+            }
+            peers.wait();
+            response.send_body(turn.peer, 0..response.body.len())
+        });
+        let bucket = bucket.holding(len);
+        let client = seasoned(&bucket, bucket.builder(), 800).await;
+        let report = soon(Destination::Buffer.whole(client.get(OBJECT), len)).await.gives(&object(1, len));
+        assert!(report.hedges() >= 1, "{report:?}");
+    }
 }
 
 async fn a_long_body_is_not_judged_by_short_ones(driver: Driver) {

@@ -3,15 +3,19 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod capabilities;
 mod checksums;
 mod conditions;
 mod connections;
+mod deleting;
+mod digests;
 mod framing;
 mod hedging;
 mod keys;
 mod limits;
 mod listing;
 mod memory;
+mod outages;
 mod ranges;
 mod retries;
 mod rules;

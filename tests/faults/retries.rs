@@ -9,7 +9,7 @@ on_both_drivers!(
     lasting_refusals_are_not_tried_again,
     the_wait_that_a_server_asks_for_is_kept,
     #[ignore = "slow"]
-    an_outage_drains_the_retry_budget,
+    counted_retries_drain_the_budget,
     endless_throttling_is_an_error,
     #[ignore = "slow"]
     throttling_narrows_the_window_and_all_finish,
@@ -22,9 +22,10 @@ on_both_drivers!(
 );
 
 async fn passing_refusals_are_tried_again(driver: Driver) {
-    let bare = [408, 429, 499, 500, 502, 503, 504, 520].map(|status| (status, ""));
+    let bare = [408, 429, 499, 500, 502, 503, 504, 509, 520, 521, 522, 523, 524, 530, 598].map(|status| (status, ""));
     let coded = [(400, "RequestTimeout"), (500, "InternalError"), (503, "SlowDown"), (503, "SlowDownRead")];
-    for (status, code) in bare.into_iter().chain(coded) {
+    let throttling = ["Throttling", "ThrottlingException", "RequestLimitExceeded", "TooManyRequestsException"];
+    for (status, code) in bare.into_iter().chain(coded).chain(throttling.map(|code| (400, code))) {
         let bucket = Bucket::scripted(driver, move |turn| match (turn.nth, code) {
             (0, "") if turn.call == Call::Get => turn.peer.reply(status, &[], "<html><body>Bad day</html>"),
             (0, "") => turn.peer.reply(status, &[], ""),
@@ -52,7 +53,9 @@ async fn lasting_refusals_are_not_tried_again(driver: Driver) {
             assert_eq!((error.status(), error.code(), error.request_id()), (Some(status), Some(code), Some("REQ-1")));
             assert_eq!(error.location().unwrap().key(), KEY);
         }
-        assert_eq!(bucket.server.requests().len(), ALL.len());
+        // These two could be about the checksum that a read asks for, so it is tried without.
+        let each = if kind == ErrorKind::Service { 2 } else { 1 };
+        assert_eq!(bucket.server.requests().len(), each * ALL.len());
     }
 }
 
@@ -65,14 +68,14 @@ async fn the_wait_that_a_server_asks_for_is_kept(driver: Driver) {
     assert!(bucket.client().get(OBJECT).await.unwrap().report().timings().backoff >= Duration::from_millis(400));
 }
 
-async fn an_outage_drains_the_retry_budget(driver: Driver) {
+async fn counted_retries_drain_the_budget(driver: Driver) {
     const CALLS: usize = 300;
     let bucket = Bucket::scripted(driver, |turn| match turn.call {
         Call::Get => turn.refuse(500, "InternalError"),
         _ => turn.serve(),
     });
     let bucket = bucket.holding(SMALL);
-    let client = bucket.builder().concurrency(8).build().unwrap();
+    let client = bucket.builder().concurrency(8).max_attempts(8).build().unwrap();
     let (budget, started) = (client.snapshot().retry_budget, Instant::now());
     for result in client.get_many(vec![OBJECT; CALLS]).collect::<Vec<_>>().await {
         failure(result, ErrorKind::Service);

@@ -13,6 +13,9 @@ on_both_drivers!(
     a_weak_etag_that_differs_shows_a_change,
     without_a_strong_etag_replies_are_never_joined,
     a_resumed_body_must_have_the_same_encoding,
+    a_replaced_version_is_read_on_by_its_id,
+    without_the_right_to_old_versions_an_object_has_changed,
+    a_long_body_that_cannot_be_resumed_starts_over,
     a_failed_download_leaves_the_old_file,
     a_dropped_download_leaves_no_file,
 );
@@ -133,7 +136,7 @@ async fn without_a_strong_etag_replies_are_never_joined(driver: Driver) {
         turn.peer.close()
     });
     let bucket = bucket.holding(LARGE);
-    let client = bucket.client();
+    let client = bucket.builder().max_attempts(3).build().unwrap();
     for destination in ALL {
         destination.whole(client.get(OBJECT), LARGE).await.fails_within(ErrorKind::Disconnected, &object(1, LARGE));
     }
@@ -152,6 +155,74 @@ async fn a_resumed_body_must_have_the_same_encoding(driver: Driver) {
         });
         let bucket = bucket.holding(SMALL);
         destination.whole(bucket.client().get(OBJECT), 2 * SMALL).await.fails(ErrorKind::ObjectChanged);
+    }
+}
+
+/// The object is replaced as soon as the first request has been answered.
+fn versioned(driver: Driver, script: fn(&mut Turn) -> std::io::Result<Response>) -> Bucket {
+    let first = std::sync::Mutex::new(true);
+    let bucket = Bucket::scripted(driver, move |turn| {
+        let mut first = first.lock().unwrap();
+        let response = script(turn)?;
+        if std::mem::take(&mut *first) {
+            turn.store.generate(KEY, 2, LARGE as u64);
+        }
+        drop(first);
+        response.send(turn.peer)
+    });
+    bucket.with(Quirks { is_versioned: true, ..Quirks::default() }).holding(LARGE)
+}
+
+async fn a_replaced_version_is_read_on_by_its_id(driver: Driver) {
+    for destination in ALL {
+        for bucket in
+            [versioned(driver, |turn| turn.answer()), versioned(driver, |turn| turn.answer_ignoring(&["if-match"]))]
+        {
+            destination.whole(bucket.client().get(OBJECT), LARGE).await.gives(&object(1, LARGE));
+        }
+    }
+    let bucket = versioned(driver, |turn| turn.answer());
+    let got = bucket.client().get(OBJECT).merge_gap(0).ranges([0..10, 500..510]).await.unwrap();
+    let version = if got.info().etag() == Some("\"v1\"") { 1 } else { 2 };
+    assert_eq!(got.parts(), [generate(version, 0..10), generate(version, 500..510)]);
+
+    let bucket = versioned(driver, |turn| turn.answer());
+    bucket.client().copy(OBJECT, "s3://bucket/copy").await.unwrap();
+    assert_same(&bucket.bytes("copy"), &object(1, LARGE));
+}
+
+async fn without_the_right_to_old_versions_an_object_has_changed(driver: Driver) {
+    let bucket = versioned(driver, |turn| match turn.request.query("versionId") {
+        Some(_) => Ok(Response::error(403, "AccessDenied")),
+        None => turn.answer(),
+    });
+    let client = bucket.client();
+    failure(client.get(OBJECT).await, ErrorKind::ObjectChanged);
+    assert_same(client.get(OBJECT).await.expect("that right is needed only then").bytes(), &object(2, LARGE));
+}
+
+async fn a_long_body_that_cannot_be_resumed_starts_over(driver: Driver) {
+    let cuts: [fn(&Response, &mut Turn, u64) -> std::io::Result<()>; 3] = [
+        |response, turn, len| response.send_only(turn.peer, len),
+        |response, turn, len| response.send_chunks(turn.peer, len),
+        |response, turn, len| response.send_until_close(turn.peer, len),
+    ];
+    for (destination, cut) in WHOLE.into_iter().flat_map(|each| cuts.map(|cut| (each, cut))) {
+        let bucket = Bucket::scripted(driver, move |turn| {
+            let response = retagged(turn.answer()?, None);
+            if turn.call != Call::Get || turn.nth > 1 {
+                return response.send(turn.peer);
+            }
+            cut(&response, turn, 2 * PART as u64 + 5)?;
+            turn.peer.close()
+        });
+        let bucket = bucket.holding(LARGE);
+        let outcome = destination.whole(bucket.client().get(OBJECT), LARGE).await;
+        match destination {
+            // What it has handed over cannot be taken back.
+            Destination::Reader => drop(outcome.fails_within(ErrorKind::Disconnected, &object(1, LARGE))),
+            _ => assert_eq!(outcome.gives(&object(1, LARGE)).retries(), 2),
+        }
     }
 }
 

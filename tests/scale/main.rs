@@ -5,6 +5,11 @@ mod program;
 #[path = "../support/mod.rs"]
 mod support;
 
+#[path = "../support/program.rs"]
+mod program;
+
 mod crowds;
 mod memory;
+mod minio;
+mod outage;
 mod restarts;

@@ -1,15 +1,13 @@
 //! A soak against a MinIO that is killed and restarted every few seconds. `OBJRING_SOAK_SECONDS` sets its length.
 
+use crate::minio::Minio;
 use crate::support::content::{assert_same, generate};
 use crate::support::{self, MIB, assert_at_rest};
 use futures_util::TryStreamExt;
 use objring::{Buffer, Bytes, Client, Driver, ErrorKind, ObjectInfo};
-use rustix::process::{Pid, Signal, kill_process};
 use std::collections::HashMap;
-use std::io::{BufRead, BufReader};
 use std::ops::Range;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::thread::sleep;
@@ -55,7 +53,6 @@ fn soak(driver: Driver) {
         sleep(Duration::from_millis(fastrand::u64(500..5000)));
         samples.push((resident_mib(), open_descriptors()));
         drop(minio);
-        // Some outages end within a call's retries, and some do not.
         sleep(Duration::from_millis(fastrand::u64(0..3000)));
         minio = Minio::start(port, folder.path());
         let (right, restarted) = (tally.right.load(SeqCst), Instant::now());
@@ -81,7 +78,8 @@ fn soak(driver: Driver) {
     );
     println!("peak MiB and descriptors: {early:?} in the first half, {late:?} in the second");
     assert!(client.snapshot().retries > 0, "no kill met a call");
-    assert!(!failed.contains_key(&ErrorKind::ChecksumMismatch), "a wrong byte reached the checksum");
+    // A completion whose reply was lost can leave nothing to tell its fate by.
+    assert!(failed.keys().all(|kind| *kind == ErrorKind::OutcomeUnknown), "a call was lost to a restart");
     // What the workers may hold at once, which a sample can catch or miss.
     assert!(late.0 <= early.0 + 96, "memory grows");
     assert!(late.1 <= descriptors + CONNECTIONS, "descriptors leak");
@@ -144,27 +142,6 @@ async fn read(client: &Client, at: &str) -> objring::Result<(ObjectInfo, Range<u
             let reader = get.reader().await?;
             Ok((reader.info().clone(), whole, reader.try_collect::<Vec<Bytes>>().await?.concat().into()))
         }
-    }
-}
-
-/// The script answers SIGTERM by sending its server SIGKILL.
-struct Minio(Child);
-
-impl Minio {
-    fn start(port: u16, folder: &Path) -> Minio {
-        let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/s3-server"));
-        let mut minio =
-            Minio(script.args(["minio", &port.to_string()]).arg(folder).stdout(Stdio::piped()).spawn().unwrap());
-        let said = BufReader::new(minio.0.stdout.take().unwrap()).lines().next();
-        assert_eq!(said.expect("MinIO did not start").unwrap(), "ready");
-        minio
-    }
-}
-
-impl Drop for Minio {
-    fn drop(&mut self) {
-        let _ = kill_process(Pid::from_child(&self.0), Signal::TERM);
-        let _ = self.0.wait();
     }
 }
 

@@ -3,62 +3,51 @@
 use crate::site::{Kind, Site};
 use crate::support::MIB;
 use crate::support::content::{assert_same, object};
+use futures_util::TryStreamExt;
 use objring::{ChecksumAlgorithm, ErrorKind};
 
 pub async fn checksums_are_verified_where_the_server_has_them(site: Site) {
-    let expected = (site.kind != Kind::SeaweedFs).then_some(ChecksumAlgorithm::Crc64Nvme);
+    let verified = |len| match site.kind {
+        Kind::Minio2024 | Kind::SeaweedFs | Kind::Ceph => None,
+        // It keeps the header of a PUT as it would any other.
+        Kind::Rclone if len > 8 * MIB => None,
+        _ => Some(ChecksumAlgorithm::Crc64Nvme),
+    };
     for len in [4096, 17 * MIB] {
         let (client, at) = (&site.client, site.at(&format!("summed-{len}")));
         client.put(&at, object(1, len)).await.unwrap();
-        assert_eq!(client.get(&at).await.unwrap().report().verified(), expected, "{len} bytes");
+        assert_eq!(client.get(&at).await.unwrap().report().verified(), verified(len), "{len} bytes");
         assert_eq!(client.get(&at).range(1..).await.unwrap().report().verified(), None);
     }
     let as_range = site.client.get(site.at(&format!("summed-{}", 17 * MIB))).range(..17 << 20).await.unwrap();
-    assert_eq!(as_range.report().verified(), expected);
+    assert_eq!(as_range.report().verified(), verified(17 * MIB));
 }
 
-pub async fn conditional_writes_hold_where_the_server_has_them(site: Site) {
-    let client = &site.client;
-    for len in [10, 9 * MIB] {
-        let at = site.at(&format!("lock-{len}"));
-        let first = client.put(&at, object(1, len)).if_none_match("*").await.unwrap();
-        let again = client.put(&at, object(2, len)).if_none_match("*").await;
-        let stale = client.put(&at, object(3, len)).if_match("0123").await;
-        if site.kind == Kind::Garage {
-            assert!(again.is_ok() && stale.is_ok(), "Garage has begun to honour conditions");
-            continue;
-        }
-        assert_eq!(again.unwrap_err().kind(), ErrorKind::PreconditionFailed, "{len} bytes");
-        assert_eq!(stale.unwrap_err().kind(), ErrorKind::PreconditionFailed, "{len} bytes");
-        assert_same(client.get(&at).await.unwrap().bytes(), &object(1, len));
-        client.put(&at, object(4, len)).if_match(first.etag().unwrap()).await.unwrap();
-        assert_same(client.get(&at).await.unwrap().bytes(), &object(4, len));
+pub async fn a_copy_in_parts_keeps_the_tags(site: Site) {
+    let (client, source) = (&site.client, site.at("tagged"));
+    let tagged = client.put(&source, object(1, 5 * MIB)).header("x-amz-tagging", "note=two%20words&team=a").await;
+    if matches!(site.kind, Kind::BuiltIn | Kind::Garage | Kind::Rclone) {
+        // They have no tags to lose.
+        return assert!(tagged.is_err() || client.head(&source).await.unwrap().header("x-amz-tagging-count").is_none());
     }
-    let on_nothing = client.put(site.at("absent"), "new").if_match("0123").await;
-    assert_eq!(on_nothing.is_ok(), matches!(site.kind, Kind::Minio | Kind::MinioTls | Kind::Garage), "{on_nothing:?}");
-
-    let copy = || client.copy(site.at("lock-10"), site.at(&format!("lock-{}", 9 * MIB))).if_none_match("*");
-    let refusals = [copy().multipart().await, copy().await].map(|copied| copied.err().map(|error| error.kind()));
-    let expected = match site.kind {
-        Kind::BuiltIn | Kind::SeaweedFs => [Some(ErrorKind::PreconditionFailed); 2],
-        Kind::Minio | Kind::MinioTls => [Some(ErrorKind::PreconditionFailed), None],
-        // It copies no part of under 5 MiB.
-        Kind::Garage => [Some(ErrorKind::Service), None],
-    };
-    assert_eq!(refusals, expected);
+    client.copy(&source, site.at("kept")).multipart().await.unwrap();
+    client.copy(&source, site.at("replaced")).multipart().header("x-amz-tagging", "new=1").await.unwrap();
+    let tags = |key| String::from_utf8(site.signed_curl(&format!("test/{}?tagging=", site.at(key).key()))).unwrap();
+    assert!(["<Value>two words<", "<Key>team<"].iter().all(|tag| tags("kept").contains(tag)), "{}", tags("kept"));
+    assert!(tags("replaced").contains("<Key>new<") && !tags("replaced").contains("team"));
 }
 
-pub async fn dot_and_empty_segments_reach_the_server_as_typed(site: Site) {
-    let mut accepted = 0;
-    for key in ["p/../q", "x//y"] {
-        accepted += usize::from(site.client.put(site.at(key), key).await.is_ok());
-    }
-    let listed = site.keys(site.client.list(site.at(""))).await;
-    match site.kind {
-        Kind::BuiltIn | Kind::Garage => assert_eq!(listed, ["p/../q", "x//y"]),
-        Kind::Minio | Kind::MinioTls => assert_eq!((accepted, listed.len()), (0, 0)),
-        Kind::SeaweedFs => assert_eq!(listed, ["q", "x/y"]),
-    }
+pub async fn a_versioned_download_outlives_an_overwrite(site: Site) {
+    let client = site.builder().part_size(1 << 20).memory_limit(2 << 20).build().unwrap();
+    let (at, old) = ((&site.name, "replaced"), object(1, 6 * MIB));
+    client.create_bucket((&site.name, "")).header("x-amz-bucket-object-lock-enabled", "true").await.unwrap();
+    site.client.put(at, old.clone()).if_none_match("*").await.unwrap();
+    let versions = String::from_utf8(site.signed_curl(&format!("{}?versions=", site.name))).unwrap();
+    assert!(!versions.contains("objring-probe"), "{versions}");
+
+    let reader = client.get(at).reader().await.unwrap();
+    site.client.put(at, object(2, 6 * MIB)).await.unwrap();
+    assert_same(&reader.try_collect::<Vec<_>>().await.unwrap().concat(), &old);
 }
 
 pub async fn two_spaces_in_metadata_are_signed_as_one(site: Site) {
@@ -108,4 +97,13 @@ pub async fn a_customer_key_encrypts_every_part(site: Site) {
         assert_eq!(client.get(&at).await.unwrap_err().status(), Some(400));
         assert_eq!(client.get(&at).customer_key(&[8; 32]).await.unwrap_err().kind(), ErrorKind::AccessDenied);
     }
+}
+
+/// The test's user has the empty tenant.
+pub async fn a_bucket_is_named_with_its_tenant(site: Site) {
+    let (client, key) = (&site.client, |name| site.at(name).key().to_owned());
+    client.put(format!("s3://:test/{}", key("first")), "bytes").await.unwrap();
+    client.copy((":test", key("first")), (":test", key("second"))).await.unwrap();
+    assert_eq!(client.get(site.at("second")).await.unwrap().bytes(), "bytes");
+    assert_eq!(client.get(("other:test", key("first"))).await.unwrap_err().code(), Some("NoSuchBucket"));
 }

@@ -1,14 +1,10 @@
 //! Bytes that are damaged between a real server and the client.
 
-use crate::site::Site;
+use crate::site::{Kind, Site};
 use crate::support::MIB;
 use crate::support::content::{assert_same, object};
+use crate::support::relay::Relay;
 use objring::{ChecksumAlgorithm, ErrorKind};
-use std::io::{self, Read, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
 
 pub async fn small_and_large_downloads_are_verified_and_a_flipped_byte_fails(site: Site) {
     // The large object is damaged on a connection that carries a ranged part, or the first part of all.
@@ -19,32 +15,40 @@ pub async fn small_and_large_downloads_are_verified_and_a_flipped_byte_fails(sit
         assert_same(read.bytes(), &bytes);
         assert_eq!(read.report().verified(), Some(ChecksumAlgorithm::Crc64Nvme));
 
-        let client = site.builder().endpoint(start_relay(&site.endpoint, flip_at)).build().unwrap();
+        let client = site.builder().endpoint(Relay::flipping_a_reply(&site.endpoint, flip_at).url).build().unwrap();
         assert_eq!(client.get(&at).await.unwrap_err().kind(), ErrorKind::ChecksumMismatch);
         assert_same(client.get(&at).await.expect("the relay flips only once").bytes(), &bytes);
     }
 }
 
-/// Relays to `endpoint`, and flips one bit in the first connection whose replies reach `flip_at` bytes.
-fn start_relay(endpoint: &str, flip_at: usize) -> String {
-    let (listener, upstream) = (TcpListener::bind("127.0.0.1:0").unwrap(), endpoint.replace("http://", ""));
-    let (url, flipped) = (format!("http://{}", listener.local_addr().unwrap()), Arc::new(AtomicBool::new(false)));
-    thread::spawn(move || {
-        for mut client in listener.incoming().flatten() {
-            let (mut server, flipped) = (TcpStream::connect(&upstream).unwrap(), Arc::clone(&flipped));
-            let (mut requests, mut onward) = (client.try_clone().unwrap(), server.try_clone().unwrap());
-            thread::spawn(move || (io::copy(&mut requests, &mut onward), onward.shutdown(Shutdown::Both)));
-            thread::spawn(move || {
-                let (mut block, mut passed) = (vec![0; 1 << 16], 0);
-                while let Ok(count @ 1..) = server.read(&mut block) {
-                    if (passed..passed + count).contains(&flip_at) && !flipped.swap(true, Ordering::SeqCst) {
-                        block[flip_at - passed] ^= 1;
-                    }
-                    passed += count;
-                    let _ = client.write_all(&block[..count]);
-                }
-            });
-        }
-    });
-    url
+pub async fn a_damaged_upload_is_sent_again_or_fails(site: Site) {
+    let relay = Relay::start(&site.endpoint);
+    let builder = || site.builder().endpoint(&relay.url).part_size(5 << 20);
+    let (client, hasty) = (builder().build().unwrap(), builder().max_attempts(2).build().unwrap());
+    // By the last of them the client has learnt what it can of the server.
+    for (index, len) in [4096, 5 * MIB + 2000, 70_000].into_iter().enumerate() {
+        let (at, bytes) = (site.at(&format!("mended-{index}")), object(index as u64, len));
+        relay.damage_uploads(2);
+        assert_eq!(client.put(&at, bytes.clone()).await.unwrap().report().retries(), 2);
+        assert_same(site.client.get(&at).await.unwrap().bytes(), &bytes);
+
+        relay.damage_uploads(usize::MAX);
+        assert_eq!(hasty.put(site.at("spoilt"), bytes).await.unwrap_err().kind(), ErrorKind::ChecksumMismatch);
+    }
+    assert_eq!(site.keys(site.client.list(site.at(""))).await, ["mended-0", "mended-1", "mended-2"]);
+}
+
+pub async fn the_md5_is_dropped_where_the_crc_is_verified(site: Site) {
+    let relay = Relay::start(&site.endpoint);
+    let client = site.builder().endpoint(&relay.url).part_size(5 << 20).build().unwrap();
+    for _ in 0..2 {
+        client.put(site.at("small"), "bytes").await.unwrap();
+    }
+    relay.take_heads();
+    client.put(site.at("small"), "bytes").await.unwrap();
+    client.put(site.at("large"), object(1, 5 * MIB + 1)).await.unwrap();
+    let puts = relay.take_heads().into_iter().filter(|head| head.starts_with("put"));
+    let needs_md5 = !matches!(site.kind, Kind::BuiltIn | Kind::Minio | Kind::Garage);
+    assert_eq!(puts.map(|head| head.contains("content-md5:")).collect::<Vec<_>>(), [needs_md5; 3]);
+    assert_eq!(site.keys(client.list(site.at(""))).await, ["large", "small"]);
 }

@@ -1,6 +1,6 @@
 //! Many keys.
 
-use crate::site::Site;
+use crate::site::{Kind, Site};
 use crate::support::assert_at_rest;
 use futures_util::{StreamExt, TryStreamExt};
 use objring::{ErrorKind, ListEntry};
@@ -12,9 +12,18 @@ pub async fn over_a_thousand_keys_are_listed_read_and_deleted(site: Site) {
         client.put_many(names.iter().map(|name| (site.at(name), name.clone()))).try_collect().await.unwrap();
     assert_eq!(written.len(), 1100);
 
-    assert_eq!(site.keys(client.list(site.at(""))).await, names);
-    assert_eq!(site.keys(client.list(site.at("")).start_after(site.at("0049").key())).await, names[50..]);
-    assert_eq!(site.keys(client.list(site.at("10"))).await, names[1000..]);
+    let keys = async |list| {
+        let mut keys = site.keys(list).await;
+        // Its pages are in the order of the objects' times.
+        if site.kind == Kind::Rclone {
+            keys.sort();
+        }
+        keys
+    };
+    assert_eq!(keys(client.list(site.at(""))).await, names);
+    assert_eq!(keys(client.list(site.at("")).start_after(site.at("0049").key())).await, names[50..]);
+    assert_eq!(keys(client.list(site.at("")).start_after(site.at("1097x").key())).await, names[1098..]);
+    assert_eq!(keys(client.list(site.at("10"))).await, names[1000..]);
 
     let wanted = names.iter().map(|name| site.at(name)).chain([site.at("absent")]);
     let (read, failed): (Vec<_>, Vec<_>) =
@@ -37,7 +46,12 @@ pub async fn a_delimiter_rolls_up_folders(site: Site) {
     }
     for page_size in [1000, 1] {
         let list = site.client.list(site.at("")).delimiter("/").page_size(page_size);
-        let entries: Vec<ListEntry> = list.stream().try_collect().await.unwrap();
+        let entries = list.stream().try_collect::<Vec<ListEntry>>().await;
+        if (site.kind, page_size) == (Kind::Rclone, 1) {
+            // It cannot go on from a page that ends in a folder.
+            return assert_eq!(entries.unwrap_err().kind(), ErrorKind::Protocol);
+        }
+        let entries = entries.unwrap();
         let seen: Vec<_> =
             entries.iter().map(|entry| (site.relative(entry), entry.is_prefix(), entry.size())).collect();
         let expected = [("a", false, 4), ("b c/", true, 0), ("d", false, 4), ("e+f/", true, 0)];

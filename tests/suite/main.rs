@@ -3,8 +3,10 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod conditions;
 mod differences;
 mod integrity;
+mod keys;
 mod listing;
 mod objects;
 mod site;
@@ -36,30 +38,21 @@ macro_rules! on_every_server {
 
 macro_rules! on_real_servers {
     ($tests:tt) => {
-        on_server!(
-            minio,
-            Minio,
-            #[ignore = "needs MinIO"]
-            $tests
-        );
-        on_server!(
-            minio_tls,
-            MinioTls,
-            #[ignore = "needs MinIO"]
-            $tests
-        );
-        on_server!(
-            seaweedfs,
-            SeaweedFs,
-            #[ignore = "needs SeaweedFS"]
-            $tests
-        );
-        on_server!(
-            garage,
-            Garage,
-            #[ignore = "needs Garage"]
-            $tests
-        );
+        on_servers!($tests, minio_tls: MinioTls);
+        on_plain_servers!($tests);
+    };
+}
+
+/// Those that a relay can stand before.
+macro_rules! on_plain_servers {
+    ($tests:tt) => {
+        on_servers!($tests, minio: Minio, minio_2024: Minio2024, seaweedfs: SeaweedFs, garage: Garage, ceph: Ceph, rclone: Rclone);
+    };
+}
+
+macro_rules! on_servers {
+    ($tests:tt, $($module:ident: $kind:ident),*) => {
+        $(on_server!($module, $kind, #[ignore = "needs scripts/with-servers"] $tests);)*
     };
 }
 
@@ -78,8 +71,11 @@ on_every_server!([
     over_a_thousand_keys_are_listed_read_and_deleted in listing,
     a_delimiter_rolls_up_folders in listing,
     checksums_are_verified_where_the_server_has_them in differences,
-    conditional_writes_hold_where_the_server_has_them in differences,
-    dot_and_empty_segments_reach_the_server_as_typed in differences,
+    conditional_writes_are_honoured_or_refused in conditions,
+    conditional_copies_and_deletes_are_honoured_or_refused in conditions,
+    one_of_many_writers_takes_a_lock in conditions,
+    odd_keys_are_stored_as_named_or_refused in keys,
+    an_odd_key_never_reaches_its_neighbour in keys,
     two_spaces_in_metadata_are_signed_as_one in differences,
     a_wrong_region_is_corrected in differences,
 ]);
@@ -102,12 +98,32 @@ mod beside_curl {
         presigned_urls_work_for_another_client in objects,
         a_large_object_moves_in_parts in transfers,
         a_dropped_upload_is_aborted in transfers,
+        a_copy_in_parts_keeps_the_tags in differences,
+    ]);
+}
+
+mod through_a_relay {
+    macro_rules! without_tls {
+        ($tests:tt) => {
+            on_server!(built_in, BuiltIn, $tests);
+            on_plain_servers!($tests);
+        };
+    }
+
+    without_tls!([
+        a_damaged_upload_is_sent_again_or_fails in integrity,
+        the_md5_is_dropped_where_the_crc_is_verified in integrity,
     ]);
 }
 
 on_server!(minio_only, Minio, #[ignore = "needs MinIO"] [
     versions_are_read_copied_and_deleted in differences,
+    a_versioned_download_outlives_an_overwrite in differences,
     small_and_large_downloads_are_verified_and_a_flipped_byte_fails in integrity,
+]);
+
+on_server!(ceph_only, Ceph, #[ignore = "needs Ceph"] [
+    a_bucket_is_named_with_its_tenant in differences,
 ]);
 
 on_server!(minio_tls_only, MinioTls, #[ignore = "needs MinIO"] [

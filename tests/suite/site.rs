@@ -12,6 +12,9 @@ pub enum Kind {
     MinioTls,
     SeaweedFs,
     Garage,
+    Minio2024,
+    Ceph,
+    Rclone,
 }
 
 pub struct Site {
@@ -38,6 +41,9 @@ impl Site {
             Kind::MinioTls => variable("OBJRING_MINIO_TLS"),
             Kind::SeaweedFs => variable("OBJRING_SEAWEEDFS"),
             Kind::Garage => variable("OBJRING_GARAGE"),
+            Kind::Minio2024 => variable("OBJRING_MINIO_2024"),
+            Kind::Ceph => variable("OBJRING_CEPH"),
+            Kind::Rclone => variable("OBJRING_RCLONE"),
         };
         let client = builder(kind, &endpoint, driver).build().unwrap();
         Site { kind, client, endpoint, name: format!("t{:016x}", fastrand::u64(..)), driver, _built_in: built_in }

@@ -1,6 +1,6 @@
 //! Objects that move in parts.
 
-use crate::site::Site;
+use crate::site::{Kind, Site};
 use crate::support::content::{assert_same, object};
 use crate::support::{MIB, assert_at_rest};
 use objring::{Buffer, ErrorKind, Payload};
@@ -11,7 +11,9 @@ pub async fn a_large_object_moves_in_parts(site: Site) {
     let pieces: Payload =
         [0..5, 5..9 * MIB, 9 * MIB..bytes.len()].into_iter().map(|range| bytes.slice(range)).collect();
     let written = client.put(&at, pieces).content_type("application/x-weights").metadata("rank", "3").await.unwrap();
-    assert_eq!(written.report().attempts(), 5, "create, three parts and complete");
+    // One refuses the first request for its checksum, and the other has to be asked for the ETag.
+    let extra = u32::from(matches!(site.kind, Kind::Minio2024 | Kind::Ceph));
+    assert_eq!(written.report().attempts(), 5 + extra, "create, three parts and complete");
 
     let read = client.get(&at).await.unwrap();
     assert_same(read.bytes(), &bytes);
@@ -96,7 +98,15 @@ pub async fn copies_keep_bytes_and_metadata(site: Site) {
     let copy = |key: &str| client.copy(&source, site.at(key));
 
     assert_eq!(copy("whole").await.unwrap().report().attempts(), 2);
-    assert_eq!(copy("split").part_size(5 << 20).await.unwrap().report().attempts(), 6);
+    let split = copy("split").part_size(5 << 20).await;
+    if site.kind == Kind::Rclone {
+        // It takes the copy of a part for an empty part.
+        assert_eq!(split.unwrap_err().kind(), ErrorKind::Protocol);
+        assert_eq!(client.head(site.at("split")).await.unwrap_err().kind(), ErrorKind::NotFound);
+        copy("split").await.unwrap();
+    } else {
+        assert_eq!(split.unwrap().report().attempts(), 6 + u32::from(site.kind == Kind::Ceph));
+    }
     copy("relabelled").metadata("added", "too").await.unwrap();
     for key in ["whole", "split", "relabelled"] {
         let read = client.get(site.at(key)).await.unwrap();

@@ -84,6 +84,19 @@ impl Bucket {
         Bucket { authority, ..plain }
     }
 
+    /// With a script that sees the probes too.
+    pub fn scripted_with_probes(
+        driver: Driver,
+        script: impl Fn(&mut Turn) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Bucket {
+        let store = Arc::new(Store::default());
+        let served = Arc::clone(&store);
+        let server = Scripted::start(move |request, peer| {
+            script(&mut Turn { call: Call::of(request), nth: request.number, request, peer, store: &served })
+        });
+        Bucket { server, driver, store, authority: None }
+    }
+
     /// Another node of the same store.
     pub fn node(&self, script: impl Fn(&mut Turn) -> io::Result<()> + Send + Sync + 'static) -> Bucket {
         Bucket::served_by(Scripted::start, self.driver, Arc::clone(&self.store), script)
@@ -147,8 +160,9 @@ impl Bucket {
     }
 }
 
-pub fn is_probe(request: &Request) -> bool {
-    request.target.contains(".objring-probe-")
+/// A probe for RDMA is left to the script.
+fn is_probe(request: &Request) -> bool {
+    request.target.contains(".objring-probe-s3-")
 }
 
 impl Deref for Bucket {

@@ -28,7 +28,7 @@ pub(in crate::transfer) async fn check_write(call: &Call, headers: &Headers, emp
         Ok(true) => Ok(()),
         Ok(false) => {
             let path = key::as_path(call.location.key());
-            let message = format!("the server cannot store this key as it is named: it takes it for the path '{path}'");
+            let message = format!("the server cannot store this key as it is named: it takes it for the path {path:?}");
             Err(Error::new(ErrorKind::Unsupported, message))
         }
         Err(error) => {
@@ -80,7 +80,7 @@ async fn check_odd_read(call: &Arc<Call>, source: &Source, oddities: Oddities) -
         }
         // Had the first HEAD been for this object, it would look the same if it has just been replaced.
         Presence::Found(_) => {}
-        _ => drop(lock(&known.distinct_in_reads).insert(oddities)),
+        _ => _ = lock(&known.distinct_in_reads).insert(oddities),
     }
     Ok(())
 }
@@ -123,14 +123,14 @@ async fn look(call: &Arc<Call>, at: &Location, headers: &Headers) -> Result<Pres
     }
 }
 
-/// The prefix is clean, since some servers spell their keys as the prefix was spelt.
+/// The request names only clean folders, since some servers spell their keys as those were spelt.
 async fn is_listed(call: &Arc<Call>, at: &Location, headers: &Headers) -> Result<bool> {
     let (key, folder) = (at.key(), key::clean_folder(at.key()));
     let before = &key[..key.char_indices().last().map_or(0, |(last, _)| last)];
     let listing = Listing {
         prefix: at.with_key(folder)?,
         delimiter: None,
-        start_after: (before.len() > folder.len()).then(|| before.to_owned()),
+        start_after: (before.len() > folder.len() && !before[folder.len()..].contains('/')).then(|| before.to_owned()),
         page_size: (key == folder).then_some(1),
         headers: for_reads(headers),
     };

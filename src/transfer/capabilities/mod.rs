@@ -35,6 +35,10 @@ pub(super) struct BucketCapabilities {
     pub(super) put_checksums: Fact,
     pub(super) multipart_checksums: Fact,
     pub(super) bulk_delete: Fact,
+    /// Whether a listing starts after the key that it is told to.
+    pub(super) start_after: Fact,
+    /// Whether an upload in parts gets the tags that it was opened with.
+    pub(super) multipart_tags: Fact,
     /// Whether a reply has repeated a CRC. That is no proof that it was compared, but makes a probe worth its while.
     pub(super) repeats_crc: Fact,
     verifies_crc: Fact,
@@ -93,8 +97,8 @@ impl Capabilities {
         }
         let known = buckets.entry(bucket.to_owned()).or_default();
         if self.is_aws {
-            known.put_checksums.learn(true);
-            known.multipart_checksums.learn(true);
+            let facts = [&known.put_checksums, &known.multipart_checksums, &known.start_after, &known.multipart_tags];
+            facts.into_iter().for_each(|fact| fact.learn(true));
         }
         Arc::clone(known)
     }

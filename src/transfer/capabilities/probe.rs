@@ -94,7 +94,7 @@ fn start<A: Send + Sync + 'static>(caller: &Call, headers: &Headers, finding: Fi
     let (core, location) = (Arc::clone(&caller.core), caller.location.clone());
     let (due, headers) = (Due(finding), headers.filtered(belongs_on_scratch));
     let started = CallSpec { core, operation: "PROBE", location, timeout: None }.start(async move |call| {
-        let name = format!(".objring-probe-{:032x}", fastrand::u128(..));
+        let name = format!(".objring-probe-s3-{:032x}", fastrand::u128(..));
         let scratch = Scratch { call, name, headers, written: RefCell::default() };
         let probing = pin!(async {
             let outcome = experiment(&scratch).await;

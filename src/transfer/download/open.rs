@@ -245,6 +245,8 @@ fn wanted_span(wanted: Option<ByteRange>, asked: Option<ByteRange>, extent: &Ext
     let Some(wanted) = wanted else { return Ok((0, extent.size)) };
     // Some servers answer a range with a 200 and only those bytes, so a bare 200 counts only where both readings agree.
     let unambiguous = match (asked, extent.size) {
+        // rclone refuses a suffix that is longer than the object.
+        (None, Some(size)) if matches!(wanted, ByteRange::Suffix(len) if size <= len) => true,
         (None, size) if size != Some(0) => return Err(get::changed()),
         _ if !extent.range_ignored => true,
         (Some(ByteRange::Bounded { start: 0, end }), Some(size)) => size != end || asked == Some(wanted),

@@ -1,7 +1,7 @@
 //! Copies within the server: one call up to its limit, and parts above that, all pinned to one version.
 
-use super::OpenUpload;
 use super::multipart::starting_over;
+use super::{OpenUpload, tags};
 use crate::http::ByteRange;
 use crate::s3::copy::{self, SINGLE_COPY_MAX_BYTES};
 use crate::s3::get::{self, Identity, Source};
@@ -9,7 +9,6 @@ use crate::s3::headers::Headers;
 use crate::s3::multipart::{UploadedPart, part_size};
 use crate::s3::object::ObjectInfo;
 use crate::s3::put::{Integrity, Stored};
-use crate::s3::tagging;
 use crate::transfer::attempts::Attempts;
 use crate::transfer::capabilities::{self, Write};
 use crate::transfer::{Call, control};
@@ -72,32 +71,12 @@ async fn copy_version(
         copy_whole(call, source, &identity, headers).await?
     } else {
         headers.remove("x-amz-metadata-directive");
-        inherit_tags(call, source, info, &mut headers).await?;
+        tags::inherit(call, source, info, &mut headers).await?;
         let once = async || copy_in_parts(call, source, &identity, headers.clone(), size, part_size).await;
         Box::pin(starting_over(call, once)).await?
     };
     call.trace.update(|report| report.bytes = size);
     Ok(stored)
-}
-
-/// A single copy takes the source's tags by itself, and an upload has to be told them.
-async fn inherit_tags(call: &Arc<Call>, source: &Source, info: &ObjectInfo, headers: &mut Headers) -> Result<()> {
-    let replaced = headers.get("x-amz-tagging-directive").is_some_and(|name| name.eq_ignore_ascii_case("REPLACE"));
-    headers.remove("x-amz-tagging-directive");
-    // Reading tags is a right of its own. AWS's HEAD does not always count them.
-    let count = info.header("x-amz-tagging-count");
-    if replaced || headers.get("x-amz-tagging").is_some() || count.map_or(!call.is_on_aws(), |count| count == "0") {
-        return Ok(());
-    }
-    match Attempts::new(call, None).exchange(&tagging::request(source), |_, body| tagging::parse(body)).await {
-        Ok(tags) if tags.is_empty() => Ok(()),
-        Ok(tags) => {
-            headers.set("x-amz-tagging", tags);
-            Ok(())
-        }
-        Err(error) if count.is_none() && !error.is_transient() => Ok(()),
-        Err(error) => Err(error.during("COPY from", &source.location).and("its tags must be read, or replaced")),
-    }
 }
 
 async fn copy_whole(call: &Arc<Call>, source: &Source, identity: &Identity, headers: Headers) -> Result<Stored> {

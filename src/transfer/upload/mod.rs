@@ -4,6 +4,7 @@ mod copy;
 mod gpu;
 mod multipart;
 mod source;
+mod tags;
 
 pub(crate) use copy::{Splitting, copy};
 pub(super) use gpu::stage;

@@ -1,9 +1,9 @@
 //! The steps of a multipart upload, and the guard that aborts one which is neither completed nor aborted.
 
 use super::gpu::put_gpu_part;
-use super::{count_sent, note_verified, try_rdma};
+use super::{count_sent, note_verified, tags, try_rdma};
 use crate::s3::checksum::Checksum;
-use crate::s3::get::{Source, same_etag};
+use crate::s3::get::same_etag;
 use crate::s3::headers::Headers;
 use crate::s3::multipart::{self, PART_MAX_BYTES, PARTS_MAX, Upload, UploadedPart};
 use crate::s3::payload::Payload;
@@ -210,7 +210,15 @@ pub(super) async fn put_part(
 
 pub(crate) async fn complete(call: &Arc<Call>, upload: &Upload, mut parts: Vec<UploadedPart>) -> Result<Stored> {
     parts.sort_by_key(UploadedPart::number);
-    let (mut request, sent) = upload.complete(&parts);
+    let stored = join(call, upload, &parts).await?;
+    // Any other error would tell a conditional writer that nothing was written.
+    let restored = tags::restore(call, upload, &stored).await;
+    call.in_doubt.store(restored.is_err() && upload.headers.has_write_condition(), Relaxed);
+    restored.map(|()| stored)
+}
+
+async fn join(call: &Arc<Call>, upload: &Upload, parts: &[UploadedPart]) -> Result<Stored> {
+    let (mut request, sent) = upload.complete(parts);
     capabilities::check_conditions(call, Write::Completion, &mut request.headers).await?;
     let mut attempts = Attempts::new(call, None);
     // The parts of an upload that has lost a race are spoilt.
@@ -218,7 +226,7 @@ pub(crate) async fn complete(call: &Arc<Call>, upload: &Upload, mut parts: Vec<U
     match attempts.commit(&request, |head, body| multipart::parse_completed(&head.fields, body, sent)).await {
         // Ceph leaves it out.
         Ok(stored) if stored.etag.is_none() => {
-            let found = find_completed(call, upload, &parts, sent).await;
+            let found = find_completed(call, upload, parts, sent).await;
             Ok(Stored { etag: found.and_then(|found| found.etag), ..stored })
         }
         // An earlier attempt may have completed it.
@@ -228,7 +236,7 @@ pub(crate) async fn complete(call: &Arc<Call>, upload: &Upload, mut parts: Vec<U
                 && !request.headers.has_write_condition() =>
         {
             call.in_doubt.store(true, Relaxed);
-            let found = find_completed(call, upload, &parts, sent).await;
+            let found = find_completed(call, upload, parts, sent).await;
             call.in_doubt.store(found.is_none(), Relaxed);
             found.ok_or(error)
         }
@@ -243,8 +251,7 @@ async fn find_completed(
     parts: &[UploadedPart],
     sent: Option<Checksum>,
 ) -> Option<Stored> {
-    let headers = upload.common_headers().filtered(|name| !name.starts_with("x-amz-copy-source"));
-    let mut source = Source { location: upload.location.clone(), version: None, headers };
+    let mut source = upload.object();
     source.headers.ask_for_checksum();
     let info = control::head(call, &source).await.ok()?;
     let len: u64 = parts.iter().map(|part| part.len).sum();

@@ -56,7 +56,10 @@ impl Quirks {
         }
         let mut names = Vec::new();
         for name in key.split(['/', '\\']).filter(|name| !matches!(*name, "" | ".")) {
-            if name == ".." { drop(names.pop()) } else { names.push(name) }
+            match name {
+                ".." => _ = names.pop(),
+                _ => names.push(name),
+            }
         }
         names.join("/")
     }
