@@ -5,6 +5,7 @@
 
 mod blocking;
 mod buffer;
+mod child;
 mod driver;
 mod executor;
 mod file;
@@ -20,6 +21,7 @@ pub mod topology;
 
 pub use blocking::unblock;
 pub use buffer::{Buffer, Loan, pool};
+pub use child::Tethered;
 pub use driver::{Driver, DriverInfo, Outstanding, UringRefusal, outstanding};
 pub use executor::{
     Handle, Ring, RingStats, RingThread, Sleep, Task, TaskError, TimedOut, sleep, sleep_until, spawn, timeout,
