@@ -26,6 +26,7 @@ on_both_drivers!(
     only_close_notify_ends_a_body_of_unknown_length,
     a_refusal_during_an_upload_is_heard,
     a_bundle_may_have_a_byte_order_mark_and_crlf,
+    a_trusted_certificate_counts_if_it_is_trusted_for_servers,
     a_useless_bundle_is_named,
 );
 
@@ -169,6 +170,25 @@ async fn a_bundle_may_have_a_byte_order_mark_and_crlf(driver: Driver) {
     std::fs::write(authority.bundle(), format!("\u{feff}{first}# another\n{second}").replace('\n', "\r\n")).unwrap();
     let server = authority.serve(Manner::default(), hello);
     assert_hello(&trusting(&authority, &server, driver).build().unwrap()).await;
+}
+
+async fn a_trusted_certificate_counts_if_it_is_trusted_for_servers(driver: Driver) {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use rustls::pki_types::{CertificateDer, pem::PemObject};
+    let authority = Authority::generate();
+    let (server, root) = (authority.serve(Manner::default(), hello), CertificateDer::from_pem_file(authority.bundle()));
+    let (root, other) = (root.unwrap(), std::fs::read_to_string(Authority::generate().bundle()).unwrap());
+    // What `openssl x509 -trustout` appends with -addtrust (0x30) or -addreject (0xa0), of servers (1) or mail (4).
+    let uses = |list: u8, purpose: u8| vec![0x30, 12, list, 10, 6, 8, 0x2b, 6, 1, 5, 5, 7, 3, purpose];
+    let trusted = [Vec::new(), uses(0x30, 1), uses(0xa0, 4)].map(|settings| (settings, true));
+    let untrusted = [uses(0xa0, 1), uses(0x30, 4), vec![0x30, 0x82, 1]].map(|settings| (settings, false));
+    for (settings, is_trusted) in trusted.into_iter().chain(untrusted) {
+        let encoded = BASE64_STANDARD.encode([&root[..], &settings].concat());
+        let block = format!("-----BEGIN TRUSTED CERTIFICATE-----\n{encoded}\n-----END TRUSTED CERTIFICATE-----\n");
+        std::fs::write(authority.bundle(), block + &other).unwrap();
+        let outcome = trusting(&authority, &server, driver).build().unwrap().get(OBJECT).await;
+        assert_eq!(outcome.err().map(|error| error.kind()), (!is_trusted).then_some(ErrorKind::Tls), "{settings:x?}");
+    }
 }
 
 async fn a_useless_bundle_is_named(driver: Driver) {

@@ -1,5 +1,6 @@
 //! TLS through rustls, which no other module names. Records move through the ring like any other bytes.
 
+mod bundle;
 mod handshake;
 mod record;
 mod session;
@@ -13,10 +14,9 @@ pub(super) use session::{RECORD_ROOM_BYTES, Session};
 use crate::{BoxError, Error, ErrorKind, Result};
 use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 use rustls::{CipherSuite, ClientConfig, RootCertStore};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use verifier::Verifier;
 
@@ -38,7 +38,7 @@ impl Roots {
             Roots::Bundle(path) => {
                 let origin = format!("the CA bundle {}", path.display());
                 let unreadable = |cause| Error::caused(ErrorKind::InvalidInput, format!("cannot read {origin}"), cause);
-                (read_bundle(path).map_err(unreadable)?, origin)
+                (bundle::read(path).map_err(unreadable)?, origin)
             }
         };
         certificates.retain(|certificate| RootCertStore::empty().add(certificate.clone()).is_ok());
@@ -55,13 +55,6 @@ impl Roots {
         let encoded = self.load()?.into_iter().map(|certificate| BASE64_STANDARD.encode(certificate));
         Ok(encoded.map(|text| format!("-----BEGIN CERTIFICATE-----\n{text}\n-----END CERTIFICATE-----\n")).collect())
     }
-}
-
-fn read_bundle(path: &Path) -> Result<Vec<CertificateDer<'static>>, BoxError> {
-    let bytes = std::fs::read(path)?;
-    // A byte-order mark would hide the first certificate.
-    let pem = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    Ok(CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>()?)
 }
 
 pub(crate) fn tls_config(roots: &Roots) -> Result<TlsConfig> {
