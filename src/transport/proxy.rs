@@ -8,7 +8,7 @@ use ::http::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
 use std::time::Duration;
 
-/// The rules for choosing a proxy, as curl reads them.
+/// The rules for choosing a proxy.
 #[derive(Clone, Default)]
 pub(crate) struct Proxies {
     http: Option<String>,
@@ -25,7 +25,8 @@ pub(super) struct Proxy {
 impl Proxies {
     /// A URL that cannot be used is reported by the first request that needs it.
     pub(crate) fn new(http: Option<String>, https: Option<String>, bypass: String) -> Proxies {
-        let with_scheme = |url: String| if url.contains("://") { url } else { format!("http://{url}") };
+        let with_scheme =
+            |url: String| if url.contains("://") { url } else { format!("http://{}", url.trim_start_matches("//")) };
         Proxies { http: http.map(with_scheme), https: https.map(with_scheme), bypass }
     }
 
@@ -38,16 +39,35 @@ impl Proxies {
 
     pub(crate) fn url_for(&self, target: &Uri) -> Option<&str> {
         let url = if target.scheme_str() == Some("https") { &self.https } else { &self.http }.as_deref()?;
+        (!self.is_bypassed_for(target)).then_some(url)
+    }
+
+    /// Whether `url` is that of a proxy which can be used.
+    pub(crate) fn supports(url: &str) -> bool {
+        Proxy::parse(url, ErrorKind::Proxy).is_ok()
+    }
+
+    fn is_bypassed_for(&self, target: &Uri) -> bool {
+        let port = Origin::of(target).map(|origin| origin.port);
+        let entries = self.bypass.split(',').map(|entry| host_and_port(entry.trim()));
+        let hosts: Vec<&str> =
+            entries.filter(|(_, only)| only.is_none() || *only == port).map(|(host, _)| host).collect();
         // The matcher applies `*` to names only, and would go direct past a proxy's URL that it cannot read.
-        let rules = Matcher::builder().all("proxy.invalid").no(&self.bypass).build();
-        let bypassed = self.bypass.split(',').any(|host| host.trim() == "*") || rules.intercept(target).is_none();
-        (!bypassed).then_some(url)
+        hosts.contains(&"*")
+            || Matcher::builder().all("proxy.invalid").no(hosts.join(",")).build().intercept(target).is_none()
     }
 
     pub(super) fn choose(&self, target: &Origin) -> Result<Option<Proxy>> {
         let uri = format!("{}://{target}", target.scheme()).parse().ok();
         uri.and_then(|uri| self.url_for(&uri)).map(|url| Proxy::parse(url, ErrorKind::Proxy)).transpose()
     }
+}
+
+/// An IPv6 address has a port only behind brackets.
+fn host_and_port(entry: &str) -> (&str, Option<u16>) {
+    let split = entry.rsplit_once(':').filter(|(host, _)| host.ends_with(']') || !host.contains(':'));
+    let (host, port) = split.and_then(|(host, port)| Some((host, Some(port.parse().ok()?)))).unwrap_or((entry, None));
+    (host.trim_matches(['[', ']']), port)
 }
 
 impl Proxy {

@@ -16,6 +16,7 @@ on_both_drivers!(
     a_407_is_a_proxy_error_and_is_not_retried,
     an_unreachable_proxy_is_named,
     bypassed_hosts_never_reach_the_proxy,
+    an_ipv6_address_is_bypassed_with_or_without_brackets,
     an_unusable_url_is_refused_without_its_password,
 );
 
@@ -76,13 +77,33 @@ async fn bypassed_hosts_never_reach_the_proxy(driver: Driver) {
         ("127.0.0.1", "127.0.0.0/8", true),
         ("127.0.0.1", "*", true),
         ("127.0.0.1", "127.0.0.2", false),
+        ("127.0.0.1", "127.0.0.1:PORT", true),
+        ("127.0.0.1", "127.0.0.1:1", false),
+        ("s3.store.test", "store.test:1, .store.test:PORT", true),
+        ("s3.store.test", "store.test:1, other.test:PORT", false),
     ];
     for (host, no_proxy, bypassed) in cases {
         let (server, proxy) = (Scripted::start(verifying), Scripted::start(verifying));
         let builder = builder(&format!("http://{host}:{}", server.address().port()), driver);
-        let builder = builder.resolver(everything_to(server.address())).proxy(proxy.url(), no_proxy);
+        let no_proxy = no_proxy.replace("PORT", &server.address().port().to_string());
+        let builder = builder.resolver(everything_to(server.address())).proxy(proxy.url(), &no_proxy);
         assert_hello(&builder.build().unwrap()).await;
         assert_eq!(proxy.connections_accepted(), usize::from(!bypassed), "{host} with {no_proxy}");
+    }
+}
+
+async fn an_ipv6_address_is_bypassed_with_or_without_brackets(driver: Driver) {
+    if std::net::TcpListener::bind("[::1]:0").is_err() {
+        return println!("skipped: this host has no IPv6 loopback");
+    }
+    let server = Scripted::start_on("[::1]:0", |socket| Box::new(socket), verifying);
+    for (no_proxy, bypassed) in
+        [("::1", true), ("[::1]", true), (&server.address().to_string(), true), ("[::1]:1", false)]
+    {
+        let proxy = Scripted::start(verifying);
+        let client = builder(&server.url(), driver).proxy(proxy.url(), no_proxy).build().unwrap();
+        assert_hello(&client).await;
+        assert_eq!(proxy.connections_accepted(), usize::from(!bypassed), "{no_proxy}");
     }
 }
 
