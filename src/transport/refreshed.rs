@@ -68,9 +68,7 @@ impl<T: Send + Sync + 'static> Refreshed<T> {
                 return value;
             }
             if let Some(flight) = self.start_load(seen.as_ref()) {
-                // A load that never ran, for want of a thread, must not be joined for ever.
-                let forget = |_: &_| drop(self.0.flight().take_if(|current| current.ptr_eq(&flight)));
-                return flight.clone().await.inspect_err(forget)?;
+                return self.join(flight).await;
             }
         }
     }
@@ -85,10 +83,33 @@ impl<T: Send + Sync + 'static> Refreshed<T> {
 
     /// Forgets `value`, unless it has been replaced already.
     pub(super) fn invalidate(&self, value: &Arc<T>) {
-        let current = self.0.current.load_full();
-        if current.as_ref().is_some_and(|entry| entry.value.as_ref().is_ok_and(|held| Arc::ptr_eq(held, value))) {
+        if let Some(current) = self.holding(value) {
             self.0.current.compare_and_swap(&current, None);
         }
+    }
+
+    /// Loads again in the background, and returns whether `value` was still the current one. It stays if that fails.
+    pub(super) fn reload(&self, value: &Arc<T>) -> bool {
+        self.holding(value).and_then(|entry| self.start_load(Some(&entry))).is_some()
+    }
+
+    /// As [`Refreshed::get`], after the load that is under way.
+    pub(super) async fn newest(&self) -> Result<Arc<T>> {
+        let flight = self.0.flight().clone();
+        match flight {
+            Some(flight) => self.join(flight).await,
+            None => self.get().await,
+        }
+    }
+
+    async fn join(&self, flight: Flight<T>) -> Result<Arc<T>> {
+        // A load that never ran, for want of a thread, must not be joined for ever.
+        let forget = |_: &_| drop(self.0.flight().take_if(|current| current.ptr_eq(&flight)));
+        flight.clone().await.inspect_err(forget)?
+    }
+
+    fn holding(&self, value: &Arc<T>) -> Option<Arc<Entry<T>>> {
+        self.0.current.load_full().filter(|entry| entry.value.as_ref().is_ok_and(|held| Arc::ptr_eq(held, value)))
     }
 
     /// Joins the load under way or starts one. Gives `None` if `seen` has been replaced in the meantime.

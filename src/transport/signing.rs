@@ -3,6 +3,7 @@
 use super::Trace;
 use super::refreshed::{Loaded, Refreshed};
 use crate::s3::credentials::Credentials;
+use crate::s3::refusal::Refusal;
 use crate::s3::sign::{self, SigningKey};
 use crate::s3::wire::Signer;
 use crate::{BoxError, Error, ErrorKind, Result};
@@ -23,6 +24,11 @@ const LIFETIME_MIN: Duration = Duration::from_secs(1);
 const LIFETIME_MAX: Duration = Duration::from_secs(365 * 24 * 3600);
 /// How often keys are replaced on a mere suspicion.
 const SUSPICION_INTERVAL: Duration = Duration::from_secs(60);
+/// How often a provider is asked again for keys that the server does not know.
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
+/// What servers say of keys that were revoked or rotated, or that MinIO has forgotten.
+const UNKNOWN_KEY_CODES: &[&str] =
+    &["InvalidAccessKeyId", "InvalidClientTokenId", "InvalidToken", "InvalidTokenId", "SignatureDoesNotMatch"];
 
 pub(crate) type Provider = Arc<dyn Fn() -> Result<Credentials, BoxError> + Send + Sync>;
 
@@ -36,7 +42,11 @@ pub(crate) enum CredentialSource {
 pub(super) enum CredentialCache {
     Anonymous,
     Fixed(Arc<Credentials>),
-    Provided { keys: Refreshed<Credentials>, suspected: Mutex<Option<(Instant, Arc<Credentials>)>> },
+    Provided {
+        keys: Refreshed<Credentials>,
+        suspected: Mutex<Option<(Instant, Arc<Credentials>)>>,
+        renewed: Mutex<Option<Instant>>,
+    },
 }
 
 impl CredentialCache {
@@ -46,7 +56,7 @@ impl CredentialCache {
             CredentialSource::Fixed(credentials) => CredentialCache::Fixed(Arc::new(credentials.checked()?)),
             CredentialSource::Provider(provider) => {
                 let keys = Refreshed::new(ErrorKind::Credentials, move || load(&provider));
-                CredentialCache::Provided { keys, suspected: Mutex::default() }
+                CredentialCache::Provided { keys, suspected: Mutex::default(), renewed: Mutex::default() }
             }
         })
     }
@@ -73,6 +83,31 @@ impl CredentialCache {
         true
     }
 
+    /// Asks the provider again if `refusal` may mean that the server does not know the keys, and returns whether it
+    /// gave others. A `bare` refusal is one to HEAD, which has no body to say why.
+    pub(super) async fn renew(
+        &self,
+        used: Option<&Arc<Credentials>>,
+        refusal: &Refusal,
+        bare: bool,
+        trace: &Trace,
+    ) -> bool {
+        let (CredentialCache::Provided { keys, renewed, .. }, Some(used)) = (self, used) else { return false };
+        let interval = match refusal.code.as_deref() {
+            Some(code) if UNKNOWN_KEY_CODES.contains(&code) => RENEWAL_INTERVAL,
+            None if bare && refusal.status == 403 => SUSPICION_INTERVAL,
+            _ => return false,
+        };
+        {
+            let mut renewed = renewed.lock().unwrap_or_else(PoisonError::into_inner);
+            if renewed.is_none_or(|time| time.elapsed() > interval) && keys.reload(used) {
+                *renewed = Some(Instant::now());
+            }
+        }
+        let newest = trace.timed(|time| &mut time.credentials, timeout(PROVIDER_TIMEOUT, keys.newest())).await;
+        matches!(newest, Ok(Ok(newest)) if !are_the_same(&newest, used))
+    }
+
     /// As [`CredentialCache::reject`], after a refusal that may have any cause. If new keys did not help, they stay.
     pub(super) fn suspect(&self, credentials: &Arc<Credentials>) -> bool {
         let CredentialCache::Provided { suspected, .. } = self else { return false };
@@ -81,6 +116,12 @@ impl CredentialCache {
         let (_, suspect) = suspected.get_or_insert_with(|| (Instant::now(), Arc::clone(credentials)));
         Arc::ptr_eq(suspect, credentials) && self.reject(credentials)
     }
+}
+
+fn are_the_same(one: &Credentials, other: &Credentials) -> bool {
+    one.access_key_id == other.access_key_id
+        && one.secret_access_key == other.secret_access_key
+        && one.session_token == other.session_token
 }
 
 fn load(provider: &Provider) -> Result<Loaded<Credentials>> {

@@ -26,6 +26,8 @@ on_both_drivers!(
     a_failure_or_panic_is_an_error_and_not_the_end,
     a_bare_400_to_head_replaces_the_keys_only_once,
     keys_that_stay_expired_end_the_call,
+    keys_that_the_server_does_not_know_are_replaced_once_for_all_calls,
+    the_same_keys_are_not_sent_again_and_outlast_a_failed_provider,
 );
 
 fn keys(number: usize) -> Credentials {
@@ -168,5 +170,37 @@ async fn keys_that_stay_expired_end_the_call(driver: Driver) {
     for (builder, requests) in [(fixed, 1), (provided(&server, driver, |_| Ok(keys(0))).0, 1 + 4)] {
         assert_error(&builder.build().unwrap().get(OBJECT).await.unwrap_err(), ErrorKind::AccessDenied, "ExpiredToken");
         assert_eq!(server.requests().len(), requests);
+    }
+}
+
+async fn keys_that_the_server_does_not_know_are_replaced_once_for_all_calls(driver: Driver) {
+    for code in ["InvalidAccessKeyId", "InvalidToken", "SignatureDoesNotMatch", ""] {
+        let server = Scripted::start(move |request, peer| match signature::key_id(request) {
+            "KEY0" if code.is_empty() => peer.reply(403, &[], ""),
+            "KEY0" => peer.refuse(403, code),
+            _ => verifying(request, peer),
+        });
+        let (builder, calls) = provided(&server, driver, |number| Ok(keys(number)));
+        let client = builder.build().unwrap();
+        match code {
+            "" => drop(client.head(OBJECT).await.unwrap()),
+            _ => drop(join_all((0..20).map(|_| assert_hello(&client))).await),
+        }
+        assert_eq!(calls.load(SeqCst), 2, "{code}");
+    }
+}
+
+async fn the_same_keys_are_not_sent_again_and_outlast_a_failed_provider(driver: Driver) {
+    for provider_fails in [false, true] {
+        let server = Scripted::start(|request, peer| match request.number {
+            0 => peer.refuse(403, "InvalidAccessKeyId"),
+            _ => verifying(request, peer),
+        });
+        let provide = move |number| if number > 0 && provider_fails { Err("down".into()) } else { Ok(keys(0)) };
+        let (builder, calls) = provided(&server, driver, provide);
+        let client = builder.build().unwrap();
+        assert_error(&client.get(OBJECT).await.unwrap_err(), ErrorKind::AccessDenied, "InvalidAccessKeyId");
+        assert_eq!((calls.load(SeqCst), server.requests().len()), (2, 1));
+        assert_hello(&client).await;
     }
 }
