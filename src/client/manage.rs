@@ -126,8 +126,12 @@ impl IntoFuture for CreateBucket {
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
             let (spec, headers) = self.draft.finish()?;
-            let request = bucket::create(&spec.location, spec.core.sender.default_region(), headers);
-            spec.run(async move |call| control::perform(&call, &request).await).await.map(drop)
+            let location = spec.location.clone();
+            let create = spec.run(async move |call| {
+                let request = bucket::create(&location, call.core.sender.default_region().await, headers);
+                control::perform(&call, &request).await
+            });
+            create.await.map(drop)
         })
     }
 }

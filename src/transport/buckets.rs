@@ -1,5 +1,6 @@
 //! What is known of each bucket: its region, and from that its address and route.
 
+use super::FirstRegion;
 use super::route::{Network, Route};
 use super::signing::KeyCache;
 use crate::Result;
@@ -15,7 +16,7 @@ pub(super) struct Buckets {
     /// Which of the client's endpoints that is.
     index: usize,
     addressing: Addressing,
-    pub(super) default_region: String,
+    pub(super) default_region: FirstRegion,
     known: RwLock<BTreeMap<String, Arc<Target>>>,
 }
 
@@ -30,13 +31,18 @@ pub(super) struct Target {
 }
 
 impl Buckets {
-    pub(super) fn new(endpoint: Endpoint, index: usize, addressing: Addressing, default_region: String) -> Buckets {
+    pub(super) fn new(
+        endpoint: Endpoint,
+        index: usize,
+        addressing: Addressing,
+        default_region: FirstRegion,
+    ) -> Buckets {
         Buckets { endpoint, index, addressing, default_region, known: RwLock::default() }
     }
 
     pub(super) fn target(&self, bucket: &str, network: &Network) -> Result<Arc<Target>> {
         let known = self.known.read().unwrap_or_else(PoisonError::into_inner).get(bucket).cloned();
-        known.map_or_else(|| self.place(bucket, &self.default_region, network), Ok)
+        known.map_or_else(|| self.place(bucket, self.default_region.name(), network), Ok)
     }
 
     /// Records that `bucket` is in `region`.

@@ -28,7 +28,7 @@ pub(crate) struct SenderSettings {
     /// Nodes of one store. There is at least one.
     pub(crate) endpoints: Vec<Endpoint>,
     pub(crate) addressing: Addressing,
-    pub(crate) region: String,
+    pub(crate) region: super::FirstRegion,
     pub(crate) credentials: CredentialSource,
     pub(crate) network: Network,
     pub(crate) stall_timeout: Duration,
@@ -88,8 +88,8 @@ impl Sender {
         &self.buckets[0].endpoint
     }
 
-    pub(crate) fn default_region(&self) -> &str {
-        &self.buckets[0].default_region
+    pub(crate) async fn default_region(&self) -> &str {
+        self.buckets[0].default_region.settle().await
     }
 
     pub(crate) fn paths(&self) -> Option<&Arc<Paths>> {
@@ -118,6 +118,7 @@ impl Sender {
         fresh: bool,
         trace: &Trace,
     ) -> Result<(Head, Reply), Failure> {
+        self.default_region().await;
         if passage.is_none() && self.paths.is_some() {
             let download = request.method == Method::Get;
             passage = self.book(Purpose { download, ..Purpose::default() }, trace).await;
@@ -131,6 +132,7 @@ impl Sender {
     }
 
     pub(crate) async fn presign(&self, request: &Request, seconds: u64, trace: &Trace) -> Result<String> {
+        self.default_region().await;
         let target = self.buckets[0].target(request.location.bucket(), &self.network)?;
         let credentials = self.credentials.get(trace).await?;
         Ok(target.key.sign(credentials.as_ref(), &target.region, self.clock.now(), |signer| {
@@ -233,6 +235,7 @@ impl Sender {
         let expired = refusal.is_expired_token();
         let corrected = (refusal.may_be_wrong_region() && self.correct_region(request, target, &refusal, trace).await)
             || (credentials.is_some() && self.correct_clock(&head, &refusal, answered_at))
+            || self.credentials.renew(credentials.as_ref(), &refusal, bare, trace).await
             || credentials.is_some_and(|used| {
                 let suspect = bare && head.status == 400 && used.session_token.is_some();
                 (expired && self.credentials.reject(&used)) || (suspect && self.credentials.suspect(&used))
