@@ -42,8 +42,8 @@ const DURATIONS: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration:
 #[must_use = "call `build`"]
 pub struct ClientBuilder {
     read_environment: bool,
-    /// Of the environment, only the proxies and the identity of the host or its container are taken.
-    host_defaults: bool,
+    /// The proxies and the identity of the host or its container are taken, and if `true` the checksum variables.
+    host_defaults: Option<bool>,
     profile: Option<String>,
     endpoint: Option<String>,
     region: Option<String>,
@@ -101,7 +101,8 @@ impl ClientBuilder {
         ///
         /// With commas between the URLs of several nodes of one store, requests spread over those that work.
         endpoint: impl Into<String>;
-        /// The region to try first; a bucket's own is discovered. The default is `us-east-1`.
+        /// The region to try first; a bucket's own is discovered. The default is `us-east-1`, or with
+        /// [`from_env`](Self::from_env) the EC2 instance's.
         region: impl Into<String>;
         /// Whether the bucket's name goes in the host or the path.
         addressing: Addressing;
@@ -157,7 +158,8 @@ impl ClientBuilder {
         self
     }
 
-    /// Gets keys from `provider`: at the first request, before they expire, and when the server calls them expired.
+    /// Gets keys from `provider`: at the first request, before they expire, and when the server calls them expired
+    /// or does not know them.
     ///
     /// It runs on a helper thread, one call at a time, and may block.
     pub fn credentials_provider(
@@ -196,16 +198,17 @@ impl ClientBuilder {
     }
 
     #[cfg(feature = "object_store")]
-    pub(crate) fn host_defaults(self) -> ClientBuilder {
-        ClientBuilder { host_defaults: true, ..self }
+    pub(crate) fn host_defaults(self, with_variables: bool) -> ClientBuilder {
+        ClientBuilder { host_defaults: Some(with_variables), ..self }
     }
 
     /// Reads the config files and certificates, and starts the ring threads. It makes no request.
     pub fn build(self) -> Result<Client> {
-        let environment = match self.reads_environment() {
-            true => Environment::load(self.profile.as_deref())?,
-            false if self.host_defaults => Environment { proxies: environment::proxies(), ..Environment::default() },
-            false => Environment::default(),
+        let environment = match self.host_defaults {
+            _ if self.reads_environment() => Environment::load(self.profile.as_deref())?,
+            #[cfg(feature = "object_store")]
+            Some(with_variables) => Environment::of_host(with_variables)?,
+            _ => Environment::default(),
         };
         let settings = self.sender_settings(&environment)?;
         let engine = self.engine(settings.endpoints.len())?;
@@ -218,10 +221,10 @@ impl ClientBuilder {
             stall_timeout: settings.stall_timeout,
             call_timeout: self.call_timeout,
             integrity: Integrity {
-                checksum: self.upload_checksums.unwrap_or(true),
+                checksum: self.upload_checksums.or(environment.upload_checksums).unwrap_or(true),
                 signed_payload: self.sign_payloads.unwrap_or(false),
             },
-            verify_downloads: self.verify_downloads.unwrap_or(true),
+            verify_downloads: self.verify_downloads.or(environment.verify_downloads).unwrap_or(true),
             // Under a ceiling on bandwidth, slowness is our own doing.
             hedging: self.hedging.unwrap_or(true) && engine.ceiling.is_none(),
             gpu_staging: self.gpu_staging.unwrap_or(true),
@@ -240,13 +243,17 @@ impl ClientBuilder {
     }
 
     fn sender_settings(&self, environment: &Environment) -> Result<SenderSettings> {
-        let mut region =
-            check_region(self.region.as_ref().or(environment.region.as_ref()).map_or("us-east-1", |name| name))?;
-        let endpoints = match self.endpoint.as_ref().or(environment.endpoint.as_ref()) {
-            Some(urls) => Endpoint::parse_list(urls)?,
+        let stated_region = self.region.as_ref().or(environment.region.as_ref());
+        let (mut region, fips_region) = plain_region(&check_region(stated_region.map_or("us-east-1", |name| name))?)?;
+        let fips = environment.fips || fips_region;
+        let endpoints = match self.endpoint.clone().map(Ok).or_else(|| environment.endpoint.clone()) {
+            Some(urls) => Endpoint::parse_list(&urls?)?,
             None => {
-                region = region.to_ascii_lowercase().replace("aws-global", "us-east-1");
-                vec![Endpoint::Aws { fips: environment.fips, dual_stack: environment.dual_stack }]
+                region.make_ascii_lowercase();
+                if fips && region.starts_with("cn-") {
+                    return Err(Error::invalid(format!("{region} has no FIPS endpoint: unset use_fips_endpoint")));
+                }
+                vec![Endpoint::Aws { fips, dual_stack: environment.dual_stack }]
             }
         };
         let roots =
@@ -255,20 +262,28 @@ impl ClientBuilder {
             Some((url, bypass)) => Proxies::all(url, bypass)?,
             None => environment.proxies.clone(),
         };
-        let credentials = match self.stated_credentials()? {
-            Some(credentials) => credentials,
-            #[cfg(feature = "aws-config")]
-            None if self.reads_environment() || self.host_defaults => {
-                let (profile, region, roots) = (self.profile.clone(), region.clone(), roots.clone());
-                let Environment { fips, dual_stack, .. } = *environment;
-                let (reads_files, proxies) = (self.reads_environment(), proxies.clone());
-                super::aws::Chain { reads_files, profile, region, fips, dual_stack, roots, proxies }.into_source()
-            }
-            None => {
-                let remedy = "no credentials: give keys or a provider, or make the client anonymous";
-                return Err(Error::new(ErrorKind::Credentials, remedy));
-            }
+        let credentials = self.stated_credentials()?;
+        #[cfg(not(feature = "aws-config"))]
+        let region = crate::transport::FirstRegion::stated(region);
+        #[cfg(feature = "aws-config")]
+        let (region, credentials) = {
+            let asks_instance = stated_region.is_none() && self.reads_environment();
+            let signs = credentials.is_none() && (self.reads_environment() || self.host_defaults.is_some());
+            let chain = Arc::new(super::aws::Chain {
+                reads_files: self.reads_environment(),
+                profile: self.profile.clone(),
+                region,
+                instance_region: if asks_instance { Default::default() } else { None.into() },
+                is_aws: matches!(endpoints[0], Endpoint::Aws { .. }),
+                signs,
+                fips,
+                roots: roots.clone(),
+                proxies: proxies.clone(),
+            });
+            (chain.first_region(), if signs { Some(chain.source()) } else { credentials })
         };
+        let remedy = "no credentials: give keys or a provider, or make the client anonymous";
+        let credentials = credentials.ok_or_else(|| Error::new(ErrorKind::Credentials, remedy))?;
         let duration = |name: &str, given: Option<Duration>, default_seconds: u64| {
             within(name, given.unwrap_or(Duration::from_secs(default_seconds)), DURATIONS)
         };
@@ -343,6 +358,13 @@ impl ClientBuilder {
         }
         within("the part size", size, 4096..=PART_MAX_BYTES)
     }
+}
+
+/// The region behind a name such as `aws-global` or `fips-us-east-1`, and whether the name asks for FIPS.
+fn plain_region(name: &str) -> Result<(String, bool)> {
+    let plain = name.strip_prefix("fips-").or(name.strip_suffix("-fips"));
+    let region = plain.unwrap_or(name);
+    Ok((check_region(if region.eq_ignore_ascii_case("aws-global") { "us-east-1" } else { region })?, plain.is_some()))
 }
 
 pub(super) fn within<T: PartialOrd + fmt::Debug>(name: &str, value: T, range: RangeInclusive<T>) -> Result<T> {

@@ -22,6 +22,7 @@ pub struct AmazonS3Builder {
     provider: Option<AwsCredentialProvider>,
     retry: Option<RetryConfig>,
     client: ClientBuilder,
+    reads_variables: bool,
 }
 
 /// Declares a method for each option, which stores its argument as text.
@@ -41,8 +42,10 @@ impl AmazonS3Builder {
     }
 
     /// Starts from the `AWS_` variables that name an option, such as `AWS_ENDPOINT` and `AWS_ALLOW_HTTP`.
+    ///
+    /// `AWS_REQUEST_CHECKSUM_CALCULATION` and `AWS_RESPONSE_CHECKSUM_VALIDATION` apply too.
     pub fn from_env() -> AmazonS3Builder {
-        let mut builder = AmazonS3Builder::new();
+        let mut builder = AmazonS3Builder { reads_variables: true, ..AmazonS3Builder::new() };
         for (name, value) in std::env::vars_os() {
             let key = name.to_str().filter(|name| name.starts_with("AWS_")).map(str::to_ascii_lowercase);
             let value = value.to_str().filter(|value| !value.trim().is_empty());
@@ -131,12 +134,12 @@ impl AmazonS3Builder {
 
     /// Checks the options, and starts the ring threads. It makes no request.
     pub fn build(self) -> Result<AmazonS3> {
-        let AmazonS3Builder { mut options, url, provider, retry, client } = self;
+        let AmazonS3Builder { mut options, url, provider, retry, client, reads_variables } = self;
         url.map_or(Ok(()), |url| url::apply(url.trim(), &mut options))?;
         let bucket = options.text("bucket").ok_or_else(|| generic("no bucket: give its name or its URL"))?;
         let bucket = Location::new(&bucket, "").map_err(generic)?;
         let policy = Arc::new(Policy::take(&mut options)?);
-        let client = connect::with_address(client.host_defaults(), &mut options, bucket.bucket())?;
+        let client = connect::with_address(client.host_defaults(reads_variables), &mut options, bucket.bucket())?;
         let client = connect::with_network(connect::with_retry(client, retry)?, &mut options)?;
         let client = connect::with_identity(client, &mut options, provider)?;
         options.refuse_the_rest()?;

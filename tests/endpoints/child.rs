@@ -15,6 +15,10 @@ pub const RESOLVE_TO: &str = "TEST_RESOLVE_TO";
 pub const NAMED_PROFILE: &str = "TEST_NAMED_PROFILE";
 /// The child builds its client, and sends nothing.
 pub const BUILD_ONLY: &str = "TEST_BUILD_ONLY";
+/// The child uploads the object before it reads it.
+pub const UPLOAD: &str = "TEST_UPLOAD";
+/// The child turns both kinds of checksum on in code.
+pub const CHECKSUMS_IN_CODE: &str = "TEST_CHECKSUMS_IN_CODE";
 const OUTCOME: &str = "outcome: ";
 
 /// For a test that changes the whole process. The parent gets `false`, once the test has passed in a child.
@@ -70,6 +74,16 @@ impl Sandbox {
         path
     }
 
+    /// The `objring` program at home here. `arguments` are split at spaces.
+    #[cfg(feature = "cli")]
+    pub fn program(&self, driver: Driver, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_objring"));
+        command.env_clear().env("HOME", self.home.path()).env("AWS_EC2_METADATA_DISABLED", "true");
+        command.env("AWS_EC2_METADATA_SERVICE_ENDPOINT", self.s3.url()).env("AWS_ENDPOINT_URL", self.s3.url());
+        command.arg(format!("--driver={driver}")).args(arguments.split(' '));
+        command
+    }
+
     pub fn run(&self) -> Run<'_> {
         let run = Run { sandbox: self, command: this_test(&self.home, "") };
         let services = ["S3", "STS", "SSO", "SSO_OIDC"].map(|service| format!("AWS_ENDPOINT_URL_{service}"));
@@ -106,14 +120,19 @@ impl Run<'_> {
         assert_eq!(self.outcome(), "ok");
     }
 
-    /// The one request that reached the sandbox's endpoint.
+    /// Those that reached the sandbox's endpoint.
     #[track_caller]
-    pub fn request(self) -> Request {
+    pub fn requests(self) -> Vec<Request> {
         let s3 = &self.sandbox.s3;
         let before = s3.requests().len();
         self.succeeds();
-        assert_eq!(s3.requests().len(), before + 1);
-        s3.requests().remove(before)
+        s3.requests().split_off(before)
+    }
+
+    #[track_caller]
+    pub fn request(self) -> Request {
+        let [request] = self.requests().try_into().expect("there should be one request");
+        request
     }
 
     #[track_caller]
@@ -137,9 +156,14 @@ async fn read_object(driver: Driver) -> objring::Result<()> {
     let resolver = everything_to(std::env::var(RESOLVE_TO).unwrap().parse().unwrap());
     let builder = ClientBuilder::from_env().driver(driver).threads(1).resolver(resolver);
     let builder = std::env::var(NAMED_PROFILE).into_iter().fold(builder, ClientBuilder::profile);
+    let in_code = std::env::var_os(CHECKSUMS_IN_CODE).is_some();
+    let builder = if in_code { builder.upload_checksums(true).verify_downloads(true) } else { builder };
     // Once inside tokio, and once on a ring thread.
     let outer = builder.clone().build()?;
     let client = outer.rings().next().unwrap().spawn(|| async { builder.build() }).await??;
+    if std::env::var_os(UPLOAD).is_some() {
+        client.put(OBJECT, "hello").await?;
+    }
     if std::env::var_os(BUILD_ONLY).is_none() {
         assert_eq!(client.get(OBJECT).await?.bytes(), "hello");
     }

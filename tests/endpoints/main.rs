@@ -15,6 +15,8 @@ mod headers;
 mod limits;
 mod logging;
 #[cfg(feature = "aws-config")]
+mod process;
+#[cfg(feature = "aws-config")]
 mod profiles;
 mod provider;
 mod proxy;

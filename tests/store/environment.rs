@@ -54,6 +54,12 @@ async fn the_variables_are_those_of_object_store(driver: Driver) {
     assert_eq!(bucket.server.requests().len(), before, "{said}");
     assert_eq!(proxy.requests()[0].target, "sts.us-east-1.amazonaws.com:443");
 
+    let ignored = [("AWS_ENDPOINT_URL_STS", s3.as_str()), ("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "true")];
+    let said = run(&[role[0], role[1], ignored[0], ignored[1], ("https_proxy", &proxy_url)]);
+    assert_eq!(bucket.server.requests().len(), before, "{said}");
+
+    let said = run(&[keys[0], keys[1], ("AWS_RESPONSE_CHECKSUM_VALIDATION", "never")]);
+    assert!(said.contains("AWS_RESPONSE_CHECKSUM_VALIDATION is 'never'"), "{said}");
     assert!(run(&[]).contains("no keys were given"));
     assert!(run(&[("AWS_S3_EXPRESS", "true")]).contains("cannot honour the option s3_express (AWS_S3_EXPRESS)"));
 }

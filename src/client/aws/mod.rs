@@ -1,18 +1,24 @@
-//! The AWS config files and credential chain, through `aws-config`.
+//! The AWS config files and credential chain, as the AWS CLI has them.
 
 mod chain;
 mod connector;
-mod profile;
+mod files;
+mod ini;
+mod metadata;
+mod plan;
+mod process;
+mod services;
+mod words;
 
 pub(super) use chain::Chain;
-pub(super) use profile::Profile;
+pub(super) use files::Files;
 
 use aws_credential_types::provider::error::CredentialsError;
 use std::error::Error;
 use tracing::level_filters::LevelFilter;
 use tracing::subscriber::{NoSubscriber, with_default};
 
-/// Runs library code with its logging off: it quotes lines of the files, and a line may hold a secret.
+/// Runs library code with its logging off: it quotes requests and replies, which hold secrets.
 fn unlogged<T>(work: impl FnOnce() -> T) -> T {
     // Setting any subscriber would stop `tracing` from forwarding the program's events to `log`.
     if LevelFilter::current() == LevelFilter::OFF { work() } else { with_default(NoSubscriber::default(), work) }
