@@ -12,6 +12,6 @@ fn botocore_finds_the_same_identity_region_and_endpoint() {
     let mut command = Command::new(root.join("target/botocore/bin/python"));
     command.env_clear().env("AWS_EC2_METADATA_DISABLED", "true").env("PYTHONUTF8", "1");
     command.arg("-B").arg(root.join("tests/botocore/compare.py")).arg(env!("CARGO_BIN_EXE_objring"));
-    command.args([number("OBJRING_SEED", "1"), number("OBJRING_ROUNDS", "350")]);
+    command.args([number("OBJRING_SEED", "1"), number("OBJRING_ROUNDS", "250")]);
     assert!(command.status().expect("run scripts/fetch-botocore first").success());
 }

@@ -127,7 +127,10 @@ async fn sts_and_single_sign_on_follow_the_rules_for_endpoints(driver: Driver) {
     let cases = [
         (run(), "sts.eu-west-1.amazonaws.com:443"),
         (web().set("AWS_PROFILE", "base"), "sts.us-east-1.amazonaws.com:443"),
-        (run().set("AWS_PROFILE", "sso"), "portal.sso.eu-north-1.amazonaws.com:443"),
+        (
+            run().set("AWS_PROFILE", "sso").set("AWS_REGION", "fips-us-east-1"),
+            "portal.sso.eu-north-1.amazonaws.com:443",
+        ),
     ];
     for (run, host) in cases {
         let run = run.set("AWS_ENDPOINT_URL", sts.url()).set("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "true");

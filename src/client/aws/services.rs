@@ -20,6 +20,7 @@ pub(super) struct Services<'a> {
     /// Whether `AWS_ENDPOINT_URL` is for every service. To object_store's users it is the S3 server alone.
     pub(super) shared_endpoint: bool,
     pub(super) region: String,
+    /// Whether STS is asked at its FIPS host, which the region's name may ask for too.
     pub(super) fips: bool,
     pub(super) http: SharedHttpClient,
 }
@@ -68,10 +69,11 @@ impl Services<'_> {
         let config = config.region(Region::new(region.to_owned())).time_source(SharedTimeSource::default());
         let config = config.timeout_config(TimeoutConfig::builder().operation_attempt_timeout(ATTEMPT_TIMEOUT).build());
         let config = config.retry_config(RetryConfig::standard());
+        let fips = if service == "sts" { self.fips } else { self.settings.switch("use_fips_endpoint")? };
         // The library refuses either switch beside a URL, where the AWS CLI ignores it.
         let config = match self.settings.endpoint(service, self.shared_endpoint)? {
             Some(url) => config.endpoint_url(url),
-            None => config.use_fips(self.fips).use_dual_stack(self.settings.switch("use_dualstack_endpoint")?),
+            None => config.use_fips(fips).use_dual_stack(self.settings.switch("use_dualstack_endpoint")?),
         };
         Ok(config.build())
     }
