@@ -27,7 +27,7 @@
 //! | `server` | An in-memory S3 server for tests, in `server` | with `cli` |
 //! | `object_store` | The `ObjectStore` trait of `object_store` 0.14, in `store` | no |
 //!
-//! What these pages show stays in every later release. Items that they hide are internal.
+//! A program that follows these pages keeps working, or CHANGELOG.md has its upgrade step. Hidden items are internal.
 
 #![forbid(unsafe_code)]
 #![cfg_attr(fuzzing, allow(missing_docs))]

@@ -15,7 +15,7 @@ pub struct Globals {
     /// The server, such as http://127.0.0.1:9000, or several nodes with commas [default: AWS_ENDPOINT_URL, or AWS]
     #[arg(long, global = true, value_name = "URL")]
     pub endpoint_url: Option<String>,
-    /// The region to try first [default: AWS_REGION, the profile's, or us-east-1]
+    /// The region to try first [default: AWS_REGION, the profile's, the instance's, or us-east-1]
     #[arg(long, global = true)]
     pub region: Option<String>,
     /// The profile of the AWS config files

@@ -15,7 +15,7 @@ on_both_drivers!(
 
 async fn keys_are_encoded_once_and_never_normalised(driver: Driver) {
     let server = Scripted::start(verifying);
-    let client = builder(&server.url(), driver).build().unwrap();
+    let client = builder(&server.url(), driver).probe_server(false).build().unwrap();
     let cases = [
         ("a b+c", "a%20b%2Bc"),
         ("50%/a%20b", "50%25/a%2520b"),

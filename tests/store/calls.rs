@@ -1,6 +1,6 @@
 //! What the integration suite leaves open: copies, request counts, error kinds and failures.
 
-use crate::support::bucket::{Bucket, Call, KEY, PART};
+use crate::support::bucket::{Bucket, Call, KEY, PART, Quirks};
 use crate::support::content::{assert_same, generate, object};
 use crate::support::{MIB, on_both_drivers};
 use crate::{builder, failure};
@@ -23,12 +23,12 @@ on_both_drivers!(
     a_read_that_meets_an_overwrite_starts_over,
     a_head_describes_a_range,
     refusals_have_the_kinds_of_the_trait,
-    an_update_looks_first_except_on_aws,
+    an_update_looks_first_only_where_the_server_would_not,
     a_create_whose_reply_is_lost_is_not_taken_for_a_clash,
     deletions_keep_their_order_and_their_own_errors,
     an_upload_with_a_part_missing_is_not_completed,
     only_an_upload_with_a_handle_is_aborted_by_a_drop,
-    a_conditional_copy_must_be_asked_for,
+    a_conditional_copy_that_would_be_ignored_is_not_supported,
     a_signature_cannot_be_overridden,
 );
 
@@ -142,9 +142,9 @@ async fn refusals_have_the_kinds_of_the_trait(driver: Driver) {
     }
 }
 
-async fn an_update_looks_first_except_on_aws(driver: Driver) {
-    for (server, heads) in [("MinIO", 3), ("AmazonS3", 1)] {
-        let bucket = Bucket::scripted(driver, move |turn| turn.answer()?.with("server", server).send(turn.peer));
+async fn an_update_looks_first_only_where_the_server_would_not(driver: Driver) {
+    for (ignores_if_match_on_a_missing_key, heads) in [(true, 3), (false, 0)] {
+        let bucket = Bucket::start(driver).with(Quirks { ignores_if_match_on_a_missing_key, ..Quirks::default() });
         let store = store(&bucket);
         let mut version = store.put(&path(), "0".into()).await.unwrap();
         for _ in 0..3 {
@@ -209,11 +209,12 @@ async fn only_an_upload_with_a_handle_is_aborted_by_a_drop(driver: Driver) {
     assert_eq!((bucket.keys().len(), bucket.open_uploads()), (1, 0));
 }
 
-async fn a_conditional_copy_must_be_asked_for(driver: Driver) {
-    let bucket = Bucket::start(driver).holding(10);
+async fn a_conditional_copy_that_would_be_ignored_is_not_supported(driver: Driver) {
+    let quirks = Quirks { ignores_conditions_on: &[Call::Copy, Call::Complete], ..Quirks::default() };
+    let bucket = Bucket::start(driver).with(quirks).holding(10);
     let store = builder(&bucket.server.url(), "bucket", driver).build().unwrap();
     assert!(matches!(failure(store.copy_if_not_exists(&path(), &"copy".into()).await), Error::NotSupported { .. }));
-    assert_eq!(bucket.server.requests().len(), 0);
+    assert_eq!(bucket.keys().len(), 1);
 }
 
 async fn a_signature_cannot_be_overridden(driver: Driver) {
