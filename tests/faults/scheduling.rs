@@ -1,10 +1,9 @@
 //! Which thread runs what, who waits for whom, and what happens when a ring thread dies.
 
 use crate::prelude::*;
+use crate::support::filter::kill_ring as kill;
 use futures_util::future::join_all;
 use objring::runtime::Handle;
-use std::pin::pin;
-use std::task::{Context, Wake, Waker};
 
 on_both_drivers!(
     #[ignore = "slow"]
@@ -125,22 +124,6 @@ async fn a_call_awaited_on_a_ring_stays_there(driver: Driver) {
     let finished = tokio::time::timeout(Duration::from_secs(30), calls).await;
     gate.open();
     assert_eq!((finished, blocked.await), (Ok(Ok(())), Ok(())));
-}
-
-/// A task's panic is caught, but one in a waker that the loop calls ends the thread.
-async fn kill(ring: &Handle) {
-    struct Bomb;
-    impl Wake for Bomb {
-        fn wake(self: Arc<Self>) {
-            panic!("on purpose");
-        }
-    }
-    let task = ring.spawn(async || {
-        let mut timer = pin!(objring::runtime::sleep(Duration::ZERO));
-        let _ = timer.as_mut().poll(&mut Context::from_waker(&Waker::from(Arc::new(Bomb))));
-        std::future::pending::<()>().await;
-    });
-    assert!(task.await.is_err());
 }
 
 async fn calls_fail_when_their_ring_dies(driver: Driver) {

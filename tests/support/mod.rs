@@ -4,6 +4,7 @@
 pub mod bucket;
 pub mod content;
 pub mod destination;
+pub mod filter;
 pub mod scripted;
 pub mod tls;
 
