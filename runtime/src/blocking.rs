@@ -19,12 +19,12 @@ const IDLE_LIMIT: Duration = Duration::from_secs(5);
 pub fn unblock<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> Task<T> {
     let ring = Local::current();
     let (sender, task) = Task::new(ring.handle.process());
-    ring.helpers.run(Box::new(move || {
+    let taken = ring.helpers.run(Box::new(move || {
         if !sender.is_cancelled(Waker::noop()) {
             sender.send(call());
         }
     }));
-    task
+    if taken { task } else { Task::without_a_thread(ring.handle.process()) }
 }
 
 type Job = Box<dyn FnOnce() + Send>;
@@ -49,12 +49,13 @@ struct State {
 }
 
 impl Helpers {
-    fn run(&self, job: Job) {
+    /// Returns whether a thread will run it.
+    fn run(&self, job: Job) -> bool {
         let mut state = self.0.lock();
         state.jobs.push_back(job);
         self.0.work.notify_one();
         if state.jobs.len() <= state.idle || state.threads == THREADS_PER_RING_MAX {
-            return;
+            return true;
         }
         let (shared, cpus) = (Arc::clone(&self.0), placement::helper_cpus());
         let serve = move || {
@@ -65,10 +66,11 @@ impl Helpers {
         if thread::Builder::new().name("objring-helper".to_owned()).spawn(serve).is_ok() {
             state.threads += 1;
         } else if state.threads == 0 {
-            // Nobody would ever run it, and dropping it fails its task.
             let job = state.jobs.pop_back();
             drop((state, job));
+            return false;
         }
+        true
     }
 }
 

@@ -17,9 +17,7 @@ impl File {
     pub async fn read_exact_at(&self, mut buffer: Buffer, offset: u64) -> io::Result<Buffer> {
         check_span(offset, buffer.len())?;
         if !ring_serves_files() {
-            let file = Arc::clone(&self.0);
-            let read = unblock(move || file.read_exact_at(&mut buffer, offset).map(|()| buffer));
-            return read.await.map_err(io::Error::other)?;
+            return self.read_on_a_helper(buffer, offset).await;
         }
         let mut filled = 0;
         while filled < buffer.len() {
@@ -29,9 +27,10 @@ impl File {
                 unreachable!("an operation comes back as it went in")
             };
             buffer = back;
-            match result? {
-                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-                count => filled += count,
+            match result {
+                Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+                Err(error) if lacks_a_worker(&error) => return self.read_on_a_helper(buffer, offset).await,
+                count => filled += count?,
             }
         }
         Ok(buffer)
@@ -41,14 +40,15 @@ impl File {
     pub async fn write_all_at(&self, mut data: Bytes, mut offset: u64) -> io::Result<()> {
         check_span(offset, data.len())?;
         if !ring_serves_files() {
-            let file = Arc::clone(&self.0);
-            return unblock(move || file.write_all_at(&data, offset)).await.map_err(io::Error::other)?;
+            return self.write_on_a_helper(data, offset).await;
         }
         while !data.is_empty() {
             let write = Operation::Write { file: Arc::clone(&self.0), data: data.clone(), offset };
-            match Pending::start(write).await.1? {
-                0 => return Err(io::ErrorKind::WriteZero.into()),
-                count => {
+            match Pending::start(write).await.1 {
+                Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+                Err(error) if lacks_a_worker(&error) => return self.write_on_a_helper(data, offset).await,
+                Err(error) => return Err(error),
+                Ok(count) => {
                     data.advance(count);
                     offset += count as u64;
                 }
@@ -61,6 +61,16 @@ impl File {
     pub fn as_std(&self) -> &fs::File {
         &self.0
     }
+
+    async fn read_on_a_helper(&self, mut buffer: Buffer, offset: u64) -> io::Result<Buffer> {
+        let file = Arc::clone(&self.0);
+        unblock(move || file.read_exact_at(&mut buffer, offset).map(|()| buffer)).await.map_err(io::Error::other)?
+    }
+
+    async fn write_on_a_helper(&self, data: Bytes, offset: u64) -> io::Result<()> {
+        let file = Arc::clone(&self.0);
+        unblock(move || file.write_all_at(&data, offset)).await.map_err(io::Error::other)?
+    }
 }
 
 impl From<fs::File> for File {
@@ -71,6 +81,11 @@ impl From<fs::File> for File {
 
 fn ring_serves_files() -> bool {
     Local::current().handle.driver().driver() == Driver::Uring
+}
+
+/// The kernel's workers count against the limit on threads, and it cancels what it can start none for.
+fn lacks_a_worker(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::ECANCELED | libc::EAGAIN))
 }
 
 /// io_uring reads an offset of all ones as "the current position".

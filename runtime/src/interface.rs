@@ -39,15 +39,31 @@ impl Interface {
 
     /// Whether it is switched on and has a link now.
     pub fn is_running(&self) -> bool {
+        let mut request = self.request();
+        // SAFETY: the request reads the name, which ends in a zero, and writes the flags, which are then read.
+        let flags = unsafe {
+            let answered = libc::ioctl(self.asker.as_raw_fd(), libc::SIOCGIFFLAGS as _, &raw mut request) == 0;
+            if answered { i32::from(request.ifr_ifru.ifru_flags) } else { 0 }
+        };
+        // The flag can be a second behind the carrier.
+        flags & libc::IFF_RUNNING != 0 || (flags & libc::IFF_UP != 0 && self.has_carrier())
+    }
+
+    fn has_carrier(&self) -> bool {
+        const ETHTOOL_GLINK: u32 = 0xa;
+        let (mut request, mut command_and_answer) = (self.request(), [ETHTOOL_GLINK, 0]);
+        request.ifr_ifru.ifru_data = command_and_answer.as_mut_ptr().cast();
+        // SAFETY: this command reads the name and the first number, and writes both numbers.
+        unsafe { libc::ioctl(self.asker.as_raw_fd(), libc::SIOCETHTOOL as _, &raw mut request) };
+        command_and_answer[1] != 0
+    }
+
+    fn request(&self) -> libc::ifreq {
         // SAFETY: a name and a union of plain data, for which zeros are valid.
         let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
         let room = &mut request.ifr_name[..libc::IFNAMSIZ - 1];
         room.iter_mut().zip(self.name.bytes()).for_each(|(slot, byte)| *slot = byte as libc::c_char);
-        // SAFETY: the request reads the name, which ends in a zero, and writes the flags, which are then read.
-        unsafe {
-            libc::ioctl(self.asker.as_raw_fd(), libc::SIOCGIFFLAGS as _, &raw mut request) == 0
-                && i32::from(request.ifr_ifru.ifru_flags) & libc::IFF_RUNNING != 0
-        }
+        request
     }
 }
 

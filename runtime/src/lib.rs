@@ -16,24 +16,36 @@ mod library;
 mod placement;
 pub mod rdma;
 mod socket;
+pub mod staged;
+pub mod stdio;
 pub mod topology;
 
 pub use blocking::unblock;
 pub use buffer::{Buffer, Loan, pool};
 pub use driver::{Driver, DriverInfo, Outstanding, UringRefusal, outstanding};
 pub use executor::{
-    Handle, Ring, RingStats, RingThread, Sleep, Task, TaskError, TimedOut, sleep, sleep_until, spawn, timeout,
-    timeout_at, yield_now,
+    Handle, Ring, RingStats, RingThread, Sleep, Task, TaskError, TimedOut, sleep, sleep_until, spawn, start_thread,
+    timeout, timeout_at, yield_now,
 };
 pub use file::File;
-pub use fork::Process;
+pub use fork::{ParentOnly, Process};
 pub use interface::Interface;
 pub use placement::Placement;
 pub use socket::{Interest, Interrupter, SocketOptions, TcpListener, TcpStream, ready};
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// No state here is left half changed by a panic.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Runs anyone's code, such as a waker or a destructor. The panic hook reports its panic, which ends nothing else.
+pub fn contain_panic(work: impl FnOnce()) {
+    if let Err(payload) = catch_unwind(AssertUnwindSafe(work))
+        && let Err(second) = catch_unwind(AssertUnwindSafe(|| drop(payload)))
+    {
+        std::mem::forget(second);
+    }
 }

@@ -17,9 +17,10 @@ macro_rules! function_table {
 
         impl $table {
             pub(super) fn loaded() -> &'static Result<$table, $crate::library::LoadError> {
-                static TABLE: std::sync::OnceLock<Result<$table, $crate::library::LoadError>> =
-                    std::sync::OnceLock::new();
-                TABLE.get_or_init(|| $table::load($file.as_ref()))
+                use $crate::fork::PerProcess;
+                use $crate::library::LoadError;
+                static TABLE: PerProcess<std::sync::OnceLock<Result<$table, LoadError>>> = PerProcess::new();
+                TABLE.get().get_or_init(|| $table::load($file.as_ref()))
             }
 
             /// The table, or the reason that there is none.

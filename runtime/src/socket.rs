@@ -1,9 +1,10 @@
 //! TCP sockets. They belong to no ring: each operation runs on the ring of the thread that awaits it.
 
 use crate::driver::{Message, Operation, Pending};
+use crate::fork::Socket;
 use crate::{Buffer, Interface, Process};
 use bytes::{Buf, Bytes};
-use socket2::{Domain, Socket, Type};
+use socket2::{Domain, TcpKeepalive, Type};
 use std::collections::VecDeque;
 use std::io;
 use std::mem::MaybeUninit;
@@ -13,7 +14,13 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-/// A TCP connection, with Nagle's algorithm off.
+/// A peer that acknowledges nothing for this long is dead, or the way to it is.
+const PEER_SILENCE_MAX: Duration = Duration::from_secs(50);
+/// Comes to the same 50 s. The probes also keep a NAT from forgetting the connection.
+const KEEPALIVE: TcpKeepalive =
+    TcpKeepalive::new().with_time(Duration::from_secs(20)).with_interval(Duration::from_secs(5)).with_retries(6);
+
+/// A TCP connection, with Nagle's algorithm off. In a forked child it is not connected.
 #[derive(Debug)]
 pub struct TcpStream {
     socket: Arc<Socket>,
@@ -32,7 +39,8 @@ pub struct SocketOptions<'a> {
 impl SocketOptions<'_> {
     /// Connects to `address`.
     pub async fn connect(self, address: SocketAddr) -> io::Result<TcpStream> {
-        let stream = TcpStream::new(Socket::new(Domain::for_address(address), Type::STREAM, None)?)?;
+        let stream = TcpStream::new(socket2::Socket::new(Domain::for_address(address), Type::STREAM, None)?)?;
+        stream.socket.set_tcp_keepalive(&KEEPALIVE)?;
         if let Some(interface) = self.interface {
             // Without a carrier the kernel would keep trying until the caller's deadline.
             if !interface.is_running() {
@@ -57,9 +65,9 @@ impl TcpStream {
         SocketOptions::default().connect(address).await
     }
 
-    fn new(socket: Socket) -> io::Result<TcpStream> {
+    fn new(socket: socket2::Socket) -> io::Result<TcpStream> {
         socket.set_tcp_nodelay(true)?;
-        Ok(TcpStream { socket: Arc::new(socket), process: Process::current() })
+        Ok(TcpStream { socket: Arc::new(Socket::new(socket)), process: Process::current() })
     }
 
     /// Receives into `buffer[range]`, and returns the buffer with the count. Zero means that the peer has closed.
@@ -158,9 +166,22 @@ impl TcpStream {
         (ask(libc::FIONREAD), ask(libc::TIOCOUTQ))
     }
 
+    /// Whether the kernel has long been sending again without an answer. It sends no keepalive meanwhile, and would
+    /// go on for a quarter of an hour. `TCP_USER_TIMEOUT` would also end a live peer that is slow to read.
+    #[doc(hidden)]
+    pub fn is_unanswered(&self) -> bool {
+        // SAFETY: plain numbers, for which zeros are valid.
+        let mut info: libc::tcp_info = unsafe { std::mem::zeroed() };
+        let (fd, mut size) = (self.socket.as_raw_fd(), size_of_val(&info) as libc::socklen_t);
+        // SAFETY: the kernel writes at most `size` bytes. On failure they stay zero.
+        unsafe { libc::getsockopt(fd, libc::IPPROTO_TCP, libc::TCP_INFO, (&raw mut info).cast(), &raw mut size) };
+        let silence = Duration::from_millis(info.tcpi_last_ack_recv.into());
+        (info.tcpi_retransmits > 1 || info.tcpi_probes > 1) && silence >= PEER_SILENCE_MAX
+    }
+
     /// Ends one or both directions, which also ends the operations that wait on them.
     pub fn shutdown(&self, direction: Shutdown) {
-        // A forked child shares the connection with its parent. An error means that it has ended already.
+        // A forked child may share the connection with its parent. An error means that it has ended already.
         if !self.process.has_forked() {
             let _ = self.socket.shutdown(direction);
         }
@@ -215,7 +236,7 @@ impl AsFd for TcpStream {
     }
 }
 
-/// A listening TCP socket.
+/// A listening TCP socket. In a forked child it does not listen.
 #[derive(Debug)]
 pub struct TcpListener {
     socket: Arc<Socket>,
@@ -224,11 +245,11 @@ pub struct TcpListener {
 impl TcpListener {
     /// Listens on `address`, with the longest backlog that the system allows.
     pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
-        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM, None)?;
         socket.set_reuse_address(true)?;
         socket.bind(&address.into())?;
         socket.listen(i32::MAX)?;
-        Ok(TcpListener { socket: Arc::new(socket) })
+        Ok(TcpListener { socket: Arc::new(Socket::new(socket)) })
     }
 
     /// The address listened on.

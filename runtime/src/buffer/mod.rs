@@ -4,6 +4,7 @@ pub(crate) mod attachments;
 pub(crate) mod mapping;
 pub mod pool;
 
+use crate::ParentOnly;
 use crate::inbox::completion::{self, Receiver, Sender};
 use bytes::Bytes;
 use std::any::Any;
@@ -99,9 +100,9 @@ impl Buffer {
     /// every part split from it are gone. The borrower can then be cancelled by dropping it.
     #[doc(hidden)]
     pub fn lend(self) -> (Buffer, Loan) {
-        let (sender, receiver) = completion::channel();
+        let (sender, loan) = Loan::new();
         let (start, len) = (self.start, self.len);
-        (Buffer { start, len, owner: Arc::new(Lent(Mutex::new(Some((self, sender))))) }, Loan(receiver))
+        (Buffer { start, len, owner: Arc::new(Lent(Mutex::new(Some((self, sender))))) }, loan)
     }
 
     /// Leaks memory that a device may still touch. Whoever lent it is told that it will not come back.
@@ -118,14 +119,22 @@ impl Buffer {
     }
 }
 
-/// Resolves to a lent buffer when nothing can touch it any more, or to `None` if a stuck device always may.
-pub struct Loan(Receiver<Buffer>);
+/// Resolves when nothing can touch what was lent any more. It gives `None` if a stuck device or a dead ring always
+/// may, and in a child that was forked meanwhile.
+pub struct Loan<T = Buffer>(ParentOnly<Receiver<T>>);
 
-impl Future for Loan {
-    type Output = Option<Buffer>;
+impl<T> Loan<T> {
+    pub(crate) fn new() -> (Sender<T>, Loan<T>) {
+        let (sender, receiver) = completion::channel();
+        (sender, Loan(ParentOnly::new(receiver)))
+    }
+}
 
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Buffer>> {
-        self.0.poll(cx)
+impl<T> Future for Loan<T> {
+    type Output = Option<T>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
+        self.0.get().map_or(Poll::Ready(None), |receiver| receiver.poll(cx))
     }
 }
 

@@ -66,11 +66,11 @@ impl Epoll {
     pub(super) fn wait(&mut self, limit: Option<Duration>, table: &Table, out: &mut Vec<Completion>) -> io::Result<()> {
         let limit = if self.finished.is_empty() { limit } else { Some(Duration::ZERO) };
         let limit = limit.and_then(|limit| Timespec::try_from(limit).ok());
-        let mut events = std::mem::take(&mut self.events);
-        match epoll::wait(&self.epoll, rustix::buffer::spare_capacity(&mut events), limit.as_ref()) {
+        match epoll::wait(&self.epoll, rustix::buffer::spare_capacity(&mut self.events), limit.as_ref()) {
             Ok(_) | Err(Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }
+        let mut events = std::mem::take(&mut self.events);
         for event in events.drain(..) {
             match event.data.u64() {
                 data if data == DOORBELL.0 => out.push((DOORBELL, 0)),

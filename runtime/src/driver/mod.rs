@@ -14,15 +14,15 @@ pub use outstanding::{Outstanding, outstanding};
 pub(crate) use pending::Pending;
 pub use refusal::UringRefusal;
 
+use crate::contain_panic;
 use crate::gpu::Held;
 use crate::inbox::EventFd;
 use crossbeam_queue::SegQueue;
 use std::os::fd::AsRawFd;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
-use std::{fmt, io, thread};
+use std::{fmt, io};
 use table::{Key, Table};
 
 /// Which kernel interface a loop uses.
@@ -99,15 +99,11 @@ pub(crate) struct Reaped {
 }
 
 impl Reaped {
-    /// Wakes and drops everything. A panic is held until the end, so that it costs no other task its wake-up.
-    pub(crate) fn dispatch(&mut self) -> thread::Result<()> {
-        let dropped = self.orphans.drain(..).map(|orphan| catch_unwind(AssertUnwindSafe(|| drop(orphan))));
-        let woken = self.wakers.drain(..).map(|waker| catch_unwind(|| waker.wake()));
-        let mut outcome = catch_unwind(AssertUnwindSafe(|| self.unwoken.clear()));
-        for next in dropped.chain(woken) {
-            outcome = outcome.and(next);
-        }
-        outcome
+    /// Wakes and drops everything.
+    pub(crate) fn dispatch(&mut self) {
+        self.unwoken.drain(..).for_each(|waker| contain_panic(|| drop(waker)));
+        self.orphans.drain(..).for_each(|orphan| contain_panic(|| drop(orphan)));
+        self.wakers.drain(..).for_each(|waker| contain_panic(|| waker.wake()));
     }
 }
 

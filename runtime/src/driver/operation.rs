@@ -3,11 +3,12 @@
 //! The table moves operations about, so whatever a driver takes a pointer to is on the heap.
 
 use crate::Buffer;
+use crate::fork::Socket;
 use crate::gpu::Held;
 use crate::rdma::Revoker;
 use crate::rdma::sys::ibv_wc;
 use bytes::Bytes;
-use socket2::{SockAddr, Socket};
+use socket2::SockAddr;
 use std::fs::File;
 use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
@@ -97,6 +98,22 @@ impl Operation {
     /// What a GPU may touch, if this is work for one.
     pub(crate) fn held(&self) -> Option<&Held> {
         if let Operation::Stream(held) = self { Some(held) } else { None }
+    }
+
+    /// Leaks what the kernel or a device may still touch, and tells whoever lent it not to wait.
+    pub(super) fn forfeit(self) {
+        match self {
+            Operation::Receive { socket, buffer, .. } => {
+                std::mem::forget(socket);
+                buffer.forfeit();
+            }
+            Operation::Read { file, buffer, .. } => {
+                std::mem::forget(file);
+                buffer.forfeit();
+            }
+            Operation::Stream(held) => held.forfeit(),
+            other => std::mem::forget(other),
+        }
     }
 
     /// Takes ownership of what a result brings, so that it is closed even if nobody is waiting.

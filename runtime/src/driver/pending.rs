@@ -53,7 +53,7 @@ impl Pending {
     pub(crate) fn complete_work(finished: &ibv_wc) {
         let mut reaped = Reaped::default();
         Local::current().reactor.borrow_mut().table.complete_work(finished, &mut reaped);
-        reaped.wakers.into_iter().for_each(std::task::Waker::wake);
+        reaped.dispatch();
     }
 }
 

@@ -151,6 +151,6 @@ impl Table {
 impl Drop for Table {
     fn drop(&mut self) {
         // Closing a ring does not wait for the kernel, so whatever is still here may yet be written to.
-        self.slots.drain().for_each(std::mem::forget);
+        self.slots.drain().for_each(|slot| slot.operation.forfeit());
     }
 }

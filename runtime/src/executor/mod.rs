@@ -8,7 +8,7 @@ mod timer;
 
 pub use handle::{Handle, RingStats};
 pub use task::{Task, TaskError, spawn, yield_now};
-pub use thread::RingThread;
+pub use thread::{RingThread, start_thread};
 pub use timer::{Sleep, TimedOut, sleep, sleep_until, timeout, timeout_at};
 
 use crate::blocking::Helpers;
@@ -19,7 +19,6 @@ use handle::Mail;
 use schedule::Scheduler;
 use std::cell::RefCell;
 use std::io;
-use std::panic::resume_unwind;
 use std::pin::pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
@@ -113,9 +112,9 @@ impl Drop for Ring {
         local.handle.inbox().close();
         local.scheduler.drop_all();
         let mut reaped = Reaped::default();
+        reaped.wakers.append(&mut local.answered.borrow_mut());
         local.reactor.borrow_mut().drain(local.handle.inbox().doorbell(), &mut reaped);
-        // This may be running because of a panic, when a second one would abort the process.
-        let _ = reaped.dispatch();
+        reaped.dispatch();
         local.handle.publish(local.reactor.borrow().operations(), 0);
     }
 }
@@ -139,8 +138,7 @@ impl Local {
     fn wake_answered(&self, reaped: &mut Reaped) {
         reaped.wakers.append(&mut self.answered.borrow_mut());
         let several = reaped.wakers.len() > 1;
-        let woken = if several { self.handle.while_waking(|| reaped.dispatch()) } else { reaped.dispatch() };
-        woken.unwrap_or_else(|panic| resume_unwind(panic));
+        if several { self.handle.while_waking(|| reaped.dispatch()) } else { reaped.dispatch() }
     }
 
     fn turn(&self, busy: bool, reaped: &mut Reaped) {
@@ -163,7 +161,7 @@ impl Local {
 
         self.timers.borrow_mut().expire(&mut reaped.wakers);
         reaped.wakers.append(&mut self.yielded.borrow_mut());
-        reaped.dispatch().unwrap_or_else(|panic| resume_unwind(panic));
+        reaped.dispatch();
         for mail in std::iter::from_fn(|| inbox.pop()).take(MAIL_PER_TURN) {
             match mail {
                 Mail::Wake(ticket) => self.scheduler.enqueue(ticket),

@@ -1,5 +1,6 @@
 //! Starting tasks, and waiting for them from anywhere.
 
+use super::thread::NO_THREAD;
 use super::{Handle, Local};
 use crate::Process;
 use crate::inbox::completion::{self, Receiver, Sender};
@@ -11,7 +12,7 @@ use std::task::{Context, Poll, ready};
 /// The result of a task. Any executor on any thread can await it. Dropping it cancels the task.
 #[must_use = "dropping a task cancels it: await it or call detach"]
 pub struct Task<T> {
-    /// Taken only by drop.
+    /// `None` if there was no thread to run it.
     result: Option<Receiver<T>>,
     process: Process,
     /// Its ring, if that is another thread's.
@@ -26,6 +27,8 @@ pub enum TaskError {
     Stopped,
     /// The caller is a forked child, which has none of its parent's threads.
     Forked,
+    /// The call needed a helper thread, and the system would start none.
+    NoThread,
 }
 
 /// Starts `future` as a task on this thread's ring.
@@ -82,6 +85,10 @@ impl<T> Task<T> {
         (sender, Task { result: Some(receiver), process, remote: None })
     }
 
+    pub(crate) fn without_a_thread(process: Process) -> Task<T> {
+        Task { result: None, process, remote: None }
+    }
+
     pub(super) fn running_on(mut self, ring: Handle) -> Task<T> {
         self.remote = Some(ring);
         self
@@ -99,9 +106,10 @@ impl<T> Future for Task<T> {
     type Output = Result<T, TaskError>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let Some(result) = self.result.as_ref().filter(|_| !self.process.has_forked()) else {
+        if self.process.has_forked() {
             return Poll::Ready(Err(TaskError::Forked));
-        };
+        }
+        let Some(result) = &self.result else { return Poll::Ready(Err(TaskError::NoThread)) };
         let value = ready!(result.poll(cx));
         if let Some(ring) = &self.remote {
             ring.let_it_finish_waking();
@@ -130,6 +138,7 @@ impl fmt::Display for TaskError {
         f.write_str(match self {
             TaskError::Stopped => "the task panicked or its ring thread stopped",
             TaskError::Forked => "this process is a fork, and the ring threads belong to its parent: make a new client",
+            TaskError::NoThread => NO_THREAD,
         })
     }
 }

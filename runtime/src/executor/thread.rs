@@ -8,6 +8,9 @@ use std::io;
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 
+pub(super) const NO_THREAD: &str =
+    "the system allows no more threads: raise `ulimit -u` or the cgroup's pids.max, or use fewer ring threads";
+
 /// A thread that runs a ring. Dropping this stops the ring and waits for the thread.
 pub struct RingThread {
     handle: Handle,
@@ -26,7 +29,7 @@ impl RingThread {
         let (stop, stopped) = completion::channel();
         let (report, built) = mpsc::sync_channel(1);
         // io_uring binds a ring to the thread that builds it.
-        let thread = thread::Builder::new().name(name.to_owned()).spawn(move || match build() {
+        let thread = start_thread(name, move || match build() {
             Ok(ring) => {
                 let _ = report.send(Ok(ring.handle().clone()));
                 ring.block_on(poll_fn(|cx| stopped.poll(cx)));
@@ -41,6 +44,14 @@ impl RingThread {
     pub fn handle(&self) -> &Handle {
         &self.handle
     }
+}
+
+/// Starts a named thread. A refusal names the limits that cause it.
+pub fn start_thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    thread::Builder::new().name(name.to_owned()).spawn(work).map_err(|error| match error.kind() {
+        io::ErrorKind::WouldBlock => io::Error::new(error.kind(), NO_THREAD),
+        _ => error,
+    })
 }
 
 impl Drop for RingThread {

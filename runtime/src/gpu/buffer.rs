@@ -3,11 +3,9 @@
 use super::copy::{CHUNK_BYTES, Inflow};
 use super::span::{Allocation, Lent, Span};
 use super::{Gpu, GpuError};
-use crate::Buffer;
-use crate::inbox::completion;
+use crate::{Buffer, Loan};
 use bytes::Bytes;
 use std::fmt;
-use std::future::poll_fn;
 use std::ops::{Bound, RangeBounds};
 use std::sync::{Arc, Mutex};
 
@@ -103,9 +101,9 @@ impl GpuBuffer {
     /// gone, or `None` if a stuck device may still write to it.
     #[doc(hidden)]
     pub fn lend(self) -> (GpuBuffer, impl Future<Output = Option<GpuBuffer>> + Send) {
-        let (sender, returned) = completion::channel();
+        let (sender, returned) = Loan::new();
         let stand_in = Span { loan: Some(Arc::new(Lent(Mutex::new(Some(sender))))), ..self.0.clone() };
-        (GpuBuffer(stand_in), async move { poll_fn(|cx| returned.poll(cx)).await.map(|()| self) })
+        (GpuBuffer(stand_in), async move { returned.await.map(|()| self) })
     }
 
     /// A second name for these bytes, by which to register them or read them back.

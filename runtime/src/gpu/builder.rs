@@ -5,6 +5,7 @@ use super::device::{Gpu, Opened};
 use super::library::{self, Library};
 use super::session::{Keeper, Session};
 use super::{GpuError, GpuVendor};
+use crate::fork::PerProcess;
 use crate::lock;
 use std::ffi::c_void;
 use std::ops::RangeInclusive;
@@ -61,13 +62,13 @@ impl GpuBuilder {
     ///
     /// It blocks, so call it at start-up. A GPU that is open already with the same settings is shared.
     pub fn open(&self, index: usize) -> Result<Gpu, GpuError> {
-        static OPEN: Mutex<Vec<Weak<Opened>>> = Mutex::new(Vec::new());
+        static OPEN: PerProcess<Mutex<Vec<Weak<Opened>>>> = PerProcess::new();
         let (library, count) = self.choose()?;
         if index >= count {
             let vendor = library.vendor;
             return Err(GpuError::new(format!("there is no GPU {index}: {vendor} lists {count}, numbered from 0")));
         }
-        let mut open = lock(&OPEN);
+        let mut open = lock(OPEN.get());
         open.retain(|opened| opened.strong_count() > 0);
         if let Some(same) = open.iter().filter_map(Weak::upgrade).find(|opened| opened.is(library, index, self)) {
             return Ok(Gpu(same));

@@ -44,6 +44,16 @@ impl Held {
         }
     }
 
+    /// Leaks the memory, for a ring that will not be there for the callback.
+    pub(crate) fn forfeit(mut self) {
+        if let Some((host, device)) = self.memory.take() {
+            device.give_up();
+            std::mem::forget(device);
+            host.forfeit();
+        }
+        std::mem::forget(self);
+    }
+
     pub(crate) fn is_given_up(&self) -> bool {
         self.overdue.given_up.get()
     }

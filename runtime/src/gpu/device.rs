@@ -132,9 +132,7 @@ impl Gpu {
 impl Opened {
     pub(super) fn is(&self, library: &Library, index: usize, settings: &GpuBuilder) -> bool {
         let limits = |settings: &GpuBuilder| (settings.staging_bytes, settings.copy_timeout);
-        std::ptr::eq(self.library, library)
-            && (self.info.index, limits(&self.settings)) == (index, limits(settings))
-            && !self.process.has_forked()
+        std::ptr::eq(self.library, library) && (self.info.index, limits(&self.settings)) == (index, limits(settings))
     }
 }
 

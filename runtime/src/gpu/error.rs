@@ -28,7 +28,7 @@ impl GpuError {
 impl From<TaskError> for GpuError {
     fn from(error: TaskError) -> GpuError {
         GpuError::new(match error {
-            TaskError::Stopped => "a thread that serves the GPU has stopped",
+            TaskError::Stopped | TaskError::NoThread => "a thread that serves the GPU has stopped",
             TaskError::Forked => "this process is a fork, and the GPU belongs to its parent",
         })
     }

@@ -2,6 +2,7 @@
 
 use super::api::{Api, DeviceInfo, GpuVendor, Refusal, Status};
 use super::{GpuError, cuda, hip};
+use crate::fork::PerProcess;
 use crate::library::{LoadError, is_loaded};
 use crate::lock;
 use std::collections::BTreeMap;
@@ -119,8 +120,8 @@ impl Library {
     }
 
     fn open(vendor: GpuVendor, file: &Path) -> Result<&'static Library, LoadError> {
-        static OPEN: Mutex<Vec<&'static Library>> = Mutex::new(Vec::new());
-        let mut open = lock(&OPEN);
+        static OPEN: PerProcess<Mutex<Vec<&'static Library>>> = PerProcess::new();
+        let mut open = lock(OPEN.get());
         if let Some(library) = open.iter().find(|library| library.vendor == vendor && library.file == file) {
             return Ok(library);
         }

@@ -3,6 +3,7 @@
 //! Either side learns when the other is gone. Wakers and values are used only after the lock is released.
 
 use super::sync::{Arc, Mutex, MutexGuard};
+use crate::contain_panic;
 use std::sync::PoisonError;
 use std::task::{Context, Poll, Waker};
 
@@ -29,7 +30,7 @@ pub(crate) fn channel<T>() -> (Sender<T>, Receiver<T>) {
 
 impl<T> Sender<T> {
     pub(crate) fn send(self, value: T) {
-        self.deposit(value).into_iter().for_each(Waker::wake);
+        wake(self.deposit(value));
     }
 
     /// Sends, and leaves it to the caller to wake the receiver.
@@ -59,7 +60,7 @@ impl<T> Sender<T> {
 
 impl<T> Drop for Sender<T> {
     fn drop(&mut self) {
-        self.finish(None).into_iter().for_each(Waker::wake);
+        wake(self.finish(None));
     }
 }
 
@@ -91,6 +92,13 @@ impl<T> Drop for Receiver<T> {
         if let Some(sender) = sender {
             sender.wake();
         }
+    }
+}
+
+/// A sender can be dropped by a panic, when a second one from the receiver's waker would abort the process.
+fn wake(receiver: Option<Waker>) {
+    if let Some(waker) = receiver {
+        contain_panic(|| waker.wake());
     }
 }
 

@@ -5,6 +5,7 @@ use super::library::Verbs;
 use super::sys::*;
 use super::{checked, created, lock, set_nonblocking};
 use crate::Process;
+use crate::fork::PerProcess;
 use crate::library::c_text;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -60,10 +61,9 @@ pub(super) fn list() -> io::Result<Vec<Listed>> {
 
 impl Context {
     pub(super) fn open(device: &Listed) -> io::Result<&'static Context> {
-        static OPEN: Mutex<Vec<&'static Context>> = Mutex::new(Vec::new());
-        let mut open = lock(&OPEN);
-        if let Some(context) = open.iter().find(|context| context.name == device.name && !context.process.has_forked())
-        {
+        static OPEN: PerProcess<Mutex<Vec<&'static Context>>> = PerProcess::new();
+        let mut open = lock(OPEN.get());
+        if let Some(context) = open.iter().find(|context| context.name == device.name) {
             return Ok(context);
         }
         let verbs = Verbs::get()?;

@@ -34,7 +34,12 @@ impl Nic {
     pub(super) fn read(name: String, folder: &Path) -> Option<Nic> {
         let flags = hexadecimal(folder.join("flags")).unwrap_or_default() as i32;
         // Loopback and some virtual drivers never report a link, and stay "unknown" while they work.
-        let has_link = matches!(text(folder.join("operstate"))?.as_str(), "up" | "unknown");
+        let has_link = match text(folder.join("operstate"))?.as_str() {
+            "up" | "unknown" => true,
+            // The state can be a second behind the carrier.
+            "down" | "lowerlayerdown" => value(folder.join("carrier")) == Some(1),
+            _ => false,
+        };
         Some(Nic {
             name,
             index: value(folder.join("ifindex")),

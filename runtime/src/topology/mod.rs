@@ -5,12 +5,14 @@
 mod binding;
 mod cpus;
 mod devices;
+mod memory;
 mod pci;
 mod sysfs;
 
 pub use binding::NicBinding;
 pub use cpus::CpuSet;
 pub use devices::{Gid, Nic, PciGpu, RdmaDevice, RdmaPort};
+pub use memory::usable_memory;
 pub use pci::{Distance, PciAddress, PciPath};
 
 use std::collections::BTreeMap;

@@ -5,8 +5,6 @@ use objring_runtime::{Driver, RingThread, TaskError, sleep, spawn};
 use std::any::Any;
 use std::cell::RefCell;
 use std::future::pending;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc;
 use std::task::{Context, Waker};
 use std::time::Duration;
 
@@ -17,35 +15,23 @@ async fn a_panic_ends_only_its_own_task() {
     assert_eq!(healthy.await, Ok(()));
 }
 
-on_both_drivers!(a_panic_of_the_loop_fails_every_future);
-fn a_panic_of_the_loop_fails_every_future(driver: Driver) {
-    let thread = RingThread::start("doomed", driver).unwrap();
-    let (report, receiving) = mpsc::channel();
-    let bystander = thread.handle().spawn(move || async move {
-        let (client, _server) = pair().await;
-        report.send(()).unwrap();
-        receive(&client, 8).await.is_ok()
-    });
-    receiving.recv().unwrap();
-    let culprit = thread.handle().spawn(|| async {
+on_both_drivers!(a_panicking_waker_ends_nothing);
+fn a_panicking_waker_ends_nothing(driver: Driver) {
+    let thread = RingThread::start("ring", driver).unwrap();
+    let task = thread.handle().spawn(|| async {
         let _timer = begin_with(sleep(Duration::ZERO), &waker(|| panic!("on purpose")));
-        pending::<()>().await;
+        sleep(MOMENT).await;
     });
-    assert_eq!(wait(bystander), Err(TaskError::Stopped));
-    assert_eq!(wait(culprit), Err(TaskError::Stopped));
-    assert!(thread.handle().is_stopped());
-    assert_eq!(wait(thread.handle().spawn(|| async {})), Err(TaskError::Stopped));
+    assert_eq!(wait(task), Ok(()));
+    assert!(!thread.handle().is_stopped());
 }
 
-on_both_drivers!(a_panicking_waker_costs_no_other_task_its_wake_up);
-fn a_panicking_waker_costs_no_other_task_its_wake_up(driver: Driver) {
+on_both_drivers!(a_panicking_task_may_have_a_panicking_waiter);
+fn a_panicking_task_may_have_a_panicking_waiter(driver: Driver) {
     let ring = ring(driver);
-    let task = ring.handle().spawn(|| async {
-        let _timer = begin_with(sleep(Duration::ZERO), &waker(|| panic!("on purpose")));
-        sleep(Duration::ZERO).await;
-    });
-    assert!(catch_unwind(AssertUnwindSafe(|| ring.block_on(pending::<()>()))).is_err());
-    assert_eq!(ring.block_on(task), Ok(()));
+    let task = begin_with(ring.handle().spawn(|| async { panic!("on purpose") }), &waker(|| panic!("on purpose")));
+    ring.block_on(sleep(MOMENT));
+    assert_eq!(wait(task), Err::<(), _>(TaskError::Stopped));
 }
 
 on_both_drivers!(a_panic_during_shutdown_leaves_nobody_waiting);
