@@ -3,7 +3,7 @@
 use super::limits::{Holder, Reservation};
 use super::{Call, Core};
 use crate::Result;
-use objring_runtime::Buffer;
+use objring_runtime::{Buffer, ParentOnly};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -19,7 +19,7 @@ pub(crate) struct Rooms {
 /// What a part counts against while the client holds it. Dropping it makes room for another.
 pub(crate) struct Room {
     pub(crate) reservation: Reservation,
-    _turn: OwnedSemaphorePermit,
+    _turn: ParentOnly<OwnedSemaphorePermit>,
 }
 
 impl Rooms {
@@ -31,6 +31,6 @@ impl Rooms {
     pub(crate) async fn lease(&self, call: &Call, len: u64) -> Result<(Buffer, Room)> {
         let turn = Arc::clone(&self.turns).acquire_owned().await.expect("it is never closed");
         let reservation = call.reserve(len, Some(&self.holder), self.begun.swap(true, Relaxed)).await?;
-        Ok((reservation.allocate(len)?, Room { reservation, _turn: turn }))
+        Ok((reservation.allocate(len)?, Room { reservation, _turn: ParentOnly::new(turn) }))
     }
 }
