@@ -1,8 +1,12 @@
 //! The one error type of every call.
 
+#[path = "printable.rs"]
+mod printable;
+
 use crate::Location;
 use objring_runtime::TaskError;
 use objring_runtime::gpu::GpuError;
+use printable::is_printable;
 use std::sync::Arc;
 use std::{fmt, io};
 
@@ -218,7 +222,7 @@ impl fmt::Display for Error {
         }
         // Keys and servers' messages may hold line breaks and terminal escapes.
         line.chars()
-            .try_for_each(|c| if c.is_control() { write!(f, "{}", c.escape_default()) } else { write!(f, "{c}") })
+            .try_for_each(|c| if is_printable(c) { write!(f, "{c}") } else { write!(f, "{}", c.escape_default()) })
     }
 }
 
