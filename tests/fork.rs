@@ -1,6 +1,6 @@
 //! A forked child's calls fail at once, and its parent carries on.
 //!
-//! A child holds copies of every descriptor, so this has a binary to itself and runs one test at a time.
+//! A child holds copies of the servers' descriptors, so this has a binary to itself and runs one test at a time.
 
 #[path = "support/gpu/card.rs"]
 mod card;
@@ -10,7 +10,10 @@ mod support;
 
 use futures_util::FutureExt;
 use objring::{Client, Driver, Error, ErrorKind};
+use std::io::{Read, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 use support::bucket::{Bucket, Call, Gate, OBJECT, PART};
 use support::content::{assert_same, object};
 use support::destination::guarded;
@@ -21,6 +24,8 @@ on_both_drivers!(
     a_childs_calls_fail_at_once,
     a_child_leaves_its_parents_transfers_alone,
     a_child_can_make_a_client_of_its_own,
+    a_child_takes_no_lock_that_it_inherits,
+    a_child_does_not_keep_its_parents_connections_open,
     a_child_leaves_its_parents_gpu_alone,
 );
 
@@ -33,7 +38,7 @@ fn in_child<T>(state: T, child: impl FnOnce(T)) -> T {
     assert!(pid >= 0, "fork failed");
     if pid == 0 {
         // SAFETY: takes no pointer. The signal ends a child that hangs.
-        unsafe { libc::alarm(60) };
+        unsafe { libc::alarm(30) };
         let status = i32::from(catch_unwind(AssertUnwindSafe(|| child(state))).is_err());
         // SAFETY: ends the child without running the exit handlers of the test harness.
         unsafe { libc::_exit(status) };
@@ -121,6 +126,56 @@ async fn a_child_can_make_a_client_of_its_own(driver: Driver) {
         ring.block_on(tokio::task::unconstrained(own.put(OBJECT, "child").into_future())).unwrap();
     });
     assert_eq!(client.get(OBJECT).await.unwrap().bytes(), "child");
+}
+
+async fn a_child_takes_no_lock_that_it_inherits(driver: Driver) {
+    let (_alone, bucket) = (ALONE.lock().await, Bucket::start(driver).holding(3 * PART));
+    let client = bucket.client();
+    let (reader, mut writer) = (client.get(OBJECT).reader().await.unwrap(), client.upload(OBJECT).writer().unwrap());
+    writer.put(b"parent").await.unwrap();
+    eventually("the reader holds its parts", || client.snapshot().bytes_received == 3 * PART as u64).await;
+    static FORKING: AtomicBool = AtomicBool::new(false);
+    FORKING.store(true, Relaxed);
+    // These take the locks of the memory, the window and the pool, so that some fork comes while one is held.
+    let watchers = [(); 3].map(|()| {
+        let client = client.clone();
+        std::thread::spawn(move || {
+            while FORKING.load(Relaxed) {
+                client.snapshot();
+            }
+        })
+    });
+    let mut held = (reader, writer);
+    for _ in 0..100 {
+        held = in_child(held, |held| {
+            drop(held);
+            let snapshot = client.snapshot();
+            assert_eq!((snapshot.bytes_received, snapshot.connections), (3 * PART as u64, 0));
+        });
+    }
+    FORKING.store(false, Relaxed);
+    watchers.into_iter().for_each(|watcher| watcher.join().unwrap());
+    held.1.finish().await.unwrap();
+}
+
+async fn a_child_does_not_keep_its_parents_connections_open(driver: Driver) {
+    let (_alone, bucket) = (ALONE.lock().await, Bucket::start(driver).holding(100));
+    let client = bucket.client();
+    client.get(OBJECT).await.unwrap();
+    let (mut parents_end, mut childs_end) = std::os::unix::net::UnixStream::pair().unwrap();
+    let dropping = std::thread::spawn(move || {
+        parents_end.read_exact(&mut [0]).unwrap();
+        drop(client);
+        let mut looks = (0..500).inspect(|_| std::thread::sleep(Duration::from_millis(10)));
+        let closed = looks.any(|_| bucket.server.connections_open() == 0);
+        parents_end.write_all(&[0]).unwrap();
+        closed
+    });
+    in_child((), |()| {
+        childs_end.write_all(&[0]).unwrap();
+        childs_end.read_exact(&mut [0]).unwrap();
+    });
+    assert!(dropping.join().unwrap(), "the server never saw the close");
 }
 
 async fn a_child_leaves_its_parents_gpu_alone(driver: Driver) {

@@ -1,8 +1,7 @@
 //! The limits that follow from the machine: its CPUs and memory as the cgroup allows them, and the descriptor limit.
 
-use objring_runtime::topology::CpuSet;
+use objring_runtime::topology::{CpuSet, usable_memory};
 use rustix::process::{Resource, getrlimit};
-use sysinfo::{MemoryRefreshKind, System};
 
 const THREADS_MAX: usize = 8;
 const OPEN_FILES_MAX: usize = 256;
@@ -27,14 +26,7 @@ fn thread_share(usable: usize, allowed: usize, online: usize, ranks: usize) -> u
 
 /// This rank's share of a quarter of what the process may use.
 pub(super) fn memory_limit(ranks: usize) -> u64 {
-    let mut system = System::new();
-    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
-    // Without /proc there is no total, and asking for the cgroup's would panic.
-    let total = match system.total_memory() {
-        0 => 4 << 30,
-        total => system.cgroup_limits().map_or(total, |limits| limits.total_memory),
-    };
-    (total / 4 / ranks as u64).max(32 << 20)
+    (usable_memory("/") / 4 / ranks as u64).max(32 << 20)
 }
 
 /// The most sockets and the most files to have open. Unless told otherwise, sockets take at most half the limit.

@@ -5,7 +5,7 @@ use super::limits::{Memory, RetryBudget, Window, tune};
 use super::snapshot::Counters;
 use crate::transport::{Ceiling, Nic, Pool};
 use crate::{Error, ErrorKind, Result};
-use objring_runtime::{Driver, Handle, Process, RingThread, pool, sleep};
+use objring_runtime::{Driver, Handle, Process, RingThread, contain_panic, pool, sleep};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -76,7 +76,11 @@ impl Engine {
             hedging: Hedging::new(),
             pool: Arc::new(Pool::new(settings.connections)),
             counters: Counters::default(),
-            activity: Arc::default(),
+            activity: Arc::new(Activity {
+                count: AtomicUsize::new(0),
+                ended: Notify::new(),
+                process: Process::current(),
+            }),
         });
         let weak = Arc::downgrade(&engine);
         engine.rings[0].handle().spawn(move || keep_house(weak)).detach();
@@ -127,10 +131,10 @@ async fn keep_house(engine: Weak<Engine>) {
 }
 
 /// Counts calls on the rings, and the cleaning up that outlives them.
-#[derive(Default)]
 pub(crate) struct Activity {
     count: AtomicUsize,
     ended: Notify,
+    process: Process,
 }
 
 pub(crate) struct Active(Arc<Activity>);
@@ -158,8 +162,9 @@ impl Activity {
 
 impl Drop for Active {
     fn drop(&mut self) {
-        if self.0.count.fetch_sub(1, Ordering::AcqRel) == 1 {
-            self.0.ended.notify_waiters();
+        if self.0.count.fetch_sub(1, Ordering::AcqRel) == 1 && !self.0.process.has_forked() {
+            // This is the task of some other call, which a waiter's panic must not fail.
+            contain_panic(|| self.0.ended.notify_waiters());
         }
     }
 }

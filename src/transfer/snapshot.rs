@@ -30,6 +30,8 @@ pub(crate) struct Counters {
 }
 
 /// A client's state at one moment. Counters run from its start, and cover all clients that share its threads.
+///
+/// In a forked child, an inherited client shows no requests, connections, memory or links.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Snapshot {
@@ -105,6 +107,9 @@ pub struct Snapshot {
 
 impl Core {
     pub(crate) fn snapshot(&self) -> Snapshot {
+        if self.engine.process.has_forked() {
+            return self.engine.snapshot();
+        }
         let (nics, endpoints) = self.sender.paths().map(|paths| paths.stats()).unwrap_or_default();
         let rdma_devices = self.rdma().map(|rdma| rdma.stats()).unwrap_or_default();
         Snapshot { nics, endpoints, rdma_devices, ..self.engine.snapshot() }
@@ -114,9 +119,9 @@ impl Core {
 impl Engine {
     fn snapshot(&self) -> Snapshot {
         let counters = &self.counters;
-        let (window, requests_active, requests_waiting) = self.window.gauges();
-        let (connections, connections_idle, connections_opened) = self.pool.counts();
-        let (memory_used, memory_parked, memory_peak, memory_waiting) = self.memory.gauges();
+        let (window, requests_active, requests_waiting) = self.unless_forked(|| self.window.gauges());
+        let (connections, connections_idle, connections_opened) = self.unless_forked(|| self.pool.counts());
+        let (memory_used, memory_parked, memory_peak, memory_waiting) = self.unless_forked(|| self.memory.gauges());
         Snapshot {
             calls: counters.calls.load(Relaxed),
             failed_calls: counters.failed_calls.load(Relaxed),
@@ -153,6 +158,11 @@ impl Engine {
             endpoints: Vec::new(),
             rdma_devices: Vec::new(),
         }
+    }
+
+    /// In a child, a lock may be held by a thread that is not there.
+    fn unless_forked<T: Default>(&self, read_under_lock: impl FnOnce() -> T) -> T {
+        if self.process.has_forked() { T::default() } else { read_under_lock() }
     }
 }
 

@@ -19,6 +19,8 @@ const LOW_WATER_MIN_BYTES: usize = 32 << 10;
 /// Small enough to be still in the cache when it is decrypted.
 const TLS_BATCH_BYTES: usize = 256 << 10;
 const LOOKS_PER_STALL: u32 = 4;
+/// How soon a call that may be silent for long notices that its peer is gone.
+const PEER_LOOK_PERIOD: Duration = Duration::from_secs(5);
 /// How soon a request leaves a NIC that has lost its link.
 const LINK_LOOK_PERIOD: Duration = Duration::from_millis(250);
 
@@ -165,20 +167,18 @@ impl Stream {
     }
 
     /// Runs I/O on this stream, and says whether it had to be ended because nothing moved for `limit`,
-    /// or because its link went down.
+    /// or because its link or its peer is gone.
     ///
     /// Shutting the socket down makes the work finish by itself, so it hands back its buffer and its count.
     pub(super) async fn watch<T>(&self, limit: Duration, mut work: Pin<&mut impl Future<Output = T>>) -> (T, bool) {
         let (mut seen, mut quiet_looks) = (None, 0);
-        let looks = match self.replaceable_interface() {
-            Some(_) => LOOKS_PER_STALL.max(limit.div_duration_f64(LINK_LOOK_PERIOD) as u32),
-            None => LOOKS_PER_STALL,
-        };
+        let period = if self.replaceable_interface().is_some() { LINK_LOOK_PERIOD } else { PEER_LOOK_PERIOD };
+        let looks = LOOKS_PER_STALL.max(limit.div_duration_f64(period) as u32);
         while quiet_looks < looks {
             if let Ok(output) = timeout(limit / looks, work.as_mut()).await {
                 return (output, false);
             }
-            if self.lost_interface().is_some() {
+            if self.lost_interface().is_some() || self.socket.is_unanswered() {
                 break;
             }
             // A low-water mark and a full send buffer both hide slow progress, so ask the kernel.
@@ -195,6 +195,7 @@ impl Stream {
     pub(super) fn stalled(&self, silence: Duration) -> Error {
         let reason = match self.lost_interface() {
             Some(interface) => format!("the link of {} went down", interface.name()),
+            None if self.socket.is_unanswered() => "the server stopped acknowledging packets".to_owned(),
             None => format!("the server was silent for {silence:?}"),
         };
         Error::new(ErrorKind::TimedOut, reason).transient()

@@ -14,7 +14,9 @@ mod network;
 mod placement;
 mod programs;
 mod settings;
+mod silence;
 mod spreading;
+mod starting;
 
 mod prelude {
     pub(crate) use crate::network::{BOTH, CONTROL, DATA, Network, in_a_network};

@@ -3,7 +3,7 @@
 //! Each belongs to a thread and to what that thread starts, so nothing outlives a test. The routes prefer the control
 //! link, so only a socket that is bound takes a data link. `/sys` goes on showing the host's interfaces.
 
-use crate::support::bucket::{Bucket, Script};
+use crate::support::bucket::{Bucket, Script, Turn};
 use crate::support::scripted::Scripted;
 use objring::Driver;
 use std::process::Command;
@@ -88,6 +88,12 @@ impl Network {
 
     pub fn bucket(&self) -> Bucket {
         self.bucket_on(|address, script| Scripted::start_on(address, |socket| Box::new(socket), script))
+    }
+
+    pub fn scripted(&self, script: impl Fn(&mut Turn) -> std::io::Result<()> + Send + Sync + 'static) -> Bucket {
+        let start = |script| Scripted::start_on(&format!("{SERVER}:0"), |socket| Box::new(socket), script);
+        let driver = self.driver;
+        self.on_the_server(move || Bucket::served_by(start, driver, Default::default(), script))
     }
 
     /// `start` gets the address to listen on.

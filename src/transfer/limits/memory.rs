@@ -7,7 +7,7 @@
 //! - A wait that only an idle caller could end fails, after a while, with that reason.
 
 use crate::{Error, Result};
-use objring_runtime::{Buffer, pool, timeout};
+use objring_runtime::{Buffer, Process, pool, timeout};
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -20,6 +20,7 @@ const OVERDRAFT_BYTES: u64 = 8 << 20;
 pub(crate) struct Memory {
     limit: u64,
     state: Mutex<State>,
+    process: Process,
 }
 
 #[derive(Default)]
@@ -51,7 +52,7 @@ pub(crate) struct Reservation {
 
 impl Memory {
     pub(crate) fn new(limit: u64) -> Arc<Memory> {
-        Arc::new(Memory { limit, state: Mutex::default() })
+        Arc::new(Memory { limit, state: Mutex::default(), process: Process::current() })
     }
 
     pub(crate) fn limit(&self) -> u64 {
@@ -185,6 +186,10 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
+        // A thread that a child lacks may hold the lock.
+        if self.memory.process.has_forked() {
+            return;
+        }
         self.memory.update(|state| {
             state.used -= self.bytes;
             state.parked -= if self.parked { self.bytes } else { 0 };

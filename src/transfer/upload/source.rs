@@ -1,5 +1,7 @@
 //! Where an upload's parts come from: memory, a file, or a writer.
 
+mod stamp;
+
 use super::gpu::from_gpu;
 use super::multipart::starting_over;
 use super::upload;
@@ -11,12 +13,17 @@ use crate::s3::put::Stored;
 use crate::transfer::{Call, Room, Rooms};
 use crate::{Error, ErrorKind, Result};
 use objring_runtime::{File, unblock};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use stamp::{Stamp, Verdict};
+use std::cell::Cell;
+use std::io::Read;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
 use std::{fs, io};
 use tokio::sync::mpsc;
+
+/// How often a file is read, if it keeps being renamed, linked or given other permissions meanwhile.
+const READINGS_MAX: usize = 3;
 
 /// The bytes of one part. Only a last piece can be empty.
 pub(crate) struct Piece {
@@ -110,23 +117,35 @@ pub(crate) async fn from_file(
     let _slot = call.file_slot().await;
     let opening = path.clone();
     let opened = call.trace.timed(|time| &mut time.disk, unblock(move || open(&opening))).await?;
-    let (file, (len, modified)) = opened.map_err(|cause| cannot_read(&path, cause))?;
-    let part_size = part_size(call.core.tuning.part_size, Some(len))?;
-    let pieces = || {
-        let rooms = Rooms::new(&call.core);
-        Checked::new(FilePieces { file: &file, path: &path, len, modified, offset: 0, part_size, rooms }, stated)
+    let (file, stamp) = opened.map_err(|cause| cannot_read(&path, cause))?;
+    let part_size = part_size(call.core.tuning.part_size, stamp.map(|stamp| stamp.len))?;
+    let Some(mut stamp) = stamp else {
+        let pieces = GeneratedPieces { file, path: &path, part_size, rooms: Rooms::new(&call.core) };
+        return Box::pin(upload(&call, headers, Checked::new(pieces, stated))).await;
     };
-    if len <= part_size {
-        return upload(&call, headers, pieces()).await;
+    let (file, path, restamped) = (&file, &path, &Cell::new(None));
+    for _ in 0..READINGS_MAX {
+        let pieces = || {
+            let rooms = Rooms::new(&call.core);
+            Checked::new(FilePieces { file, path, stamp, restamped, offset: 0, part_size, rooms }, stated)
+        };
+        let outcome = match stamp.len <= part_size {
+            true => upload(&call, headers.clone(), pieces()).await,
+            false => Box::pin(starting_over(&call, async || upload(&call, headers.clone(), pieces()).await)).await,
+        };
+        let Some(newer) = restamped.take().filter(|_| outcome.is_err()) else { return outcome };
+        stamp = newer;
+        call.trace.update(|report| report.bytes = 0);
     }
-    Box::pin(starting_over(&call, async || upload(&call, headers.clone(), pieces()).await)).await
+    Err(changed(path))
 }
 
 struct FilePieces<'a> {
     file: &'a File,
     path: &'a Path,
-    len: u64,
-    modified: SystemTime,
+    stamp: Stamp,
+    /// Set beside an error, if reading the file again may succeed.
+    restamped: &'a Cell<Option<Stamp>>,
     offset: u64,
     part_size: u64,
     rooms: Rooms,
@@ -134,15 +153,15 @@ struct FilePieces<'a> {
 
 impl Pieces for FilePieces<'_> {
     async fn next(&mut self, call: &Call) -> Result<Piece> {
-        let len = self.part_size.min(self.len - self.offset);
+        let len = self.part_size.min(self.stamp.len - self.offset);
         let (buffer, room) = self.rooms.lease(call, len).await?;
         let reading = self.file.read_exact_at(buffer, self.offset);
         let buffer = call.trace.timed(|time| &mut time.disk, reading).await.map_err(|cause| match cause.kind() {
-            io::ErrorKind::UnexpectedEof => self.changed(),
+            io::ErrorKind::UnexpectedEof => changed(self.path),
             _ => cannot_read(self.path, cause),
         })?;
         self.offset += len;
-        let last = self.offset == self.len;
+        let last = self.offset == self.stamp.len;
         if last {
             self.check_unchanged().await?;
         }
@@ -153,32 +172,54 @@ impl Pieces for FilePieces<'_> {
 impl FilePieces<'_> {
     /// Keeps a mixture of two versions of the file from becoming an object.
     async fn check_unchanged(&self) -> Result<()> {
-        let (file, len, modified) = (self.file.clone(), self.len, self.modified);
-        let same =
-            unblock(move || Ok(stamp(file.as_std())? == (len, modified) && file.as_std().read_at(&mut [0], len)? == 0));
-        if same.await?.map_err(|cause| cannot_read(self.path, cause))? { Ok(()) } else { Err(self.changed()) }
-    }
-
-    fn changed(&self) -> Error {
-        Error::new(ErrorKind::ObjectChanged, format!("{} changed while it was being read", self.path.display()))
+        let (file, path, before) = (self.file.clone(), self.path.to_owned(), self.stamp);
+        let verdict = unblock(move || before.compare(file.as_std(), &path)).await?;
+        match verdict.map_err(|cause| cannot_read(self.path, cause))? {
+            Verdict::Same => return Ok(()),
+            Verdict::Unknown(now) => self.restamped.set(Some(now)),
+            Verdict::Changed => {}
+        }
+        Err(changed(self.path))
     }
 }
 
-fn open(path: &Path) -> io::Result<(File, (u64, SystemTime))> {
+/// A file that the kernel makes up as it is read, as in `/proc` and `/sys`. Only its end tells its length.
+struct GeneratedPieces<'a> {
+    file: File,
+    path: &'a Path,
+    part_size: u64,
+    rooms: Rooms,
+}
+
+impl Pieces for GeneratedPieces<'_> {
+    async fn next(&mut self, call: &Call) -> Result<Piece> {
+        let ((mut buffer, room), file) = (self.rooms.lease(call, self.part_size).await?, self.file.clone());
+        let reading = unblock(move || {
+            let len = io::copy(&mut file.as_std().take(buffer.len() as u64), &mut &mut buffer[..])?;
+            buffer.truncate(len as usize);
+            Ok(buffer)
+        });
+        let buffer = call.trace.timed(|time| &mut time.disk, reading).await?;
+        let buffer = buffer.map_err(|cause| cannot_read(self.path, cause))?;
+        Ok(Piece { last: (buffer.len() as u64) < self.part_size, payload: buffer.into(), room: Some(room) })
+    }
+}
+
+fn open(path: &Path) -> io::Result<(File, Option<Stamp>)> {
     // Opening a pipe would otherwise wait for its writer.
     let file = fs::File::options().read(true).custom_flags(rustix::fs::OFlags::NONBLOCK.bits() as i32).open(path)?;
-    match file.metadata()? {
-        metadata if metadata.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
-        metadata if !metadata.is_file() => return Err(io::Error::other("it is not a regular file")),
+    let metadata = file.metadata()?;
+    match metadata.file_type() {
+        kind if kind.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
+        kind if !kind.is_file() => return Err(io::Error::other("it is not a regular file")),
         _ => rustix::fs::fcntl_setfl(&file, rustix::fs::OFlags::empty())?,
     }
-    let stamp = stamp(&file)?;
+    let stamp = Stamp::of(&file, &metadata)?;
     Ok((file.into(), stamp))
 }
 
-fn stamp(file: &fs::File) -> io::Result<(u64, SystemTime)> {
-    let metadata = file.metadata()?;
-    Ok((metadata.len(), metadata.modified()?))
+fn changed(path: &Path) -> Error {
+    Error::new(ErrorKind::ObjectChanged, format!("{} changed while it was being read", path.display()))
 }
 
 fn cannot_read(path: &Path, cause: io::Error) -> Error {

@@ -6,10 +6,15 @@
 use super::{Balancer, Ceiling, Fit, LinkStats, Passage};
 use crate::s3::address::Endpoint;
 use crate::transport::Trace;
-use objring_runtime::{Handle, Interface, Placement, SocketOptions};
+use objring_runtime::{Handle, Interface, Placement, SocketOptions, sleep};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 pub(crate) const NICS_MAX: usize = 32;
+/// A program may start before its links are up, as in a new pod.
+const FIRST_LINK_PATIENCE: Duration = Duration::from_secs(3);
+const FIRST_LINK_LOOK_PERIOD: Duration = Duration::from_millis(25);
 
 /// An interface for data, and the place of its ring threads.
 pub(crate) struct Nic {
@@ -26,6 +31,8 @@ pub(crate) struct Paths {
     balancer: Arc<Balancer>,
     ceiling: Option<Arc<Ceiling>>,
     chunk_size: usize,
+    /// No link has been seen up yet, nor waited for in vain.
+    starting: AtomicBool,
 }
 
 /// What a path is wanted for.
@@ -58,11 +65,15 @@ impl Paths {
         let balancer = Balancer::new((0..nics.len().max(1) * endpoints.len()).map(name));
         let quantum = ceiling.as_ref().map_or(usize::MAX, |ceiling| ceiling.quantum());
         let chunk_size = chunk_size.unwrap_or(usize::MAX).min(quantum);
-        Some(Arc::new(Paths { nics, rings, endpoints, balancer, ceiling, chunk_size }))
+        let starting = AtomicBool::new(!nics.is_empty());
+        Some(Arc::new(Paths { nics, rings, endpoints, balancer, ceiling, chunk_size, starting }))
     }
 
     /// Waits for the ceiling, and takes a path.
     pub(crate) async fn book(self: &Arc<Paths>, purpose: Purpose, trace: &Trace) -> Box<Passage> {
+        if self.starting.load(Relaxed) {
+            Box::pin(trace.timed(|time| &mut time.connect, self.await_first_link())).await;
+        }
         let pace = match &self.ceiling {
             Some(ceiling) => Some(trace.timed(|time| &mut time.admission, ceiling.admit(purpose.download)).await),
             None => None,
@@ -74,6 +85,15 @@ impl Paths {
             _ => Fit::Good,
         };
         Box::new(Passage { ticket: self.balancer.take(purpose.part, fit).await, pace, paths: Arc::clone(self) })
+    }
+
+    async fn await_first_link(&self) {
+        let deadline = Instant::now() + FIRST_LINK_PATIENCE;
+        let any_link = || self.nics.iter().any(|nic| nic.interface.is_running());
+        while self.starting.load(Relaxed) && Instant::now() < deadline && !any_link() {
+            sleep(FIRST_LINK_LOOK_PERIOD).await;
+        }
+        self.starting.store(false, Relaxed);
     }
 
     fn nic_of_this_thread(&self) -> Option<usize> {
