@@ -4,7 +4,6 @@ use crate::failure::Outcome;
 use crate::output;
 use clap::{Args, Command};
 use clap_complete::Shell;
-use std::io::{self, Write};
 
 #[derive(Args)]
 pub struct Completions {
@@ -18,6 +17,6 @@ impl Completions {
         // The generator would panic at a closed pipe.
         let mut script: Vec<u8> = Vec::new();
         clap_complete::generate(self.shell, &mut program, "objring", &mut script);
-        io::stdout().write_all(&script).map_err(output::cannot_write)
+        output::print(&String::from_utf8_lossy(&script))
     }
 }

@@ -13,6 +13,10 @@ pub enum Failure {
     Usage(String),
     /// Something failed: status 1.
     Failed(String),
+    /// A call failed: status 2 if its input was wrong, and otherwise 1.
+    Call(objring::Error),
+    /// No file can be written any more: status 1.
+    NoRoom(String),
     /// Status 1, with nothing more to say: the errors were printed as they came, or the reader has left.
     Silent,
 }
@@ -26,21 +30,28 @@ impl Failure {
         Failure::Failed(message.into())
     }
 
+    pub fn message(&self) -> Option<String> {
+        match self {
+            Failure::Usage(message) | Failure::Failed(message) | Failure::NoRoom(message) => Some(message.clone()),
+            Failure::Call(error) => Some(error.to_string()),
+            Failure::Silent => None,
+        }
+    }
+
     /// Prints the message as one line, and gives the exit status.
     pub fn report(self) -> ExitCode {
-        if let Failure::Usage(message) | Failure::Failed(message) = &self {
-            output::note(message);
-        }
-        ExitCode::from(if matches!(self, Failure::Usage(_)) { 2 } else { 1 })
+        self.message().into_iter().for_each(output::note);
+        ExitCode::from(match self {
+            Failure::Usage(_) => 2,
+            Failure::Call(error) if error.kind() == ErrorKind::InvalidInput => 2,
+            _ => 1,
+        })
     }
 }
 
 impl From<objring::Error> for Failure {
     fn from(error: objring::Error) -> Failure {
-        match error.kind() {
-            ErrorKind::InvalidInput => Failure::Usage(error.to_string()),
-            _ => Failure::Failed(error.to_string()),
-        }
+        Failure::Call(error)
     }
 }
 
@@ -53,6 +64,7 @@ impl From<io::Error> for Failure {
 /// Prints help as it is, and folds the parser's complaint into one line.
 pub fn from_arguments(error: &clap::Error) -> Outcome {
     if !error.use_stderr() {
+        output::check_open()?;
         return error.print().map_err(output::cannot_write);
     }
     if error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {

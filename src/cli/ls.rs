@@ -2,7 +2,7 @@
 
 use crate::failure::{Failure, Outcome};
 use crate::session::Session;
-use crate::{prefix, units};
+use crate::{pattern, prefix, units};
 use clap::Args;
 use objring::{ListEntry, Location};
 use serde_json::{Value, json};
@@ -31,7 +31,7 @@ impl Ls {
         }
         match found || prefix.key().is_empty() {
             true => Ok(()),
-            false => Err(Failure::failed(format!("no key starts with {prefix}"))),
+            false => Err(Failure::failed(format!("no key starts with {prefix}{}", pattern::hint(&prefix)))),
         }
     }
 }

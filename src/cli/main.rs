@@ -9,12 +9,16 @@ mod debug;
 mod doctor;
 mod examples;
 mod failure;
+mod hopeless;
 mod ls;
 mod mb;
 mod options;
 mod output;
+mod pattern;
 mod prefix;
 mod presign;
+#[path = "../printable.rs"]
+mod printable;
 mod printer;
 mod progress;
 mod report;
@@ -24,6 +28,7 @@ mod session;
 mod shard;
 mod signals;
 mod stat;
+mod threads;
 mod units;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -73,11 +78,14 @@ fn program() -> clap::Command {
 }
 
 fn main() -> ExitCode {
+    if let Err(error) = objring_runtime::stdio::seal_closed() {
+        return Failure::from(error).report();
+    }
     let outcome = match program().try_get_matches().and_then(|matches| Arguments::from_arg_matches(&matches)) {
         Ok(arguments) => run(arguments),
         Err(error) => failure::from_arguments(&error),
     };
-    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    outcome.map_err(pattern::explain).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
 
 fn run(Arguments { command, globals }: Arguments) -> Outcome {

@@ -1,6 +1,8 @@
-//! Lines for the standard streams. None of these panics on a closed pipe, or lets a control character through.
+//! Lines for the standard streams. None of these panics on a closed pipe, or lets an unprintable character through.
 
 use crate::failure::{Failure, Outcome};
+use crate::printable::is_printable;
+use objring_runtime::stdio;
 use std::fmt::{Display, Write as _};
 use std::io::{self, Write};
 
@@ -28,13 +30,22 @@ pub fn printable(text: &str) -> String {
 }
 
 pub fn json_line(value: &serde_json::Value) -> String {
-    // JSON itself lets DEL and the C1 controls pass, and terminals obey those too.
-    escape(&value.to_string(), |c| format!("\\u{:04x}", u32::from(c))) + "\n"
+    // JSON itself escapes only the first 32 controls.
+    let units = |c: char| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect::<String>();
+    escape(&value.to_string(), units) + "\n"
 }
 
 /// Writes lines that [`text_line`] or [`json_line`] made.
 pub fn print(lines: &str) -> Outcome {
+    check_open()?;
     io::stdout().write_all(lines.as_bytes()).map_err(cannot_write)
+}
+
+pub fn check_open() -> Outcome {
+    match stdio::is_closed(&io::stdout()) {
+        true => Err(Failure::failed("cannot write to standard output: it is closed")),
+        false => Ok(()),
+    }
 }
 
 /// A reader that has seen enough, as `head` does, needs no message.
@@ -48,9 +59,9 @@ pub fn cannot_write(error: io::Error) -> Failure {
 fn escape<E: Display>(text: &str, escaped: impl Fn(char) -> E) -> String {
     let mut safe = String::with_capacity(text.len() + 1);
     for c in text.chars() {
-        match c.is_control() {
-            true => write!(safe, "{}", escaped(c)).expect("a string takes any text"),
-            false => safe.push(c),
+        match is_printable(c) {
+            true => safe.push(c),
+            false => write!(safe, "{}", escaped(c)).expect("a string takes any text"),
         }
     }
     safe

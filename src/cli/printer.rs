@@ -3,9 +3,9 @@
 use crate::failure::{Failure, Outcome};
 use crate::output;
 use crate::progress::Progress;
+use crate::threads::Helper;
 use std::io::{self, IsTerminal};
 use tokio::sync::mpsc;
-use tokio::task::JoinHandle;
 
 const LINES_QUEUED_MAX: usize = 1024;
 
@@ -13,9 +13,9 @@ pub struct Printer(mpsc::Sender<String>);
 
 impl Printer {
     /// The task ends at the first write that fails, or once the printer is dropped and all is written.
-    pub fn start(progress: Progress) -> (Printer, JoinHandle<Outcome>) {
+    pub fn start(progress: Progress) -> Outcome<(Printer, impl Future<Output = Outcome> + Unpin)> {
         let (lines, mut queued) = mpsc::channel::<String>(LINES_QUEUED_MAX);
-        let task = tokio::task::spawn_blocking(move || {
+        let task = Helper::start("objring-print")?.run(move || {
             let (shares_screen, mut batch) = (io::stdout().is_terminal(), Vec::new());
             while queued.blocking_recv_many(&mut batch, LINES_QUEUED_MAX) > 0 {
                 let text: String = batch.drain(..).collect();
@@ -23,7 +23,7 @@ impl Printer {
             }
             Ok(())
         });
-        (Printer(lines), task)
+        Ok((Printer(lines), task))
     }
 
     /// If this fails, the task has the reason.

@@ -2,6 +2,7 @@
 
 use crate::debug::{self, Peaks};
 use crate::failure::{Failure, Outcome};
+use crate::hopeless::Judge;
 use crate::options::{Globals, start_client};
 use crate::output;
 use crate::printer::Printer;
@@ -24,16 +25,15 @@ pub struct Session<'a> {
     pub progress: &'a Progress,
     printer: Printer,
     any_failed: Cell<bool>,
+    lost_results: Cell<bool>,
+    judge: Judge,
 }
 
 /// Runs `command` until it ends or a signal comes, and then until the client has cleaned up after it.
 pub fn run(globals: &Globals, command: impl AsyncFnOnce(&Session<'_>) -> Outcome) -> Outcome {
     let client = start_client(globals.client_builder())?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(supervise(&client, globals, command));
-    // A thread may be stuck for good in a read or write of a pipe.
-    runtime.shutdown_background();
-    outcome
+    runtime.block_on(supervise(&client, globals, command))
 }
 
 impl Session<'_> {
@@ -52,31 +52,54 @@ impl Session<'_> {
 
     /// As [`Session::print`]. `--quiet` leaves out only text, since whoever adds `--json` wants the lines.
     pub async fn print_unless(&self, quiet: bool, text: impl Display, json: impl FnOnce() -> Value) -> Outcome {
-        if quiet && !self.globals.json { Ok(()) } else { self.print(text, json).await }
+        if quiet && !self.globals.json {
+            return Ok(());
+        }
+        // These lines only tell of the work, which is not left half done for want of a place for them.
+        if output::check_open().is_err() {
+            self.lost_results.set(true);
+            return Ok(());
+        }
+        self.print(text, json).await
     }
 
     pub fn note(&self, text: impl Display) {
         self.progress.above(|| output::note(text));
     }
 
-    /// Reports one failure among many objects. The command goes on, and ends with status 1.
-    pub async fn carry_on_after(&self, failure: Failure) {
+    /// Reports one failure among many objects. The command goes on and ends with status 1, unless the rest would fail
+    /// alike.
+    pub async fn carry_on_after(&self, failure: Failure) -> Outcome {
+        if self.judge.is_hopeless(&failure, self.globals).await {
+            let message = failure.message().unwrap_or_default();
+            return Err(Failure::failed(format!("{message}; stopped, since the rest would fail too")));
+        }
         self.any_failed.set(true);
         self.progress.above(|| failure.report());
         // A long run of failures that wait for nothing must still let a signal in.
         tokio::task::coop::consume_budget().await;
+        Ok(())
+    }
+
+    fn verdict(&self) -> Outcome {
+        match (self.lost_results.get(), self.any_failed.get()) {
+            (true, _) => output::check_open(),
+            (false, true) => Err(Failure::Silent),
+            (false, false) => Ok(()),
+        }
     }
 }
 
 async fn supervise(client: &Client, globals: &Globals, command: impl AsyncFnOnce(&Session<'_>) -> Outcome) -> Outcome {
     let mut signals = Signals::catch()?;
     let (progress, mut peaks) = (Progress::hidden(), Peaks::default());
-    let (printer, mut printing) = Printer::start(progress.clone());
+    let (printer, mut printing) = Printer::start(progress.clone())?;
     let work = async {
-        let session = Session { client, globals, progress: &progress, printer, any_failed: Cell::new(false) };
-        let outcome = command(&session).await.and(if session.any_failed.get() { Err(Failure::Silent) } else { Ok(()) });
+        let (any_failed, lost_results, judge) = Default::default();
+        let session = Session { client, globals, progress: &progress, printer, any_failed, lost_results, judge };
+        let outcome = command(&session).await.and_then(|()| session.verdict());
         drop(session);
-        (&mut printing).await.expect("the printer does not panic").and(outcome)
+        (&mut printing).await.and(outcome)
     };
     let (outcome, interrupted) = tokio::select! {
         biased;

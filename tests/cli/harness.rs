@@ -8,8 +8,10 @@ use objring::{Client, Driver};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use std::fs;
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::LazyLock;
 use std::time::Duration;
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
@@ -50,11 +52,41 @@ impl World {
     }
 
     pub fn command_of(&self, program: &str, line: &str) -> Command {
-        let mut command = Command::from(isolated(program));
+        self.prepare(isolated(program), line)
+    }
+
+    fn prepare(&self, command: std::process::Command, line: &str) -> Command {
+        let mut command = Command::from(command);
         command.env("HOME", self.path(""));
         command.args(["--endpoint-url", &self.endpoint, "--driver", &self.driver.to_string()]);
         command.args(line.split_whitespace()).current_dir(self.path("")).kill_on_drop(true);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    /// As [`World::command`], after the shell has run `setup`.
+    pub fn command_after(&self, setup: &str, line: &str) -> Command {
+        self.wrapped(&["/bin/sh", "-ec"], setup, line)
+    }
+
+    /// The same, among mounts of its own. It needs root.
+    pub fn command_with_mounts(&self, setup: &str, line: &str) -> Command {
+        self.wrapped(&["unshare", "--mount", "/bin/sh", "-ec"], setup, line)
+    }
+
+    fn wrapped(&self, shell: &[&str], setup: &str, line: &str) -> Command {
+        let mut command = isolated(shell[0]);
+        command.env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin");
+        command.args(&shell[1..]).args([&format!("{setup}; exec \"$0\" \"$@\""), BINARY]);
+        self.prepare(command, line)
+    }
+
+    /// As [`World::command`], as another user. It needs root.
+    pub fn command_as(&self, user: u32, line: &str) -> Command {
+        // That user may not be allowed into the folders above the binary.
+        static OPENED: LazyLock<fs::File> = LazyLock::new(|| fs::File::open(BINARY).unwrap());
+        let mut command = self.command_of(&format!("/proc/self/fd/{}", OPENED.as_raw_fd()), line);
+        command.uid(user).gid(user);
         command
     }
 
@@ -120,6 +152,12 @@ pub async fn run(command: &mut Command) -> Ran {
 pub async fn finish(child: Child) -> Ran {
     let output = tokio::time::timeout(PATIENCE, child.wait_with_output()).await.expect("the command hangs").unwrap();
     Ran { status: output.status.code(), stdout: output.stdout, stderr: String::from_utf8(output.stderr).unwrap() }
+}
+
+pub fn refusing(mut command: Command, refusal: support::filter::Refusal) -> Command {
+    // SAFETY: applying a compiled filter makes two system calls and allocates nothing.
+    unsafe { command.pre_exec(move || refusal.apply()) };
+    command
 }
 
 pub fn send(child: &Child, signal: Signal) {

@@ -6,12 +6,17 @@ mod program;
 mod support;
 
 mod arguments;
+mod closed;
 mod confined;
 mod copy;
 mod debug;
 mod failures;
+mod files;
 mod harness;
+mod hopeless;
+mod host_limits;
 mod manage;
+mod patterns;
 mod recursive;
 mod serve;
 mod signals;

@@ -82,7 +82,10 @@ async fn a_presigned_url_needs_no_keys(driver: Driver) {
 }
 
 async fn control_characters_are_never_printed_raw(driver: Driver) {
-    let (world, key) = (World::new(driver), "a\x1b[2J\r\n\u{9b}\x7fz");
+    const INVISIBLE: [char; 7] = ['\u{202e}', '\u{2066}', '\u{61c}', '\u{200b}', '\u{2028}', '\u{feff}', '\u{e0041}'];
+    let (world, key) =
+        (World::new(driver), &*format!("a\x1b[2J\r\n\u{9b}\x7f{}é\u{3000}z", String::from_iter(INVISIBLE)));
+    let is_raw = |c: char| (c.is_control() && c != '\n') || INVISIBLE.contains(&c);
     world.put_keys([key]).await;
     let (object, missing) = (format!("s3://test/{key}"), format!("s3://test/{key}2"));
     for arguments in [
@@ -97,8 +100,13 @@ async fn control_characters_are_never_printed_raw(driver: Driver) {
     ] {
         let ran = run(world.command("").args(arguments)).await;
         let all = [ran.text(), &ran.stderr].concat();
-        assert!(!all.is_empty() && !all.contains(|c: char| c.is_control() && c != '\n'), "{all:?}");
+        assert!(!all.is_empty() && !all.contains(is_raw), "{all:?}");
     }
+    let message = world.client.head(&*missing).await.unwrap_err().to_string();
+    assert!(
+        !message.contains(is_raw) && message.contains("\\u{202e}") && message.contains("é\u{3000}z"),
+        "{message:?}"
+    );
     assert_eq!(world.run("ls s3://test").await.text().lines().count(), 1);
     assert_eq!(world.run("ls s3://test --json").await.json()[0]["key"], key);
     assert_eq!(world.read(&format!("out/{key}")), key);

@@ -14,6 +14,8 @@ on_both_drivers!(
     a_tree_goes_up_across_and_down,
     a_prefix_means_its_folder,
     markers_become_folders,
+    an_empty_key_that_is_also_a_prefix_is_a_marker,
+    a_marker_is_known_across_pages,
     a_copy_into_its_own_source_is_refused,
     a_copy_in_place_or_upwards_ends,
     what_cannot_be_uploaded_is_named_and_the_rest_goes,
@@ -52,6 +54,42 @@ async fn markers_become_folders(driver: Driver) {
     assert!(world.path("out/empty").is_dir());
     world.run("cp -r s3://test/pre s3://test").await.succeeded();
     assert_eq!(world.keys().await[..4], ["empty/", "full/", "full/file", "pre/"]);
+}
+
+async fn an_empty_key_that_is_also_a_prefix_is_a_marker(driver: Driver) {
+    let world = World::new(driver);
+    for empty in ["7", "7-x", "7.y", "7/b", "8", "9", "9/", "z", "z-z"] {
+        world.put(empty, "").await;
+    }
+    world.put_keys(["7 z", "7-x/a", "7/a", "7/b/c", "8-x", "80/a"]).await;
+    for (folder, ranks) in [("one", 1), ("two", 2)] {
+        for rank in 0..ranks {
+            world.run(&format!("cp -r s3://test {folder} --shard {rank}/{ranks}")).await.succeeded();
+        }
+        let files: Vec<String> =
+            world.files().iter().filter_map(|file| Some(file.strip_prefix(folder)?.into())).collect();
+        assert_eq!(files, ["/7 z", "/7-x/a", "/7.y", "/7/a", "/7/b/c", "/8", "/8-x", "/80/a", "/z", "/z-z"]);
+        assert!(world.path(folder).join("9").is_dir());
+    }
+}
+
+async fn a_marker_is_known_across_pages(driver: Driver) {
+    let server = Scripted::start(|request, peer| {
+        if request.query("list-type").is_none() {
+            return peer.reply(200, &[], "data");
+        }
+        let page: usize = request.query("continuation-token").map_or(0, |token| token.parse().unwrap());
+        let more = format!("true</IsTruncated><NextContinuationToken>{}</NextContinuationToken>", page + 1);
+        let document = match page {
+            0 => listing(["7"]).replace(">4<", ">0<").replace("false</IsTruncated>", &more),
+            1 => listing(["7-x"]).replace("false</IsTruncated>", &more),
+            _ => listing(["7/a"]),
+        };
+        peer.reply(200, &[], document)
+    });
+    let world = World::against(driver, &server);
+    world.run("cp -r s3://test .").await.succeeded();
+    assert_eq!(world.files(), ["7-x", "7/a"]);
 }
 
 async fn a_copy_into_its_own_source_is_refused(driver: Driver) {

@@ -1,7 +1,8 @@
 //! Ctrl-C, SIGTERM and SIGHUP.
 
-use crate::harness::{World, finish, send};
+use crate::harness::{World, finish, refusing, send};
 use crate::support::content::object;
+use crate::support::filter::Refusal;
 use crate::support::scripted::{Scripted, head};
 use crate::support::{MIB, eventually, on_both_drivers};
 use objring::Driver;
@@ -29,7 +30,7 @@ async fn a_stopped_download_leaves_the_old_file(driver: Driver) {
     let world = World::against(driver, &server);
     world.write("out", "old");
     for (signal, complaint) in SIGNALS {
-        let child = world.command("cp s3://test/key out").spawn().unwrap();
+        let child = refusing(world.command("cp s3://test/key out"), Refusal::of_unnamed_files()).spawn().unwrap();
         eventually("a temporary file appears", || world.files().len() == 2).await;
         send(&child, signal);
         finish(child).await.failed(1, &[complaint]);

@@ -126,10 +126,7 @@ impl Barrier {
                 Err(_) => Err(self.name_the_missing(GONE, "the end").await),
             };
         };
-        let reason = match failure {
-            Failure::Usage(reason) | Failure::Failed(reason) => reason,
-            Failure::Silent => "its output was closed",
-        };
+        let reason = &failure.message().unwrap_or_else(|| "its output was closed".to_owned());
         timeout(PARTING_PATIENCE, self.sign_off(Some(reason))).await.unwrap_or(Ok(()))
     }
 

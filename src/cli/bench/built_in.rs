@@ -44,8 +44,9 @@ impl BuiltInServer {
         }
         command.env("AWS_ACCESS_KEY_ID", KEY_ID).env("AWS_SECRET_ACCESS_KEY", &secret).env_remove("AWS_SESSION_TOKEN");
         // In a group of its own, Ctrl-C leaves it up while the objects are removed.
+        command.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let process =
-            command.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+            command.spawn().map_err(|error| Failure::failed(format!("the built-in server did not start: {error}")))?;
 
         let mut server = BuiltInServer { process, url: String::new(), secret };
         BufReader::new(server.process.stdout.as_mut().expect("it is piped")).read_line(&mut server.url)?;

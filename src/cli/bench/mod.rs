@@ -22,6 +22,7 @@ use crate::failure::Outcome;
 use crate::options::{Globals, mention_fallback};
 use crate::report::{Table, size_name};
 use crate::shard::Shard;
+use crate::threads;
 use barrier::Barrier;
 use built_in::BuiltInServer;
 use objring::{Gpu, TransportChoice};
@@ -52,8 +53,7 @@ impl Bench {
         mention_fallback(janitor.driver());
 
         let barrier = Barrier::new(janitor.clone(), &prefix, shard, self.barrier_timeout, plan(&workloads, shard))?;
-        let runtime =
-            tokio::runtime::Builder::new_multi_thread().worker_threads(janitor.rings().len()).enable_all().build()?;
+        let runtime = threads::runtime_with_workers(janitor.rings().len())?;
         let (table, sizes, saved) = (Table::default(), workloads.len() as u64, String::new());
         let sweep = Sweep { options: &self, globals, shard, prefix, builder, janitor, barrier, table, sizes, saved };
         runtime.block_on(sweep.run(workloads))

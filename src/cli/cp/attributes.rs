@@ -1,5 +1,6 @@
 //! The options that describe a new object.
 
+use crate::failure::{Failure, Outcome};
 use clap::{Args, ValueEnum};
 use std::collections::BTreeMap;
 
@@ -34,6 +35,19 @@ enum Encryption {
 }
 
 impl Attributes {
+    /// Refuses once what the library would refuse for each object.
+    pub fn check(&self) -> Outcome {
+        self.apply(Ok(()), |verdict, name, value| {
+            if http::HeaderName::try_from(&name).is_err() {
+                return Err(Failure::usage(format!("'{name}' is not a legal header name")));
+            }
+            if !value.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+                return Err(Failure::usage(format!("the value of {name} is not printable ASCII: encode it first")));
+            }
+            verdict
+        })
+    }
+
     /// Sets them on any of the library's builders, through its `header` method.
     pub fn apply<B>(&self, builder: B, header: impl Fn(B, String, String) -> B) -> B {
         let sse = self.sse.and_then(|method| method.to_possible_value()).map(|value| value.get_name().to_owned());

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 pub struct Folder {
-    /// With no link in it.
+    /// With no link in it, where that can be had.
     root: PathBuf,
     /// The files so far whose names the current key starts with. Keys come in order, so no others can matter again.
     files: Vec<String>,
@@ -25,7 +25,12 @@ pub struct Landing {
 impl Folder {
     pub fn create(path: &Path) -> io::Result<Folder> {
         fs::create_dir_all(path)?;
-        Ok(Folder { root: fs::canonicalize(path)?, files: Vec::new(), links: HashMap::new() })
+        let root = match fs::canonicalize(path) {
+            // The folders above the working one may be barred. Links are then refused, and the rest works.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => path.to_owned(),
+            root => root?,
+        };
+        Ok(Folder { root, files: Vec::new(), links: HashMap::new() })
     }
 
     /// Makes the folders above a file. Here and below, a key is given without the source's prefix.

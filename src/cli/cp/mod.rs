@@ -3,12 +3,14 @@
 mod attributes;
 mod copier;
 mod folder;
+mod markers;
 mod place;
 mod single;
 mod stream;
 mod tree;
 
 pub use place::Place;
+pub use stream::must_be_streamed;
 
 use crate::failure::{Failure, Outcome};
 use crate::options::Globals;
@@ -52,6 +54,9 @@ impl Cp {
 
     async fn copy(&self, session: &Session<'_>, shard: Shard) -> Outcome {
         let (source, destination) = (Place::parse(&self.source)?, Place::parse(&self.destination)?);
+        if self.recursive && matches!(destination, Place::S3(_)) {
+            self.attributes.check()?;
+        }
         let data_on_screen = (matches!(source, Place::Standard) && io::stdin().is_terminal())
             || (matches!(destination, Place::Standard) && io::stdout().is_terminal());
         if !self.quiet && !session.globals.debug && !data_on_screen {

@@ -3,31 +3,46 @@
 use super::copier::{Copied, Copier};
 use crate::failure::{Failure, Outcome};
 use crate::output;
+use crate::threads::Helper;
 use objring::{Location, Upload};
-use std::fs::{File, OpenOptions};
-use std::io::{self, Read, Write};
+use objring_runtime::stdio;
+use std::fs::{File, Metadata, OpenOptions};
+use std::io::{Read, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 
 const READ_BYTES: u64 = 1 << 20;
+const THREAD_NAME: &str = "objring-stream";
 
 pub struct Stream {
     file: Arc<File>,
     name: String,
+    helper: Helper,
+}
+
+/// Whether a rename would put a file in the place of `existing`, or pass by whoever holds it open.
+pub fn must_be_streamed(path: &Path, existing: &Metadata) -> bool {
+    let descriptors = ["/dev/fd", "/dev/stdout", "/dev/stderr", "/proc/self/fd"];
+    !existing.is_file() || descriptors.iter().any(|start| path.starts_with(start))
 }
 
 impl Stream {
     /// Uses the descriptor itself: Rust's standard output would search the data for line ends.
-    pub fn standard(stream: impl AsFd) -> io::Result<Stream> {
-        Ok(Stream { file: Arc::new(stream.as_fd().try_clone_to_owned()?.into()), name: "-".to_owned() })
+    pub fn standard(stream: impl AsFd, name: impl AsRef<Path>) -> Outcome<Stream> {
+        let (fd, name) = (stream.as_fd(), name.as_ref().display().to_string());
+        if stdio::is_closed(&fd) {
+            return Err(Failure::failed(format!("cannot use {name}: the standard stream is closed")));
+        }
+        Ok(Stream { file: Arc::new(fd.try_clone_to_owned()?.into()), name, helper: Helper::start(THREAD_NAME)? })
     }
 
     /// Opening a named pipe waits for its other end.
     pub async fn open(path: &Path, options: &OpenOptions) -> Outcome<Stream> {
         let (name, path, options) = (path.display().to_string(), path.to_owned(), options.clone());
-        match blocking(move || options.open(path)).await {
-            Ok(file) => Ok(Stream { file: Arc::new(file), name }),
+        let helper = Helper::start(THREAD_NAME)?;
+        match helper.run(move || options.open(path)).await {
+            Ok(file) => Ok(Stream { file: Arc::new(file), name, helper }),
             Err(error) => Err(Failure::failed(format!("cannot open {name}: {error}"))),
         }
     }
@@ -39,7 +54,7 @@ impl Stream {
         }
         while let Some(part) = reader.chunk().await? {
             let mut file = Arc::clone(&self.file);
-            blocking(move || file.write_all(&part)).await.map_err(|error| match self.name.as_str() {
+            self.helper.run(move || file.write_all(&part)).await.map_err(|error| match self.name.as_str() {
                 "-" => output::cannot_write(error),
                 name => Failure::failed(format!("cannot write {name}: {error}")),
             })?;
@@ -70,11 +85,7 @@ impl Stream {
     async fn refill(&self, mut buffer: Vec<u8>) -> Outcome<Vec<u8>> {
         let file = Arc::clone(&self.file);
         buffer.clear();
-        let filled = blocking(move || file.take(READ_BYTES).read_to_end(&mut buffer).map(|_| buffer)).await;
+        let filled = self.helper.run(move || file.take(READ_BYTES).read_to_end(&mut buffer).map(|_| buffer)).await;
         filled.map_err(|error| Failure::failed(format!("cannot read {}: {error}", self.name)))
     }
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
-    tokio::task::spawn_blocking(work).await?
 }

@@ -2,10 +2,12 @@
 
 use super::copier::{Copied, Copier};
 use super::folder::{Folder, Landing};
+use super::markers::without_bare_markers;
 use crate::failure::{Failure, Outcome};
-use crate::prefix;
+use crate::{hopeless, pattern, prefix};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use objring::{ErrorKind, ListEntry, Location};
+use objring_runtime::staged::is_temporary_name;
 use std::fmt::Display;
 use std::future::ready;
 use std::path::Path;
@@ -21,7 +23,7 @@ pub async fn download(copier: Copier<'_>, from: &Location, to: &Path) -> Outcome
     let mut folder =
         Folder::create(to).map_err(|error| Failure::failed(format!("cannot make {}: {error}", to.display())))?;
     // Keys are placed here, one at a time and in order. Only the downloads overlap.
-    let placed = entries.map(|entry| {
+    let placed = without_bare_markers(entries).map(|entry| {
         let entry = entry?;
         let key = &entry.key()[from.key().len()..];
         let landing = match prefix::is_folder(entry.location()) && entry.size() == 0 {
@@ -32,7 +34,10 @@ pub async fn download(copier: Copier<'_>, from: &Location, to: &Path) -> Outcome
             true => folder.place_marker(key).map(|()| None),
             false => folder.place_file(key).map(Some),
         };
-        let landing = landing.map_err(|why| skipped(entry.location(), why))?;
+        let landing = landing.map_err(|why| match hopeless::is_no_room(&why) {
+            true => Failure::NoRoom(format!("cannot write in {}: {why}", to.display())),
+            false => skipped(entry.location(), why),
+        })?;
         Ok(landing.map(|landing| (entry, landing)))
     });
     let files = placed.filter_map(async |placed: Outcome<_>| placed.transpose());
@@ -66,6 +71,13 @@ pub async fn upload(copier: Copier<'_>, from: &Path, to: &Location) -> Outcome {
     // Every rank reports a folder that it cannot read, since some of its own files may be there.
     let files =
         walk.filter(|entry| !entry.as_ref().is_ok_and(|entry| entry.file_type().is_dir() || !is_own(entry.path())));
+    let files = files.filter(|entry| {
+        let partial = entry.as_ref().ok().filter(|entry| is_temporary_name(entry.file_name()));
+        let mention = |entry: &&DirEntry| {
+            copier.session.note(format_args!("left out {}: it is an unfinished download", entry.path().display()));
+        };
+        partial.inspect(mention).is_none()
+    });
     copy_all(copier, stream::iter(files), async |entry: DirEntry| {
         let (file, shown) = (entry.path(), entry.path().display());
         if !entry.file_type().is_file() {
@@ -108,7 +120,7 @@ pub async fn copy(copier: Copier<'_>, from: &Location, to: &Location) -> Outcome
 async fn list(copier: Copier<'_>, folder: &Location) -> Outcome<Option<impl Stream<Item = Outcome<ListEntry>>>> {
     let mut entries = copier.session.client.list(folder).stream();
     let Some(first) = entries.next().await.transpose()? else {
-        copier.session.note(format_args!("there is nothing under {folder}"));
+        copier.session.note(format_args!("there is nothing under {folder}{}", pattern::hint(folder)));
         return Ok(None);
     };
     Ok(Some(stream::iter([Ok(first)]).chain(entries).err_into()))
@@ -124,7 +136,7 @@ async fn copy_all<T>(
     while let Some(result) = results.next().await {
         match result {
             Ok(copied) => copier.announce(copied).await?,
-            Err(failure) => copier.session.carry_on_after(failure).await,
+            Err(failure) => copier.session.carry_on_after(failure).await?,
         }
     }
     Ok(())

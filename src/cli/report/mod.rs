@@ -12,19 +12,21 @@ pub use line::{FORMAT, Line, NicCounts, Share, size_name};
 pub use row::Row;
 pub use table::Table;
 
-use crate::cp::Place;
+use crate::cp::{Place, must_be_streamed};
 use crate::failure::{Failure, Outcome};
 use crate::options::{Globals, start_client};
 use crate::shard::name_ranks;
 use crate::{output, units};
 use clap::Args;
+use objring_runtime::staged::StagedFile;
 use row::{distinct, ratio};
 use runs::Run;
 use serde_json::json;
 use sources::Sources;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 
 #[derive(Args)]
 #[command(next_help_heading = "Options")]
@@ -42,8 +44,7 @@ impl Report {
         let runs = self.read(globals)?;
         if let Some(file) = &self.svg {
             let svg = plot::draw(&runs).map_err(|error| Failure::failed(format!("cannot draw the plot: {error}")))?;
-            std::fs::write(file, svg)
-                .map_err(|error| Failure::failed(format!("cannot write {}: {error}", file.display())))?;
+            save(file, &svg).map_err(|error| Failure::failed(format!("cannot write {}: {error}", file.display())))?;
         }
         if globals.json { print_json(&runs) } else { print_tables(&runs) }?;
         let complaints: Vec<String> = runs.iter().flat_map(complaints).collect();
@@ -64,6 +65,15 @@ impl Report {
         }
         Ok(sources.sorter.finish())
     }
+}
+
+fn save(path: &Path, text: &str) -> io::Result<()> {
+    if path.metadata().is_ok_and(|existing| must_be_streamed(path, &existing)) {
+        return std::fs::write(path, text);
+    }
+    let staged = StagedFile::create(path)?;
+    staged.file().as_std().write_all(text.as_bytes())?;
+    staged.publish()
 }
 
 fn print_tables(runs: &[Run]) -> Outcome {

@@ -6,6 +6,7 @@ use crate::failure::{Failure, Outcome};
 use crate::prefix;
 use futures_util::{StreamExt, TryStreamExt};
 use objring::{Client, ErrorKind, Location};
+use objring_runtime::stdio;
 use std::fmt::Display;
 use std::fs::File;
 use std::future::ready;
@@ -33,6 +34,9 @@ impl Sources {
             Place::S3(location) => location.to_string(),
         };
         match place {
+            Place::Standard if stdio::is_closed(&io::stdin()) => {
+                return Err(Failure::failed("cannot read standard input: it is closed"));
+            }
             Place::Standard => self.add(&name, Ok(io::stdin()))?,
             Place::Path(path) if path.is_dir() => self.read_folder(path)?,
             Place::Path(path) => self.add(&name, File::open(path))?,
@@ -58,20 +62,24 @@ impl Sources {
 
     /// An object, or else a folder.
     async fn read_bucket(&mut self, client: &Client, location: &Location) -> Outcome {
+        let mut refusal = None;
         if !prefix::is_folder(location) {
             match client.get(location).await {
                 Ok(object) => return self.add(location, Ok(&object.bytes()[..])),
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
+                // A policy that allows `results/*` does not cover the key `results`.
+                Err(error) if error.kind() == ErrorKind::AccessDenied => refusal = Some(error),
                 Err(error) => return Err(error.into()),
             }
         }
         let entries = client.list(prefix::as_folder(location)?).stream();
         let entries = entries.try_filter(|entry| ready(is_json(Path::new(entry.key()))));
         let mut objects = entries.map(async |entry| client.get(entry?.location()).await).buffered(READS_AT_ONCE);
-        while let Some(object) = objects.try_next().await? {
+        while let Some(object) = objects.try_next().await.map_err(|error| refusal.take().unwrap_or(error))? {
+            refusal = None;
             self.add(object.info().location(), Ok(&object.bytes()[..]))?;
         }
-        Ok(())
+        refusal.map_or(Ok(()), |error| Err(error.into()))
     }
 
     fn add(&mut self, name: impl Display, source: io::Result<impl Read>) -> Outcome {
