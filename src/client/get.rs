@@ -196,7 +196,7 @@ impl Get {
         Reader::open(spec, source, selection).await
     }
 
-    /// Writes the bytes to a temporary file beside `path`, and renames that once it is whole and verified.
+    /// Writes the bytes to a file that gets the name `path` once it is whole and verified, and synced if it replaces one.
     ///
     /// On failure, or if the future is dropped, a file that was at `path` stays as it was. The folder must exist.
     pub fn to_file<P: Into<PathBuf>>(self, path: P) -> impl Future<Output = Result<Saved>> + Send + use<P> {
