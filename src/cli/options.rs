@@ -96,6 +96,9 @@ pub struct Globals {
     /// The service level [default: 0]
     #[arg(long, global = true, value_name = "N")]
     pub rdma_service_level: Option<u8>,
+    /// Send a small object by RDMA in one PUT, which a server that ignores tokens stores as empty
+    #[arg(long, global = true)]
+    rdma_single_put: bool,
     /// The DC key, in hexadecimal [default: 0xffeeddcc]
     #[arg(long, global = true, value_name = "KEY", value_parser = units::hexadecimal)]
     rdma_dc_key: Option<u64>,
@@ -156,7 +159,7 @@ impl Globals {
         builder = set(builder, self.rdma_traffic_class, ClientBuilder::rdma_traffic_class);
         builder = set(builder, self.rdma_service_level, ClientBuilder::rdma_service_level);
         builder = set(builder, self.rdma_dc_key, ClientBuilder::rdma_dc_key);
-        builder = builder.transport(match self.transport {
+        builder = builder.rdma_single_put(self.rdma_single_put).transport(match self.transport {
             TransportName::Auto => TransportChoice::Auto,
             TransportName::Tcp => TransportChoice::Tcp,
             TransportName::Rdma => TransportChoice::Rdma,

@@ -25,10 +25,7 @@ pub(super) mod sealed {
 
     impl Sealed for GpuBuffer {
         fn filled_by(self, get: Get) -> impl Future<Output = Result<Filled<Self>, FillError<Self>>> + Send {
-            let read_back = get.read_back;
-            get.fill_lent(self, GpuBuffer::lend, move |call, source, selection, lent| {
-                download::to_gpu(call, source, selection, lent, read_back)
-            })
+            get.fill_lent(self, GpuBuffer::lend, download::to_gpu)
         }
     }
 }

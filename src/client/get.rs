@@ -35,7 +35,7 @@ impl Client {
     /// ```
     pub fn get(&self, object: impl IntoLocation) -> Get {
         let draft = Draft::object(self, "GET", object);
-        Get { draft, version: None, selection: Selection::Whole, merge_gap: DEFAULT_MERGE_GAP_BYTES, read_back: false }
+        Get { draft, version: None, selection: Selection::Whole, merge_gap: DEFAULT_MERGE_GAP_BYTES }
     }
 
     /// Asks for an object's size, ETag and metadata.
@@ -51,7 +51,6 @@ pub struct Get {
     version: Option<String>,
     selection: Selection,
     merge_gap: u64,
-    pub(super) read_back: bool,
 }
 
 /// A HEAD request. Awaiting it gives an [`ObjectInfo`].
@@ -128,11 +127,11 @@ impl Get {
         self
     }
 
-    /// For [`Get::fill`]: copies back what a NIC wrote straight into a GPU, so that its checksum can be verified.
+    /// Verifies this download even if the client's [`verify_downloads`](super::ClientBuilder::verify_downloads) is off.
     ///
-    /// Without this, such a download is reported as not verified. All other bytes pass the CPU anyway.
+    /// What a NIC wrote straight into a GPU is copied back for that.
     pub fn read_back(mut self) -> Get {
-        self.read_back = true;
+        self.draft.headers.ask_for_checksum();
         self
     }
 

@@ -73,8 +73,7 @@ impl Put {
 
     /// States the CRC-64/NVME of all the bytes. If they have another, the upload fails.
     ///
-    /// With it, up to one part of GPU memory goes by direct RDMA in a single, verified PUT. A larger direct upload
-    /// cannot be checked against it, and is reported as not verified.
+    /// With it, up to one part of GPU memory goes by direct RDMA without being copied back to be summed.
     pub fn crc64nvme(mut self, value: u64) -> Put {
         self.stated = Some(Checksum::crc64nvme(value));
         self

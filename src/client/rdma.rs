@@ -50,6 +50,7 @@ pub(super) struct RdmaSettings {
     dialect: RdmaDialect,
     device: DeviceSettings,
     min_bytes: Option<u64>,
+    single_puts: bool,
 }
 
 impl ClientBuilder {
@@ -102,6 +103,14 @@ impl ClientBuilder {
         self.rdma.min_bytes = Some(bytes);
         self
     }
+
+    /// Whether an object of one part goes by RDMA in a single PUT, which saves two requests. Off by default.
+    ///
+    /// Turn it on only if every server behind the endpoint knows tokens: any other stores an empty object.
+    pub fn rdma_single_put(mut self, allowed: bool) -> ClientBuilder {
+        self.rdma.single_puts = allowed;
+        self
+    }
 }
 
 impl RdmaSettings {
@@ -143,7 +152,7 @@ impl RdmaSettings {
         };
         let sender = RdmaSender::new(Arc::clone(sender), narrow(devices, settings.hint.is_some(), nics));
         let min_bytes = self.min_bytes.unwrap_or(DEFAULT_MIN_BYTES);
-        Ok(RdmaState::Ready(Box::new(Rdma::new(sender, dialects, demanded, min_bytes))))
+        Ok(RdmaState::Ready(Box::new(Rdma::new(sender, dialects, demanded, min_bytes, self.single_puts))))
     }
 }
 

@@ -59,6 +59,7 @@ fn status(text: &str) -> Option<u16> {
 /// What a reply with a 2xx status says of the RDMA transfer. The status alone says nothing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
+    /// The count of bytes is right, or there is none: the reply to a PUT need not have one.
     Moved,
     /// The server understood the token and did not use it. Nothing was stored, and the memory was not written.
     Declined,
@@ -79,13 +80,10 @@ impl Verdict {
         };
         // versitygw replies 200 even with the status 206, so the two are not compared.
         match parsed {
-            Some((200 | 204 | 206, Some(count))) if count == len => Verdict::Moved,
-            Some((200 | 204 | 206, Some(count))) => {
+            Some((200 | 204 | 206, Some(count))) if count != len => {
                 Verdict::Unconfirmed(format!("the server moved {count} of {len} bytes"))
             }
-            Some((200 | 204 | 206, None)) => {
-                Verdict::Unconfirmed("the server did not say how many bytes it moved".to_owned())
-            }
+            Some((200 | 204 | 206, _)) => Verdict::Moved,
             Some((501, _)) => Verdict::Declined,
             _ => Verdict::Unconfirmed(format!("the server's RDMA reply is '{value:.100}'")),
         }

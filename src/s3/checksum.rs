@@ -190,8 +190,12 @@ impl PrefixSum {
 
 /// The value of a Content-MD5 header. It costs some twenty times what a CRC does.
 pub(crate) fn content_md5<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> String {
+    STANDARD.encode(md5(chunks))
+}
+
+pub(crate) fn md5<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> [u8; 16] {
     use md5::Digest;
-    STANDARD.encode(chunks.into_iter().fold(md5::Md5::new(), md5::Md5::chain_update).finalize())
+    chunks.into_iter().fold(md5::Md5::new(), md5::Md5::chain_update).finalize().into()
 }
 
 fn is_multipart_etag(etag: &str) -> bool {

@@ -24,6 +24,8 @@ pub struct Identity {
     pub version_id: Option<String>,
     /// The object has been replaced. Only then is its version asked for by id, which takes a permission of its own.
     superseded: AtomicBool,
+    /// Kept only for reads by RDMA, whose replies may have no ETag.
+    pub last_modified: Option<String>,
     /// Headers that stand in for whichever of the two is missing, with their values.
     stand_ins: Vec<(&'static str, Option<String>)>,
 }
@@ -131,7 +133,14 @@ impl Identity {
         }
         // The version `null` is whatever was last written while versioning was off.
         let version_id = info.version_id().filter(|id| !matches!(*id, "" | "null")).map(str::to_owned);
-        Identity { etag, size: info.size, version_id, superseded: AtomicBool::new(false), stand_ins }
+        Identity {
+            etag,
+            size: info.size,
+            version_id,
+            superseded: AtomicBool::new(false),
+            last_modified: None,
+            stand_ins,
+        }
     }
 
     /// Whether a request to `asked` that failed with `error` is worth pinning anew, now to the version's id.

@@ -13,6 +13,7 @@ pub mod key;
 pub mod list;
 pub mod multipart;
 pub mod object;
+pub mod parts;
 pub mod payload;
 mod polynomial;
 pub mod put;

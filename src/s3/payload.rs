@@ -1,5 +1,6 @@
 //! The bytes of an upload.
 
+use super::checksum::{Checksum, ChecksumAlgorithm};
 use bytes::Bytes;
 use objring_runtime::Buffer;
 use objring_runtime::gpu::{GpuBuffer, GpuBytes};
@@ -11,8 +12,8 @@ use std::fmt;
 pub struct Payload {
     chunks: VecDeque<Bytes>,
     len: u64,
-    /// If set, there are no chunks.
-    gpu: Option<Box<GpuBytes>>,
+    /// If set, there are no chunks. The CPU cannot read these bytes, so their CRC comes with them, if at all.
+    gpu: Option<Box<(GpuBytes, Option<Checksum>)>>,
 }
 
 impl Payload {
@@ -27,7 +28,19 @@ impl Payload {
     }
 
     pub(crate) fn on_gpu(&self) -> Option<&GpuBytes> {
-        self.gpu.as_deref()
+        self.gpu.as_deref().map(|(bytes, _)| bytes)
+    }
+
+    pub(crate) fn from_gpu(bytes: GpuBytes, crc: Option<Checksum>) -> Payload {
+        let len = bytes.len() as u64;
+        Payload { chunks: VecDeque::new(), len, gpu: (len > 0).then(|| Box::new((bytes, crc))) }
+    }
+
+    pub(crate) fn crc64nvme(&self) -> Option<Checksum> {
+        match &self.gpu {
+            Some(gpu) => gpu.1,
+            None => Some(Checksum::of(ChecksumAlgorithm::Crc64Nvme, self.slices())),
+        }
     }
 
     pub(crate) fn chunks(&self) -> impl Iterator<Item = &Bytes> {
@@ -41,7 +54,7 @@ impl Payload {
 
     /// Removes and returns up to `len` bytes from the front.
     pub(crate) fn split_to(&mut self, len: u64) -> Payload {
-        if let Some(bytes) = self.gpu.take() {
+        if let Some((bytes, _)) = self.gpu.take().map(|gpu| *gpu) {
             let at = len.min(self.len) as usize;
             *self = bytes.slice(at..).into();
             return bytes.slice(..at).into();
@@ -71,7 +84,7 @@ impl FromIterator<Bytes> for Payload {
 
 impl From<GpuBytes> for Payload {
     fn from(bytes: GpuBytes) -> Payload {
-        Payload { chunks: VecDeque::new(), len: bytes.len() as u64, gpu: (!bytes.is_empty()).then(|| Box::new(bytes)) }
+        Payload::from_gpu(bytes, None)
     }
 }
 

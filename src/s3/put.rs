@@ -32,7 +32,7 @@ pub fn request(
 ) -> (Request, Option<Checksum>) {
     // S3 takes one checksum, so a caller's own replaces ours.
     let wanted = integrity.checksum && !headers.has_checksum();
-    let checksum = wanted.then(|| Checksum::of(ChecksumAlgorithm::Crc64Nvme, body.slices()));
+    let checksum = wanted.then(|| body.crc64nvme()).flatten();
     let mut request = Request::new(Method::Put, location, headers).body(body, integrity.signed_payload);
     if let Some(checksum) = checksum {
         request.headers.set(checksum.algorithm().header(), checksum.to_string());

@@ -55,6 +55,10 @@ impl Request {
         }
     }
 
+    pub fn parameter(&self, name: &str) -> Option<&str> {
+        self.query.iter().find(|(found, _)| found == name).map(|(_, value)| value.as_str())
+    }
+
     /// Its query, and `more`, as they are signed and sent.
     pub fn encoded_query(&self, more: &[(&str, String)]) -> String {
         let own = self.query.iter().map(|(name, value)| (&**name, value.as_str()));

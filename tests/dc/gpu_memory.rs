@@ -9,15 +9,18 @@ use objring::{ChecksumAlgorithm, GpuPath};
 on_the_double!(
     a_dma_buf_carries_objects_both_ways_with_no_copy,
     registration_falls_from_a_dma_buf_to_a_region_to_staging,
-    a_direct_download_is_verified_only_by_reading_back,
+    a_direct_download_is_verified,
     a_direct_upload_takes_the_callers_crc,
     a_confirmation_of_bytes_that_never_came_is_not_believed,
     a_registration_is_made_once_and_a_sample_token_opens_nothing,
     a_stuck_registration_fails_its_transfer,
-    without_a_crc_an_upload_is_completed_only_once_every_part_is_confirmed,
+    a_wrong_byte_in_a_direct_upload_is_never_stored,
+    an_upload_is_completed_only_once_every_part_is_confirmed,
     a_declined_transfer_is_staged_and_says_so,
     a_dropped_download_is_revoked_before_its_memory_is_freed,
 );
+
+const VERIFIED: Option<ChecksumAlgorithm> = Some(ChecksumAlgorithm::Crc64Nvme);
 
 fn crc(bytes: &[u8]) -> u64 {
     crc_fast::checksum(Crc64Nvme, bytes)
@@ -48,7 +51,8 @@ async fn go_both_ways(card: &Card, client: &Client, bucket: &Bucket, len: usize,
 async fn a_dma_buf_carries_objects_both_ways_with_no_copy(driver: Driver) {
     for double in Vendor::BOTH.map(Double::new) {
         let (card, bucket) = (Card::open(&double, 0), conforming(driver));
-        let client = bucket.builder().transport(TransportChoice::Rdma).gpu_staging(false).build().unwrap();
+        let unchecked = bucket.builder().upload_checksums(false).verify_downloads(false);
+        let client = unchecked.transport(TransportChoice::Rdma).gpu_staging(false).build().unwrap();
         for len in [1, 4096, SINGLE, LARGE, MULTIPART] {
             go_both_ways(&card, &client, &bucket, len, GpuPath::DmaBuf).await;
         }
@@ -84,7 +88,7 @@ async fn registration_falls_from_a_dma_buf_to_a_region_to_staging(driver: Driver
     }
 }
 
-async fn a_direct_download_is_verified_only_by_reading_back(driver: Driver) {
+async fn a_direct_download_is_verified(driver: Driver) {
     let (flips, flipping) = switch();
     let bucket = once_proven(driver, move |turn, window| {
         let (response, bytes) = (transfer(turn, window)?, turn.answer()?.body.bytes());
@@ -98,33 +102,72 @@ async fn a_direct_download_is_verified_only_by_reading_back(driver: Driver) {
         let (double, client) = (Double::new(vendor), client(&bucket));
         let card = Card::open(&double, 0);
         flips.store(false, SeqCst);
-        assert_eq!(card.fill(client.get(OBJECT), len).await.gives(&object(1, len)).verified(), None);
-        let report = card.fill(client.get(OBJECT).read_back(), len).await.gives(&object(1, len));
-        assert_eq!((report.verified(), report.gpu_path()), (Some(ChecksumAlgorithm::Crc64Nvme), Some(GpuPath::DmaBuf)));
+        let unchecked = auto(&bucket).verify_downloads(false).build().unwrap();
+        assert_eq!(card.fill(unchecked.get(OBJECT), len).await.gives(&object(1, len)).verified(), None);
+        let report = card.fill(client.get(OBJECT), len).await.gives(&object(1, len));
+        assert_eq!(report.verified(), VERIFIED);
+        assert_path(&report, GpuPath::DmaBuf);
         assert_eq!(double.seen("bytes_to_host") as usize / len, 1, "only the second download is read back");
 
         flips.store(true, SeqCst);
-        assert_eq!(card.fill(client.get(OBJECT), len).await.result.unwrap().verified(), None);
-        card.fill(client.get(OBJECT).read_back(), len).await.fails(ErrorKind::ChecksumMismatch);
+        card.fill(client.get(OBJECT), len).await.fails(ErrorKind::ChecksumMismatch);
+        card.fill(unchecked.get(OBJECT).read_back(), len).await.fails(ErrorKind::ChecksumMismatch);
     }
 }
 
 async fn a_direct_upload_takes_the_callers_crc(driver: Driver) {
-    for double in Vendor::BOTH.map(Double::new) {
-        let (bucket, content) = (conforming(driver).holding(9), object(2, SINGLE));
+    let servers = [Quirks::default(), Quirks { ignores_crc: true, has_md5_etags: true, ..Quirks::default() }];
+    for (quirks, (vendor, len)) in servers.into_iter().flat_map(|quirks| CASES.map(|case| (quirks, case))) {
+        let (double, bucket, content) =
+            (Double::new(vendor), conforming(driver).with(quirks).holding(9), object(2, len));
         let (source, client) = (Card::open(&double, 0).holding(&content).await, client(&bucket));
         failure(client.put(OBJECT, source.clone()).crc64nvme(crc(&content) ^ 1).await, ErrorKind::ChecksumMismatch, "");
         assert_same(&bucket.bytes(KEY), &object(1, 9));
 
+        let before = double.seen("bytes_to_host");
         let written = client.put(OBJECT, source).crc64nvme(crc(&content)).await.unwrap();
         assert_same(&bucket.bytes(KEY), &content);
         assert_by_dc(written.report());
         assert_path(written.report(), GpuPath::DmaBuf);
-        assert_eq!(
-            (written.report().verified(), bucket.count(Call::Complete)),
-            (Some(ChecksumAlgorithm::Crc64Nvme), 0)
-        );
-        assert_eq!(transfers(&bucket).pop().unwrap().header(CHECKSUM).unwrap(), checksum(Crc64Nvme, &content));
+        if !quirks.ignores_crc {
+            let summed = if len == SINGLE { 0 } else { len as i64 };
+            assert_eq!((written.report().verified(), double.seen("bytes_to_host") - before), (VERIFIED, summed));
+        }
+        assert_eq!(bucket.open_uploads(), 0);
+    }
+}
+
+const CASES: [(Vendor, usize); 4] =
+    [(Vendor::Cuda, SINGLE), (Vendor::Hip, SINGLE), (Vendor::Cuda, MULTIPART), (Vendor::Hip, MULTIPART)];
+
+/// The server gets a wrong byte in the first transfer of each upload's last part.
+async fn a_wrong_byte_in_a_direct_upload_is_never_stored(driver: Driver) {
+    let sound = Quirks::default();
+    let servers = [
+        sound,
+        Quirks { ignores_crc: true, has_md5_etags: true, ..sound },
+        Quirks { parrots_crc: true, has_md5_etags: true, ..sound },
+        Quirks { ignores_crc: true, ..sound },
+    ];
+    for (quirks, (vendor, len)) in servers.into_iter().flat_map(|quirks| CASES.map(|case| (quirks, case))) {
+        let (flips, flipping) = switch();
+        let bucket = once_proven(driver, move |turn, window| {
+            let mut bytes = window.read(window.len).unwrap();
+            if bytes.len() == SINGLE && flipping.swap(false, SeqCst) {
+                bytes[SINGLE / 2] ^= 1;
+            }
+            turn.answer_with(bytes.into()).with(REPLY, 200).with(COUNT, window.len).send(turn.peer)
+        });
+        let (double, bucket, content) = (Double::new(vendor), bucket.with(quirks).holding(9), object(2, len));
+        let source = Card::open(&double, 0).holding(&content).await;
+        let direct_only = auto(&bucket).gpu_staging(false).build().unwrap();
+        assert!(direct_only.put(OBJECT, source.clone()).await.is_err(), "{quirks:?}");
+        assert_same(&bucket.bytes(KEY), &object(1, 9));
+
+        flips.store(true, SeqCst);
+        client(&bucket).put(OBJECT, source).await.unwrap();
+        assert_same(&bucket.bytes(KEY), &content);
+        assert!(!flips.load(SeqCst));
     }
 }
 
@@ -169,7 +212,7 @@ async fn a_stuck_registration_fails_its_transfer(driver: Driver) {
 }
 
 /// A server that ignores a token stores no bytes, which in a single PUT would empty the object.
-async fn without_a_crc_an_upload_is_completed_only_once_every_part_is_confirmed(driver: Driver) {
+async fn an_upload_is_completed_only_once_every_part_is_confirmed(driver: Driver) {
     for (vendor, len) in [(Vendor::Cuda, SINGLE), (Vendor::Hip, MULTIPART)] {
         let (ignores, ignoring) = switch();
         let bucket =
@@ -187,7 +230,10 @@ async fn without_a_crc_an_upload_is_completed_only_once_every_part_is_confirmed(
         ignores.store(false, SeqCst);
         let written = demanding(&bucket).put(OBJECT, source).await.unwrap();
         assert_same(&bucket.bytes(KEY), &content);
-        assert_eq!((bucket.count(Call::Put), bucket.count(Call::Complete), written.report().verified()), (0, 1, None));
+        assert_eq!(
+            (bucket.count(Call::Put), bucket.count(Call::Complete), written.report().verified()),
+            (0, 1, VERIFIED)
+        );
     }
 }
 

@@ -17,6 +17,7 @@ mod devices;
 mod double;
 mod empty_puts;
 mod events;
+mod fleet;
 mod gpu_memory;
 mod no_device;
 mod probe;
@@ -54,6 +55,10 @@ mod prelude {
 
     pub fn client(bucket: &Bucket) -> Client {
         auto(bucket).build().unwrap()
+    }
+
+    pub fn vouching(bucket: &Bucket) -> Client {
+        auto(bucket).rdma_single_put(true).build().unwrap()
     }
 
     pub fn demanding(bucket: &Bucket) -> Client {

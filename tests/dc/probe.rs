@@ -13,6 +13,7 @@ on_the_double!(
     a_dropped_probe_leaves_no_upload,
     an_object_that_goes_during_the_probe_says_nothing_of_the_endpoint,
     a_passing_failure_of_the_probe_is_not_final,
+    a_declined_probe_is_made_again_in_time,
 );
 
 fn probes(bucket: &Bucket) -> usize {
@@ -35,7 +36,7 @@ async fn many_writers_share_one_probe_that_leaves_nothing_behind(driver: Driver)
     assert_eq!((probes(&bucket), bucket.keys(), bucket.open_uploads()), (1, keys, 0));
     let first = &tokens(&bucket)[0];
     assert!(first.path().starts_with("/bucket/folder/.objring-probe-") && first.query("uploadId").is_some());
-    assert!(bucket.requests(Call::Put).iter().all(|put| put.number > bucket.requests(Call::Abort)[0].number));
+    assert!(transfers(&bucket).iter().all(|part| part.number > bucket.requests(Call::Abort)[0].number));
 }
 
 async fn a_put_after_a_read_still_waits_for_one_scratch_part(driver: Driver) {
@@ -45,7 +46,7 @@ async fn a_put_after_a_read_still_waits_for_one_scratch_part(driver: Driver) {
     for _ in 0..2 {
         assert_by_dc(&write(&client, &bucket, SINGLE).await);
     }
-    assert_eq!((probes(&bucket), bucket.count(Call::Create)), (2, 1));
+    assert_eq!((probes(&bucket), bucket.count(Call::Abort)), (2, 1));
 }
 
 async fn an_endpoint_without_rdma_is_asked_once(driver: Driver) {
@@ -64,13 +65,14 @@ async fn versitygw_takes_whole_objects_and_no_parts(driver: Driver) {
         _ => transfer(turn, window)?.with(REPLY, 200).send(turn.peer),
     });
     let bucket = bucket.holding(LARGE);
-    let client = client(&bucket);
+    let client = vouching(&bucket);
     for _ in 0..2 {
         assert_by_dc(&write(&client, &bucket, SINGLE).await);
         assert_by_tcp(&write(&client, &bucket, MULTIPART).await, "declined");
         assert_by_dc(&read(&client, LARGE).await);
     }
     assert_eq!((probes(&bucket), bucket.open_uploads()), (2, 0));
+    assert_by_tcp(&write(&crate::prelude::client(&bucket), &bucket, SINGLE).await, "single RDMA PUTs are not allowed");
 }
 
 async fn a_writer_that_cannot_probe_uses_tcp(driver: Driver) {
@@ -140,4 +142,20 @@ async fn a_passing_failure_of_the_probe_is_not_final(driver: Driver) {
         set(switch, 0);
         assert_by_dc(&read(&client, SINGLE).await);
     }
+}
+
+async fn a_declined_probe_is_made_again_in_time(driver: Driver) {
+    let (declines, declining) = switch();
+    let bucket = with_tokens(driver, move |turn, _| match declining.load(SeqCst) {
+        true => turn.refuse(501, "NotImplemented"),
+        false => serve(turn),
+    });
+    let bucket = bucket.holding(SINGLE);
+    let (reader, writer) = (client(&bucket), client(&bucket));
+    assert_by_tcp(&read(&reader, SINGLE).await, "declined");
+    assert_by_tcp(&write(&writer, &bucket, SINGLE).await, "declined");
+    declines.store(false, SeqCst);
+    tokio::time::sleep(Duration::from_millis(10_100)).await;
+    assert_by_dc(&read(&reader, SINGLE).await);
+    assert_by_dc(&write(&writer, &bucket, SINGLE).await);
 }

@@ -89,8 +89,7 @@ async fn a_failed_transfer_falls_back(driver: Driver) {
 async fn a_lost_connection_falls_back(driver: Driver) {
     let bucket = once_proven(driver, |turn, _| turn.peer.close()).holding(SINGLE);
     assert_read_falls_back(&bucket, ErrorKind::Disconnected, "").await;
-    // A part that lands late replaces nothing, unlike a whole object.
-    assert_by_tcp(&write(&client(&bucket), &bucket, MULTIPART).await, "");
+    assert_write_falls_back(&bucket, ErrorKind::Disconnected, "").await;
 }
 
 /// Ceph answers so for a transfer larger than its buffers.
@@ -122,7 +121,7 @@ async fn forbidden_and_missing_are_not_declines(driver: Driver) {
             failure(client.put(OBJECT, object(2, SINGLE)).await, kind, code);
             assert_eq!(client.get(OBJECT).await.err().unwrap().status(), Some(status));
         }
-        assert_eq!(bucket.count(Call::Put), 4, "none was sent again over TCP");
+        assert_eq!(bucket.count(Call::Part), 1 + 4, "none was sent again over TCP");
         refusing.store(false, SeqCst);
         assert_by_dc(&read(&client, SINGLE).await);
         failure(client.get("s3://bucket/missing").await, ErrorKind::NotFound, "NoSuchKey");

@@ -6,7 +6,9 @@ on_the_double!(
     any_success_code_goes_with_any_success_status,
     noobaas_count_header_is_read,
     a_server_that_truncates_to_the_window_is_not_believed_past_the_start,
-    a_reply_without_a_count_confirms_nothing,
+    a_read_without_a_count_is_not_believed,
+    a_write_without_a_count_is_confirmed_by_what_there_is,
+    a_read_without_an_etag_is_pinned_by_a_head,
     a_short_count_confirms_nothing,
     a_transfer_without_a_reply_header_confirms_nothing,
     an_unknown_reply_confirms_nothing,
@@ -39,7 +41,7 @@ async fn any_success_code_goes_with_any_success_status(driver: Driver) {
         assert_by_dc(&write(&client, &bucket, SINGLE).await);
     }
     let bucket = bending(driver, |response| Response { status: 204, ..response });
-    assert_by_dc(&write(&client(&bucket), &bucket, SINGLE).await);
+    assert_by_dc(&write(&vouching(&bucket), &bucket, SINGLE).await);
 }
 
 async fn noobaas_count_header_is_read(driver: Driver) {
@@ -65,8 +67,49 @@ async fn a_server_that_truncates_to_the_window_is_not_believed_past_the_start(dr
     assert_by_tcp(&report, "another range");
 }
 
-async fn a_reply_without_a_count_confirms_nothing(driver: Driver) {
-    assert_disbelieved(driver, |response| response.without(COUNT), "did not say how many").await;
+async fn a_read_without_a_count_is_not_believed(driver: Driver) {
+    let bucket = bending(driver, |response| response.without(COUNT)).holding(SINGLE);
+    assert_by_tcp(&read(&client(&bucket), SINGLE).await, "did not say how many");
+}
+
+async fn a_write_without_a_count_is_confirmed_by_what_there_is(driver: Driver) {
+    let no_crc = Quirks { ignores_crc: true, ..Quirks::default() };
+    for (quirks, lists) in
+        [(Quirks::default(), false), (Quirks { has_md5_etags: true, ..no_crc }, false), (no_crc, true)]
+    {
+        let (is_short, short) = switch();
+        let bucket = with_tokens(driver, move |turn, window| {
+            let len = window.len - u64::from(short.load(SeqCst) && !is_probe(turn.request));
+            transfer(turn, Window { len, ..window })?.without(COUNT).send(turn.peer)
+        });
+        let bucket = bucket.with(quirks);
+        for make in [client, vouching] {
+            is_short.store(true, SeqCst);
+            assert_by_tcp(&write(&make(&bucket), &bucket, SINGLE).await, "");
+            is_short.store(false, SeqCst);
+            for len in [SINGLE, MULTIPART] {
+                assert_by_dc(&write(&make(&bucket), &bucket, len).await);
+            }
+        }
+        assert_eq!(bucket.count(Call::ListParts) > 0, lists);
+    }
+}
+
+async fn a_read_without_an_etag_is_pinned_by_a_head(driver: Driver) {
+    let (is_steady, steady) = switch();
+    let bucket = once_proven(driver, move |turn, window| {
+        let mut request = turn.request.clone();
+        request.headers.retain(|(name, _)| name != "if-match");
+        if !steady.load(SeqCst) {
+            turn.store.generate(KEY, 2, LARGE as u64);
+        }
+        transfer(&mut Turn { request: &request, peer: turn.peer, ..*turn }, window)?.without("etag").send(turn.peer)
+    });
+    let bucket = bucket.holding(LARGE);
+    let client = auto(&bucket).connections(1).verify_downloads(false).build().unwrap();
+    assert_by_dc(&read(&client, LARGE).await);
+    is_steady.store(false, SeqCst);
+    failure(client.get(OBJECT).await, ErrorKind::ObjectChanged, "");
 }
 
 async fn a_short_count_confirms_nothing(driver: Driver) {

@@ -64,7 +64,7 @@ async fn objects_from_one_byte_go_both_ways(driver: Driver) {
 
 async fn a_put_has_no_body_and_signs_its_token_and_checksum(driver: Driver) {
     let bucket = conforming(driver);
-    let report = write(&auto(&bucket).upload_checksums(false).build().unwrap(), &bucket, SINGLE).await;
+    let report = write(&client(&bucket), &bucket, SINGLE).await;
     assert_eq!((report.verified(), report.copied_bytes()), (Some(ChecksumAlgorithm::Crc64Nvme), 0));
     let [put] = &transfers(&bucket)[..] else { panic!("not one transfer") };
     assert_eq!((put.header("content-length"), put.header("content-md5")), (Some("0"), None));
@@ -75,12 +75,15 @@ async fn a_put_has_no_body_and_signs_its_token_and_checksum(driver: Driver) {
 
 async fn a_put_keeps_its_metadata_and_conditions(driver: Driver) {
     let bucket = conforming(driver);
-    let client = client(&bucket);
-    let create = |version| client.put(OBJECT, object(version, SINGLE)).metadata("colour", "blue").if_none_match("*");
-    assert_by_dc(create(1).await.unwrap().report());
-    failure(create(2).await, ErrorKind::PreconditionFailed, "");
-    assert_same(&bucket.bytes(KEY), &object(1, SINGLE));
-    assert_eq!((bucket.count(Call::Put), transfers(&bucket)[0].header("x-amz-meta-colour")), (2, Some("blue")));
+    for (client, call, key) in [(client(&bucket), Call::Create, "parts"), (vouching(&bucket), Call::Put, "single")] {
+        let create = |version| {
+            client.put(("bucket", key), object(version, SINGLE)).metadata("colour", "blue").if_none_match("*")
+        };
+        assert_by_dc(create(1).await.unwrap().report());
+        failure(create(2).await, ErrorKind::PreconditionFailed, "");
+        assert_same(&bucket.bytes(key), &object(1, SINGLE));
+        assert_eq!(bucket.requests(call).pop().unwrap().header("x-amz-meta-colour"), Some("blue"));
+    }
 }
 
 async fn each_part_of_an_upload_carries_a_token(driver: Driver) {

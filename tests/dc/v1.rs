@@ -23,7 +23,7 @@ async fn bytes_go_both_ways_with_each_form_of_success(driver: Driver) {
             assert_eq!((report.transport(), report.rdma_bytes()), (Transport::RdmaV1, report.bytes()));
         }
         assert!(tokens(&bucket).iter().all(|request| request.header(TOKEN).unwrap().len() == 88));
-        assert_eq!(bucket.requests(Call::Put)[0].header("content-type"), Some("application/octet-stream"));
+        assert_eq!(bucket.requests(Call::Part)[0].header("content-type"), Some("application/octet-stream"));
         assert_eq!((last_window(&bucket).read(1), seen("regions_exposed")), (Err(Refused::NoTarget), 0));
     }
     assert_eq!(seen("targets_made"), 0);

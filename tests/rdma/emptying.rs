@@ -4,16 +4,15 @@ use crate::front::{Front, offered_len};
 use crate::setup::{OBJECT, Setup, assert_fell_back};
 use crate::support::bucket::{self, Bucket, Call, KEY};
 use crate::support::content::{assert_same, object};
-use crate::support::eventually;
-use crate::wire::{CHECKSUM, DIAL_TOKEN, TOKEN};
+use crate::support::{eventually, fleet};
+use crate::wire::{self, CHECKSUM, DIAL_TOKEN, PREPARE, TOKEN};
 use objring::TransportChoice::{Auto, Rdma};
 use objring::{ErrorKind, RdmaDialect};
+use std::sync::{Arc, Mutex};
 
 with_a_device!([rc_v2]: a_server_that_ignores_tokens_never_gets_a_put_with_one);
-with_a_device!([rc_v3]:
-    the_checksum_guards_a_put_whose_token_is_ignored,
-    an_object_that_was_emptied_all_the_same_is_sent_again,
-);
+with_a_device!([rc_v3]: a_part_whose_token_is_ignored_is_sent_again);
+with_a_device!([rc_v2, rc_v3]: a_mixed_fleet_never_holds_an_empty_or_wrong_object);
 
 const LEN: usize = 20_000;
 
@@ -56,25 +55,47 @@ fn mixed_fleet(setup: Setup, ignored: &'static [&str]) -> Front {
     front
 }
 
-async fn the_checksum_guards_a_put_whose_token_is_ignored(setup: Setup) {
-    let front = mixed_fleet(setup, &[DIAL_TOKEN]);
-    // The guard does not depend on this setting.
-    let strict = setup.builder(&front.url(), Rdma).upload_checksums(false).build().unwrap();
-    strict.put(OBJECT, object(2, LEN)).await.unwrap_err();
-    assert!(front.requests().iter().any(|request| offered_len(request) == Some(LEN)));
-    assert_eq!(front.stored("object"), "old");
+async fn a_part_whose_token_is_ignored_is_sent_again(setup: Setup) {
+    for ignored in [&[DIAL_TOKEN][..], &[DIAL_TOKEN, CHECKSUM]] {
+        let front = mixed_fleet(setup, ignored);
+        let strict = setup.builder(&front.url(), Rdma).max_attempts(2).build().unwrap();
+        strict.put(OBJECT, object(2, LEN)).await.unwrap_err();
+        assert!(front.requests().iter().any(|request| offered_len(request) == Some(LEN)));
+        assert_eq!(front.stored("object"), "old");
 
-    assert_fell_back(setup.client(&front.url(), Auto).put(OBJECT, object(2, LEN)).await.unwrap().report(), LEN, "");
-    assert_same(&front.stored("object"), &object(2, LEN));
+        assert_fell_back(setup.client(&front.url(), Auto).put(OBJECT, object(2, LEN)).await.unwrap().report(), LEN, "");
+        assert_same(&front.stored("object"), &object(2, LEN));
+    }
 }
 
-async fn an_object_that_was_emptied_all_the_same_is_sent_again(setup: Setup) {
-    let front = mixed_fleet(setup, &[DIAL_TOKEN, CHECKSUM]);
-    let client = setup.client(&front.url(), Auto);
-    for version in [2, 3] {
-        assert_fell_back(client.put(OBJECT, object(version, LEN)).await.unwrap().report(), LEN, "");
-        assert_same(&front.stored("object"), &object(version, LEN));
-    }
-    let with_token = front.requests().iter().filter(|request| offered_len(request) == Some(LEN)).count();
-    assert_eq!(with_token, 1, "the endpoint is trusted no more");
+/// `OBJRING_UPLOADS` sets how many there are.
+async fn a_mixed_fleet_never_holds_an_empty_or_wrong_object(setup: Setup) {
+    let uploads = std::env::var("OBJRING_UPLOADS").map_or(48, |count| count.parse().unwrap());
+    let spoilt = Arc::new(Mutex::new(Vec::new()));
+    let seen = Arc::clone(&spoilt);
+    let front = Front::scripted(setup, move |passing| {
+        // A session's READY goes where its PREPARE went.
+        let is_ignored = offered_len(&passing.request) == Some(fleet::LEN) && fastrand::bool();
+        if is_ignored && passing.is(PREPARE) {
+            return passing.peer.refuse(400, "InvalidBucketName");
+        } else if is_ignored {
+            [DIAL_TOKEN, CHECKSUM].into_iter().for_each(|header| passing.remove(header));
+        }
+        let reply = passing.forward()?;
+        // Any other request to a key that could change it is a completion.
+        if passing.request.query("partNumber").or(passing.request.query("uploads")).is_none() {
+            let now = wire::ask(passing.server, &format!("GET {}", passing.request.path()), &Vec::new(), b"");
+            let is_ours = passing.request.path().starts_with("/test/key-") && now.status == 200;
+            seen.lock()
+                .unwrap()
+                .extend((is_ours && !fleet::is_whole(&now.body.bytes(), uploads)).then(|| now.body.len()));
+        }
+        passing.send(&reply)
+    });
+    let client = setup.client(&front.url(), Rdma);
+    let carried =
+        fleet::upload(&client, "s3://test/key-", uploads, |key| front.stored(&format!("key-{key}")).to_vec()).await;
+    assert_eq!(*spoilt.lock().unwrap(), [0u64; 0]);
+    assert!(carried > 0 && carried < uploads, "{carried} were carried");
+    println!("{carried} of {uploads} uploads were carried");
 }

@@ -13,7 +13,7 @@ use objring::{ChecksumAlgorithm, Driver, ErrorKind, GpuPath};
 with_a_device!([rc_v2, rc_v3]:
     pinnable_memory_falls_from_dma_buf_to_a_region,
     other_memory_falls_from_dma_buf_to_staging,
-    a_direct_upload_takes_a_crc_or_goes_in_parts,
+    a_direct_upload_is_summed_or_takes_a_crc,
 );
 with_a_device!([rc_v2]: a_server_without_rdma_means_staging_over_tcp);
 
@@ -33,7 +33,7 @@ pub fn card(double: &Double, pinnable: bool) -> Card {
 async fn go_both_ways(setup: Setup, double: &Double, path: GpuPath) {
     let (card, server, staged) = (card(double, path == GpuPath::Region), setup.server(), path == GpuPath::Staged);
     let builder = setup.builder(&server.endpoint_url(), Rdma).part_size(5 * MIB as u64);
-    let client = builder.gpu_staging(staged).build().unwrap();
+    let client = builder.gpu_staging(staged).upload_checksums(staged).verify_downloads(staged).build().unwrap();
     let registration = client.register(&card.gpu.alloc(SMALL).await.unwrap()).await.unwrap();
     assert_eq!((registration.path(), double.seen("export.calls") > 0), (path, true));
     assert!(registration.reason().unwrap().contains("dma-buf"), "{registration:?}");
@@ -57,7 +57,8 @@ async fn go_both_ways(setup: Setup, double: &Double, path: GpuPath) {
     let (client, len) = (setup.client(&server.endpoint_url(), Rdma), sizes[1]);
     let content = object(len as u64, len);
     card.fill(client.get(OBJECT).range(7..SMALL as u64), SMALL).await.gives(&content[7..SMALL]);
-    let report = card.fill(client.get(OBJECT).read_back(), len).await.gives(&content);
+    client.put(OBJECT, card.holding(&content).await).await.unwrap();
+    let report = card.fill(client.get(OBJECT), len).await.gives(&content);
     assert_eq!((report.gpu_path(), report.verified()), (Some(path), VERIFIED));
     assert_at_rest(&client).await;
     assert_eq!(server.open_uploads(), 0);
@@ -84,32 +85,24 @@ async fn other_memory_falls_from_dma_buf_to_staging(setup: Setup) {
     assert_same(&front.stored("object"), &object(1, SMALL));
 }
 
-async fn a_direct_upload_takes_a_crc_or_goes_in_parts(setup: Setup) {
+async fn a_direct_upload_is_summed_or_takes_a_crc(setup: Setup) {
     let double = double(setup);
     let (card, front) = (card(&double, true), Front::start(setup));
     let client = setup.client(&front.url(), Rdma);
-    let completions = || {
-        let requests = front.requests().into_iter();
-        requests.filter(|request| request.method == "POST" && request.query("uploadId").is_some()).count()
-    };
     let crc = |version| crc_fast::checksum(crc_fast::CrcAlgorithm::Crc64Nvme, &object(version, SMALL));
 
     let written = client.put(OBJECT, card.holding(&object(1, SMALL)).await).crc64nvme(crc(1)).await.unwrap();
     setup.assert_carried(written.report(), SMALL);
-    assert_eq!((written.report().verified(), completions()), (VERIFIED, 0));
+    assert_eq!((written.report().verified(), double.seen("to_host.calls")), (VERIFIED, 0));
     assert_same(&front.stored("object"), &object(1, SMALL));
 
     let written = client.put(OBJECT, card.holding(&object(2, SMALL)).await).await.unwrap();
     setup.assert_carried(written.report(), SMALL);
-    assert_eq!((written.report().verified(), completions()), (None, 1));
-    assert_same(&front.stored("object"), &object(2, SMALL));
-    assert_eq!(double.seen("to_host.calls"), 0);
+    assert_eq!((written.report().verified(), written.report().gpu_path()), (VERIFIED, Some(GpuPath::Region)));
 
     let wrong = client.put(OBJECT, card.holding(&object(3, SMALL)).await).crc64nvme(crc(1)).await;
-    // An rc-v2 server stores the bytes before it tells their checksum.
-    let kind = if setup.mode == RdmaMode::RcV2 { ErrorKind::OutcomeUnknown } else { ErrorKind::ChecksumMismatch };
-    let error = wrong.unwrap_err();
-    assert!(error.kind() == kind && error.to_string().to_lowercase().contains("crc64nvme"), "{error}");
+    assert_eq!(wrong.unwrap_err().kind(), ErrorKind::ChecksumMismatch);
+    assert_same(&front.stored("object"), &object(2, SMALL));
 }
 
 async fn a_server_without_rdma_means_staging_over_tcp(setup: Setup) {

@@ -13,8 +13,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 with_a_device!([rc_v2]:
-    conditions_and_metadata_go_over_tcp_or_fail,
-    a_put_that_fails_after_ready_has_an_unknown_outcome,
+    a_single_put_with_conditions_or_metadata_goes_over_tcp_or_fails,
+    a_put_that_fails_after_ready_goes_over_tcp,
+    a_data_phase_that_fails_is_met_by_the_probe,
+    a_server_that_gives_no_etag_carries_both_ways,
     the_servers_checksum_stands_in_for_a_lost_acknowledgement,
     a_download_whose_ready_is_always_lost_gives_up,
     at_most_sixteen_sessions_are_open,
@@ -27,9 +29,13 @@ with_a_device!([rc_v2, rc_v3]: a_create_only_put_never_overwrites, a_change_betw
 
 const LEN: usize = 20_000;
 
-async fn conditions_and_metadata_go_over_tcp_or_fail(setup: Setup) {
+async fn a_single_put_with_conditions_or_metadata_goes_over_tcp_or_fails(setup: Setup) {
     let front = Front::start(setup);
-    let (auto, strict) = (setup.client(&front.url(), Auto), setup.client(&front.url(), Rdma));
+    let as_a_part = setup.client(&front.url(), Rdma).put(OBJECT, object(1, LEN)).metadata("colour", "green");
+    setup.assert_carried(as_a_part.if_none_match("*").await.unwrap().report(), LEN);
+
+    let [auto, strict] =
+        [Auto, Rdma].map(|choice| setup.builder(&front.url(), choice).rdma_single_put(true).build().unwrap());
     let written = auto.put(OBJECT, object(1, LEN)).metadata("colour", "red").await.unwrap();
     assert_fell_back(written.report(), LEN, "x-amz-meta-colour");
     let head = wire::ask(front.server.address(), "HEAD /test/object", &Vec::new(), b"");
@@ -56,11 +62,7 @@ async fn a_create_only_put_never_overwrites(setup: Setup) {
     front.store("object", b"old");
     for choice in [Auto, Rdma] {
         let error = setup.client(&front.url(), choice).put(OBJECT, object(2, LEN)).if_none_match("*").await;
-        let cannot_carry = (choice, setup.name) == (Rdma, "rc-v2");
-        assert_eq!(
-            error.unwrap_err().kind(),
-            if cannot_carry { ErrorKind::Rdma } else { ErrorKind::PreconditionFailed }
-        );
+        assert_eq!(error.unwrap_err().kind(), ErrorKind::PreconditionFailed);
         assert_eq!(front.stored("object"), "old");
     }
 }
@@ -97,7 +99,7 @@ fn bending_ready(
     (front, switch)
 }
 
-async fn a_put_that_fails_after_ready_has_an_unknown_outcome(setup: Setup) {
+async fn a_put_that_fails_after_ready_goes_over_tcp(setup: Setup) {
     for failure in ["lost", "502", "short count", "other cookie"] {
         let (front, switch) = bending_ready(setup, move |passing| {
             let reply = passing.forward()?;
@@ -108,16 +110,53 @@ async fn a_put_that_fails_after_ready_has_an_unknown_outcome(setup: Setup) {
                 _ => passing.send(&reply.with("x-amz-rdma-cookie", "00000000")),
             }
         });
-        let client = setup.client(&front.url(), Auto);
-        setup.assert_carried(client.put(OBJECT, object(1, LEN)).await.unwrap().report(), LEN);
-        switch.store(true, SeqCst);
-        let before = front.requests().len();
-        let error = client.put(OBJECT, object(2, LEN)).await.unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::OutcomeUnknown, "{failure}: {error}");
-        let sent = front.requests().split_off(before);
-        let paths: Vec<&str> = sent.iter().map(|request| request.path()).filter(|path| *path != CANCEL).collect();
-        assert_eq!(paths, [PREPARE, READY], "{failure}: nothing is sent again");
+        for single in [false, true] {
+            switch.store(false, SeqCst);
+            let client = setup.builder(&front.url(), Auto).rdma_single_put(single).build().unwrap();
+            setup.assert_carried(client.put(OBJECT, object(1, LEN)).await.unwrap().report(), LEN);
+            switch.store(true, SeqCst);
+            assert_fell_back(client.put(OBJECT, object(2, LEN)).await.unwrap().report(), LEN, "");
+            assert_same(&front.stored("object"), &object(2, LEN));
+        }
     }
+}
+
+/// As between ports of different MTUs, no packet of a long write arrives, and so READY is never answered.
+async fn a_data_phase_that_fails_is_met_by_the_probe(setup: Setup) {
+    let front = Front::scripted(setup, |passing| {
+        let is_long = offered_len(&passing.request).is_some_and(|len| len > 4096);
+        let reply = passing.forward()?;
+        passing.send(&if is_long && passing.is(PREPARE) { reply.with("x-amz-rdma-qpn", "fffff0") } else { reply })
+    });
+    let client = setup.builder(&front.url(), Auto).stall_timeout(Duration::from_secs(2)).build().unwrap();
+    assert_fell_back(client.put(OBJECT, object(1, LEN)).await.unwrap().report(), LEN, "speaks no RDMA");
+    assert_same(&front.stored("object"), &object(1, LEN));
+    assert!(front.requests().iter().all(|request| offered_len(request) != Some(LEN)));
+}
+
+/// As elbencho and the reference server: no ETag or checksum with a transfer, and no parts.
+async fn a_server_that_gives_no_etag_carries_both_ways(setup: Setup) {
+    let (replaces, replacing) = (Arc::new(AtomicBool::new(false)), AtomicBool::new(false));
+    let switch = Arc::clone(&replaces);
+    let front = Front::scripted(setup, move |passing| {
+        for (_, target) in passing.request.headers.iter_mut().filter(|(name, _)| name == "x-amz-rdma-target") {
+            target.truncate(target.find('?').unwrap_or(target.len()));
+        }
+        if passing.is(PREPARE) && replaces.load(SeqCst) && !replacing.swap(true, SeqCst) {
+            front::store(passing.server, "object", &object(2, LEN));
+        }
+        let reply = passing.forward()?.without("x-amz-rdma-etag").without("x-amz-rdma-checksum");
+        passing.send(&reply)
+    });
+    let client = setup.builder(&front.url(), Auto).verify_downloads(false).build().unwrap();
+    let written = client.put(OBJECT, object(1, LEN)).await.unwrap();
+    setup.assert_carried(written.report(), LEN);
+    let got = client.get(OBJECT).await.unwrap();
+    setup.assert_carried(got.report(), LEN);
+    assert_eq!((got.bytes(), got.info().etag()), (&object(1, LEN), written.etag()));
+
+    switch.store(true, SeqCst);
+    assert_eq!(client.get(OBJECT).await.unwrap_err().kind(), ErrorKind::ObjectChanged);
 }
 
 /// The client is told of a queue pair that does not exist, and gets the answer to an earlier PUT.
@@ -141,12 +180,13 @@ async fn the_servers_checksum_stands_in_for_a_lost_acknowledgement(setup: Setup)
             }
             _ => passing.pass(),
         });
-        let client = setup.builder(&front.url(), Rdma).stall_timeout(Duration::from_secs(3)).build().unwrap();
+        let once = setup.builder(&front.url(), Rdma).rdma_single_put(true).max_attempts(1);
+        let client = once.stall_timeout(Duration::from_secs(3)).build().unwrap();
         client.put(OBJECT, object(1, LEN)).await.unwrap();
         switch.store(true, SeqCst);
         match client.put(OBJECT, object(seed, LEN)).await {
             outcome if seed == 1 && with_checksum => setup.assert_carried(outcome.unwrap().report(), LEN),
-            outcome => assert_eq!(outcome.unwrap_err().kind(), ErrorKind::OutcomeUnknown),
+            outcome => assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Rdma),
         }
         assert_at_rest(&client).await;
     }

@@ -49,6 +49,7 @@ pub enum Call {
     Complete,
     Abort,
     Tags,
+    ListParts,
 }
 
 /// One request, and the means to answer it.
@@ -179,6 +180,7 @@ impl Call {
         match (request.method.as_str(), in_upload, copies) {
             ("GET", ..) if request.query("list-type").is_some() => Call::List,
             ("GET", ..) if request.query("tagging").is_some() => Call::Tags,
+            ("GET", true, _) => Call::ListParts,
             ("GET", ..) => Call::Get,
             ("HEAD", ..) => Call::Head,
             ("PUT", false, false) => Call::Put,

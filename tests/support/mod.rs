@@ -5,6 +5,7 @@ pub mod bucket;
 pub mod content;
 pub mod destination;
 pub mod filter;
+pub mod fleet;
 pub mod relay;
 pub mod scripted;
 pub mod tls;

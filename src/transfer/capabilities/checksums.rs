@@ -4,11 +4,14 @@ use super::probe::{self, SCRATCH_BYTES, Scratch};
 use super::{BucketCapabilities, lock};
 use crate::http::{Fields, Head};
 use crate::s3::Request;
-use crate::s3::checksum::{Checksum, ChecksumAlgorithm, content_md5};
+use crate::s3::checksum::{Checksum, ChecksumAlgorithm, md5};
 use crate::s3::headers::Headers;
+use crate::s3::payload::Payload;
 use crate::transfer::Call;
 use crate::transfer::attempts::Attempts;
 use crate::{Error, ErrorKind, Result};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use objring_runtime::unblock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -73,18 +76,20 @@ pub(in crate::transfer) async fn send_with_digest(
 }
 
 /// Adds a Content-MD5, unless checksums are off or this is AWS, whose directory buckets refuse one.
-pub(in crate::transfer) async fn with_md5(call: &Call, request: Request) -> Result<Request> {
+async fn with_md5(call: &Call, request: Request) -> Result<Request> {
     if !may_add_md5(call, &request) {
         return Ok(request);
     }
-    let md5 = match request.body.len() <= MD5_ON_THE_RING_MAX_BYTES {
-        true => content_md5(request.body.slices()),
-        false => {
-            let body = request.body.clone();
-            unblock(move || content_md5(body.slices())).await?
-        }
-    };
+    let md5 = STANDARD.encode(md5_of(&request.body).await?);
     Ok(request.header("content-md5", md5))
+}
+
+pub(in crate::transfer) async fn md5_of(body: &Payload) -> Result<[u8; 16]> {
+    if body.len() <= MD5_ON_THE_RING_MAX_BYTES {
+        return Ok(md5(body.slices()));
+    }
+    let body = body.clone();
+    Ok(unblock(move || md5(body.slices())).await?)
 }
 
 fn may_add_md5(call: &Call, request: &Request) -> bool {

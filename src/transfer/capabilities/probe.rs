@@ -178,6 +178,6 @@ impl Scratch {
 }
 
 /// Those of a call's headers that belong on a read or a deletion of another object: who asks, and who pays.
-pub(super) fn for_reads(given: &Headers) -> Headers {
+pub(in crate::transfer) fn for_reads(given: &Headers) -> Headers {
     given.filtered(|name| belongs_on_scratch(name) && !headers::is_attribute(name))
 }

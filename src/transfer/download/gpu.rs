@@ -22,7 +22,6 @@ pub(crate) async fn to_gpu(
     source: Source,
     selection: Selection,
     buffer: GpuBuffer,
-    read_back: bool,
 ) -> Result<ObjectInfo> {
     call.begin_on_gpu();
     let mut download = Download::open(&call, source, selection).await?;
@@ -34,21 +33,20 @@ pub(crate) async fn to_gpu(
         }
         _ => GpuRoute::Tcp,
     };
-    download.fill(GpuPart { memory: buffer, route, read_back, inflow: None }).await?;
+    download.fill(GpuPart { memory: buffer, route, inflow: None }).await?;
     Ok(download.info)
 }
 
 struct GpuPart {
     memory: GpuBuffer,
     route: GpuRoute,
-    read_back: bool,
     /// Held only by a part that is running, so that waiting for staging always ends.
     inflow: Option<Inflow>,
 }
 
 impl GpuPart {
     fn sibling(&self, memory: GpuBuffer) -> GpuPart {
-        GpuPart { memory, route: self.route.clone(), read_back: self.read_back, inflow: None }
+        GpuPart { memory, route: self.route.clone(), inflow: None }
     }
 
     async fn open_inflow(&self, call: &Call) -> Result<Inflow> {
@@ -123,12 +121,9 @@ impl Landing for GpuPart {
         let (start, mut sum, mut landed) = (cursor.position, algorithm.map(Summing::new), self.memory.split_to(0));
         if let (&GpuRoute::Direct(path), None) = (&self.route, &cursor.body) {
             (landed, self) = self.land_directly(cursor, path).await?;
-            match &mut sum {
-                _ if landed.is_empty() => {}
-                Some(sum) if self.read_back => {
-                    cursor.attempts.call.on_gpu(landed.view().scan(|_, chunk| sum.update(chunk))).await?;
-                }
-                _ => sum = None,
+            // Other parts go on moving meanwhile.
+            if let Some(sum) = sum.as_mut().filter(|_| !landed.is_empty()) {
+                cursor.attempts.call.on_gpu(landed.view().scan(|_, chunk| sum.update(chunk))).await?;
             }
         }
         if self.memory.is_empty() {
@@ -150,14 +145,14 @@ impl Divisible for GpuPart {
     }
 
     fn lend(self) -> (GpuPart, impl Future<Output = Option<GpuPart>>) {
-        let GpuPart { memory, route, read_back, .. } = self;
+        let GpuPart { memory, route, .. } = self;
         let (lent, loan) = memory.lend();
-        let part = move |memory| GpuPart { memory, route: route.clone(), read_back, inflow: None };
+        let part = move |memory| GpuPart { memory, route: route.clone(), inflow: None };
         (part(lent), async move { loan.await.map(part) })
     }
 
     fn spare_byte(&self) -> impl Future<Output = Result<GpuPart>> + use<> {
         let allocating = self.memory.gpu().alloc(1);
-        async { Ok(GpuPart { memory: allocating.await?, route: GpuRoute::Tcp, read_back: false, inflow: None }) }
+        async { Ok(GpuPart { memory: allocating.await?, route: GpuRoute::Tcp, inflow: None }) }
     }
 }

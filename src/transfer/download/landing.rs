@@ -14,7 +14,7 @@ pub(super) trait Landing: Sized + Send + 'static {
         Ok(())
     }
 
-    /// Reads from the cursor's position on. There is no sum if the CPU never saw the bytes.
+    /// Reads from the cursor's position on.
     async fn land(
         self,
         cursor: &mut Cursor,

@@ -47,7 +47,7 @@ impl Download {
             Selection::Empty => return Box::pin(Download::empty(call, source)).await,
         };
         let asked_len = wanted.map(|range| range.within(u64::MAX)).map(|span| span.end - span.start);
-        if call.core.rdma().is_some_and(|rdma| rdma.expects(asked_len))
+        if call.core.rdma().is_some_and(|rdma| rdma.expects(call, asked_len))
             && let Some(download) = Box::pin(Download::open_by_head(call, &source, wanted)).await?
         {
             return Ok(download);
@@ -77,14 +77,14 @@ impl Download {
             let unframed = head.framing.ends_at_close() && end.is_none();
             let Head { fields, .. } = head;
             let info = ObjectInfo { location: source.location.clone(), size: extent.size, fields };
-            let identity = Identity::of(&info);
+            let mut identity = Identity::of(&info);
             if identity.etag.is_none() && extent.end < end && asked != wanted {
                 // Nothing could pin further parts, so all of it has to come in one reply.
                 asked = wanted;
                 continue;
             }
-            let whole = start == 0 && end == extent.size && call.core.tuning.verify_downloads;
-            let by_rdma = by_rdma(call, &identity, wanted, end.map(|end| end - start))?;
+            let whole = start == 0 && end == extent.size && source.headers.has_checksum();
+            let by_rdma = by_rdma(call, &info, &mut identity, wanted, end.map(|end| end - start))?;
             let mut cursor = Cursor {
                 attempts,
                 version: Arc::new(Version { source, identity, by_rdma }),
@@ -117,14 +117,14 @@ impl Download {
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AccessDenied) => return Ok(None),
             info => info?,
         };
-        let identity = Identity::of(&info);
+        let mut identity = Identity::of(&info);
         let Some(size) = info.size.filter(|_| identity.etag.is_some()) else { return Ok(None) };
         let bytes = wanted.map_or(0..size, |range| range.within(size));
         if bytes.is_empty() {
             return Ok(None);
         }
-        let by_rdma = by_rdma(call, &identity, wanted, Some(bytes.end - bytes.start))?;
-        let expected = info.checksum().filter(|_| bytes == (0..size) && call.core.tuning.verify_downloads);
+        let by_rdma = by_rdma(call, &info, &mut identity, wanted, Some(bytes.end - bytes.start))?;
+        let expected = info.checksum().filter(|_| bytes == (0..size) && source.headers.has_checksum());
         let version = Arc::new(Version { source: source.clone(), identity, by_rdma });
         Ok(Some(Download { cursor: Cursor::new(Attempts::new(call, None), version, bytes), info, expected }))
     }
@@ -205,7 +205,13 @@ impl Download {
 }
 
 /// Whether a download of `len` bytes is offered to RDMA.
-fn by_rdma(call: &Call, identity: &Identity, wanted: Option<ByteRange>, len: Option<u64>) -> Result<bool> {
+fn by_rdma(
+    call: &Call,
+    info: &ObjectInfo,
+    identity: &mut Identity,
+    wanted: Option<ByteRange>,
+    len: Option<u64>,
+) -> Result<bool> {
     let rdma = call.core.rdma();
     if let (Some(rdma), None, Some(size)) = (rdma, wanted, len) {
         rdma.note_size(size);
@@ -215,7 +221,11 @@ fn by_rdma(call: &Call, identity: &Identity, wanted: Option<ByteRange>, len: Opt
         Some(rdma) if identity.etag.is_none() || len.is_none() => {
             rdma.fall_back(call, "the object has no ETag or size to check its parts against").map(|()| false)
         }
-        wanted => Ok(wanted.is_some()),
+        Some(_) => {
+            identity.last_modified = info.header("last-modified").map(str::to_owned);
+            Ok(true)
+        }
+        None => Ok(false),
     }
 }
 

@@ -60,16 +60,10 @@ impl Download {
         loop {
             let algorithm = self.algorithm();
             match buffer.land(&mut self.cursor, algorithm).await? {
-                (Filled::Bytes(filled), checksum) => return Ok(self.noting(filled, checksum)),
+                (Filled::Bytes(filled), checksum) => return Ok((filled, checksum)),
                 (Filled::RangeIgnored(back), _) => (buffer, self.cursor.unranged) = (back, true),
             }
         }
-    }
-
-    /// One part without a sum leaves the whole unverified.
-    fn noting<B>(&mut self, part: B, checksum: Option<Checksum>) -> (B, Option<Checksum>) {
-        self.expected.take_if(|_| checksum.is_none());
-        (part, checksum)
     }
 
     async fn run_parts<S: Sink>(&mut self, sink: &S, len: u64, part_size: u64) -> Result<()> {
@@ -121,7 +115,7 @@ impl Download {
         let buffer = match part {
             Part::Unread(buffer) => buffer,
             Part::Launched(task) => match self.cursor.idle_while(task).await?? {
-                (Filled::Bytes(buffer), checksum) => return Ok(self.noting(buffer, checksum)),
+                (Filled::Bytes(buffer), checksum) => return Ok((buffer, checksum)),
                 (Filled::RangeIgnored(buffer), _) => {
                     self.cursor.unranged = true;
                     buffer

@@ -1,7 +1,7 @@
 //! Whether a GPU's memory goes to the NIC itself, or through staging.
 
 use super::Rdma;
-use super::write::digest_in_the_way;
+use super::write::goes_as_a_part;
 use crate::s3::Request;
 use crate::s3::get::{self, Source};
 use crate::transfer::attempts::Attempts;
@@ -34,28 +34,25 @@ pub(in crate::transfer) async fn route_of_read(
     }
 }
 
-/// `request` is like those that will carry `memory`: the PUT of a whole object, or of a `part`.
+/// `part` is like the parts that would carry `memory`. A `whole` object may also go in a single PUT.
 pub(in crate::transfer) async fn route_of_write(
     call: &Arc<Call>,
-    request: &Request,
-    part: bool,
+    part: &Request,
+    whole: Option<&Request>,
     memory: GpuBytes,
 ) -> Result<GpuRoute> {
     let len = memory.len() as u64;
     if !call.wants_rdma(len) {
         return Ok(GpuRoute::Tcp);
     }
-    let rdma = call.core.rdma().expect("only a client with RDMA wants it");
-    let obstacle = match digest_in_the_way(call, request) {
-        Some(reason) => Some(reason.to_owned()),
-        None => match rdma.dialect_for_writes(&mut Attempts::new(call, None), part).await? {
-            Ok(dialect) => dialect.cannot_carry(request, 0, len.min(call.core.tuning.part_size)),
-            Err(reason) => Some(reason.to_string()),
-        },
+    let (rdma, mut attempts) = (call.core.rdma().expect("only a client with RDMA wants it"), Attempts::new(call, None));
+    let request = match whole {
+        Some(whole) if !goes_as_a_part(call, &whole.headers, len).await? => whole,
+        _ => part,
     };
-    if let Some(reason) = obstacle {
-        // A whole object may still go by RDMA where a part cannot, so its own attempt decides what follows.
-        return Ok(GpuRoute::Staged(reason.into()));
+    let len = if whole.is_some() { len } else { len.min(call.core.tuning.part_size) };
+    if let Err(reason) = rdma.dialect_for(&mut attempts, request, len).await? {
+        return Ok(GpuRoute::Staged(reason));
     }
     let route = route(call, memory).await?;
     // A short last part is not worth staging on its own.

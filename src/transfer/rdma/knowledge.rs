@@ -1,4 +1,4 @@
-//! What is known of an endpoint's RDMA, and for how long. A probe runs when something is not known.
+//! What is known of a bucket's RDMA. A probe runs when something is not known, and a "no" is asked again in time.
 
 use super::Rdma;
 use super::probe::{Negative, probe_by_listing, probe_by_part, probe_by_reading, run_probe, scratch_beside};
@@ -9,15 +9,16 @@ use crate::transfer::attempts::Attempts;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-/// How long RDMA rests after a probe that settled nothing, or after failures in a row.
-const REST: Duration = Duration::from_secs(60);
+/// How long a "no" stands. Each one in a row doubles that.
+const REST_FIRST: Duration = Duration::from_secs(10);
+const REST_MAX: Duration = Duration::from_secs(15 * 60);
 const FAILURES_IN_A_ROW_MAX: u32 = 3;
 
 /// A dialect that works, or why none does.
 pub(super) type Finding = std::result::Result<Dialect, Arc<str>>;
 
 #[derive(Default)]
-pub(super) struct Knowledge {
+pub(in crate::transfer) struct Knowledge {
     state: Mutex<State>,
     /// One probe runs at a time, and the others take its result.
     probing: tokio::sync::Mutex<()>,
@@ -33,8 +34,8 @@ struct State {
     /// A reason to stay away that arose after the probes.
     trouble: Remembered,
     failures_in_a_row: u32,
-    /// Dialects in which a scratch part was not confirmed, and why. That they can read proves nothing for a PUT.
-    unfit_for_writes: Vec<(Dialect, Arc<str>)>,
+    /// Why single PUTs are off for good: one of them has spoilt an object.
+    spoilt: Option<Arc<str>>,
 }
 
 impl State {
@@ -44,14 +45,21 @@ impl State {
 }
 
 #[derive(Default)]
-struct Remembered(Option<(Finding, Option<Instant>)>);
+struct Remembered {
+    finding: Option<(Finding, Option<Instant>)>,
+    rests: u32,
+}
 
 impl Remembered {
     fn get(&self) -> Option<Finding> {
-        self.0
-            .as_ref()
-            .filter(|(_, until)| until.is_none_or(|until| Instant::now() < until))
-            .map(|(finding, _)| finding.clone())
+        let current = self.finding.as_ref().filter(|(_, until)| until.is_none_or(|until| Instant::now() < until));
+        current.map(|(finding, _)| finding.clone())
+    }
+
+    fn set(&mut self, finding: Finding) {
+        let rest = finding.is_err().then(|| REST_FIRST.saturating_mul(2u32.saturating_pow(self.rests)).min(REST_MAX));
+        self.rests = if rest.is_some() { self.rests.saturating_add(1) } else { 0 };
+        self.finding = Some((finding, rest.map(|rest| Instant::now() + rest)));
     }
 }
 
@@ -67,36 +75,43 @@ impl Knowledge {
 
     /// The endpoint has broken its word, as when one address fronts a mix of servers.
     pub(super) fn distrust(&self, reason: &str) {
-        tracing::warn!(reason, "RDMA is switched off for this endpoint");
-        self.lock().trouble = Remembered(Some((Err(format!("RDMA is off since {reason}").into()), None)));
+        let mut state = self.lock();
+        if state.trouble.get().is_none() {
+            tracing::warn!(reason, "RDMA rests for this bucket");
+            state.trouble.set(Err(format!("RDMA rests since {reason}").into()));
+        }
     }
 
-    /// Notes how the latest scratch part in `dialect` went: with what fault, if the server mishandled it.
-    pub(super) fn judge_writes(&self, dialect: Dialect, fault: Option<&str>) {
-        let unfit = &mut self.lock().unfit_for_writes;
-        unfit.retain(|(known, _)| *known != dialect);
-        unfit.extend(
-            fault.map(|fault| (dialect, format!("the endpoint speaks no RDMA for writes ({dialect}: {fault})").into())),
-        );
+    /// A write has shown that `dialect` works. Parts may work only in a lesser one than reads do, so theirs stands.
+    pub(super) fn proved(&self, dialect: Dialect) {
+        let endpoint = &mut self.lock().endpoint;
+        if !matches!(endpoint.get(), Some(Ok(_))) {
+            endpoint.set(Ok(dialect));
+        }
     }
 
-    fn fit_for_writes(&self, dialect: Dialect) -> Finding {
-        let state = self.lock();
-        let unfit = state.unfit_for_writes.iter().find(|(known, _)| *known == dialect);
-        unfit.map_or(Ok(dialect), |(_, reason)| Err(Arc::clone(reason)))
+    pub(super) fn forbid_single_puts(&self, reason: &str) {
+        self.lock().spoilt = Some(format!("single RDMA PUTs are off since {reason}").into());
+    }
+
+    pub(super) fn objection_to_single_puts(&self) -> Option<Arc<str>> {
+        self.lock().spoilt.clone()
     }
 
     pub(super) fn failed(&self, reason: &str) {
         let mut state = self.lock();
-        state.failures_in_a_row += 1;
+        state.failures_in_a_row = state.failures_in_a_row.saturating_add(1);
         if state.failures_in_a_row >= FAILURES_IN_A_ROW_MAX && state.trouble.get().is_none() {
-            state.trouble =
-                Remembered(Some((Err(format!("RDMA keeps failing: {reason}").into()), Some(Instant::now() + REST))));
+            state.trouble.set(Err(format!("RDMA keeps failing: {reason}").into()));
         }
     }
 
     pub(super) fn succeeded(&self) {
-        self.lock().failures_in_a_row = 0;
+        let mut state = self.lock();
+        state.failures_in_a_row = 0;
+        if state.trouble.get().is_none() {
+            state.trouble.rests = 0;
+        }
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -117,31 +132,43 @@ impl Rdma {
         .await
     }
 
-    /// The dialect for a part, or for a whole object. Some servers take only the second.
-    pub(super) async fn dialect_for_writes(&self, attempts: &mut Attempts, part: bool) -> Result<Finding> {
-        let (call, known) = (Arc::clone(&attempts.call), self.knowledge.lock().recall(|state| &mut state.endpoint));
-        if let Some(Err(reason)) = known {
+    pub(super) async fn dialect_for_parts(&self, attempts: &mut Attempts) -> Result<Finding> {
+        let (call, known) = (Arc::clone(&attempts.call), &attempts.call.capabilities().rdma);
+        if let Some(reason) = known.objection().filter(|_| !self.demanded) {
             return Ok(Err(reason));
         }
         // Even after a good read: a server may ignore tokens only on writes, and the part is what shows it.
         let by_part = run_probe(&call, scratch_beside(&call.location), probe_by_part);
-        let mut finding = self.find(attempts, |state| &mut state.parts, by_part).await?;
-        if let Some(known) = known.filter(|_| !part) {
-            finding = known;
-        } else if finding.is_err() && !part {
-            let by_listing = run_probe(&call, call.location.clone(), probe_by_listing);
-            finding = self.find(attempts, |state| &mut state.listed, by_listing).await?.or(finding);
+        Ok(self.find(attempts, |state| &mut state.parts, by_part).await?.inspect(|&dialect| known.proved(dialect)))
+    }
+
+    /// The dialect for a whole object in one PUT, which replaces the old one before anything can be checked.
+    ///
+    /// Unless the caller vouches for the fleet, that is only rc-v2, which no other server takes for an empty PUT.
+    pub(super) async fn dialect_for_single_puts(&self, attempts: &mut Attempts) -> Result<Finding> {
+        let (call, known) = (Arc::clone(&attempts.call), &attempts.call.capabilities().rdma);
+        if let Some(reason) = known.objection_to_single_puts() {
+            return Ok(Err(reason));
         }
-        // Failing here says too little about reads, which have a probe of their own.
-        Ok(finding.and_then(|dialect| {
-            let mut state = self.knowledge.lock();
-            // Parts may work only in a lesser dialect than reads do.
-            if !matches!(state.endpoint.get(), Some(Ok(_))) {
-                state.endpoint = Remembered(Some((Ok(dialect), None)));
+        let for_parts = self.dialect_for_parts(attempts).await?;
+        let mut finding = for_parts.clone();
+        if finding.is_err() && (self.single_puts || self.dialects.contains(&Dialect::RcV2)) {
+            // Some servers take whole objects and no parts.
+            let read = known.lock().recall(|state| &mut state.endpoint);
+            let by_listing = run_probe(&call, call.location.clone(), probe_by_listing);
+            finding = match read {
+                Some(finding) => finding,
+                None => self.find(attempts, |state| &mut state.listed, by_listing).await?,
+            };
+        }
+        Ok(match (finding.inspect(|&dialect| known.proved(dialect)), known.objection_to_single_puts()) {
+            (Ok(dialect), None) if self.single_puts || dialect == Dialect::RcV2 => Ok(dialect),
+            (Ok(_), None) => {
+                let cause = for_parts.err().unwrap_or_else(|| "this write cannot go as a part".into());
+                Err(format!("{cause}, and single RDMA PUTs are not allowed").into())
             }
-            drop(state);
-            self.knowledge.fit_for_writes(dialect)
-        }))
+            (Err(reason), _) | (_, Some(reason)) => Err(for_parts.err().unwrap_or(reason)),
+        })
     }
 
     /// What is remembered in `slot`, or else the result of `probe`.
@@ -151,27 +178,29 @@ impl Rdma {
         slot: fn(&mut State) -> &mut Remembered,
         probe: impl Future<Output = Result<Dialect, Negative>>,
     ) -> Result<Finding> {
-        let remembered = || self.knowledge.lock().recall(slot);
+        let known = &attempts.call.capabilities().rdma;
+        // With nothing to fall back on, a rest would only fail calls that might work.
+        let remembered = || match self.demanded {
+            true => slot(&mut known.lock()).get(),
+            false => known.lock().recall(slot),
+        };
         if let Some(finding) = remembered() {
             return Ok(finding);
         }
         // The probe needs a lane of its own.
         attempts.leave_lane();
-        let _probing = self.knowledge.probing.lock().await;
+        let _probing = known.probing.lock().await;
         if let Some(finding) = remembered() {
             return Ok(finding);
         }
-        let (finding, until) = match Box::pin(probe).await {
-            Ok(dialect) => (Ok(dialect), None),
+        let finding = match Box::pin(probe).await {
+            Ok(dialect) => Ok(dialect),
             Err(Negative::ObjectChanged(error)) => return Err(error),
-            Err(Negative::Settled(reason)) => (Err(reason.into()), None),
-            // With nothing to fall back on, each call may as well ask again.
-            Err(Negative::Unsettled(reason)) => {
-                (Err(reason.into()), Some(Instant::now() + if self.demanded { Duration::ZERO } else { REST }))
-            }
+            Err(Negative::Unsettled(reason)) if self.demanded => return Ok(Err(reason.into())),
+            Err(Negative::Settled(reason) | Negative::Unsettled(reason)) => Err(reason.into()),
         };
         tracing::debug!(?finding, "probed for RDMA");
-        *slot(&mut self.knowledge.lock()) = Remembered(Some((finding.clone(), until)));
+        slot(&mut known.lock()).set(finding.clone());
         Ok(finding)
     }
 }

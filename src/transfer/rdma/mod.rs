@@ -2,6 +2,7 @@
 //!
 //! Under `auto`, whatever RDMA does not carry goes over TCP, and the report says why. Otherwise it is an error.
 
+mod confirm;
 mod gpu;
 mod knowledge;
 mod probe;
@@ -10,16 +11,16 @@ mod target;
 mod write;
 
 pub(super) use gpu::{GpuRoute, route_of_read, route_of_write};
+pub(super) use knowledge::Knowledge;
 pub(super) use read::read;
 pub(super) use target::Target;
-pub(super) use write::{Sent, on_host, write};
+pub(super) use write::{Sent, goes_as_a_part, on_host, write};
 
 use super::attempts::Attempts;
 use super::{Call, Core};
 use crate::rdma::dialect::Dialect;
 use crate::transport::{Failure, LinkStats, Miss, RdmaSender, Remedy};
 use crate::{Error, ErrorKind, Result};
-use knowledge::Knowledge;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -38,22 +39,22 @@ pub(crate) struct Rdma {
     /// Fail, and do not fall back.
     demanded: bool,
     min_bytes: u64,
-    knowledge: Knowledge,
+    /// The caller vouches that every server behind the endpoint knows tokens.
+    single_puts: bool,
     /// Whether the last object of unknown size was worth RDMA, as a guess for the next.
     objects_are_large: AtomicBool,
 }
 
 impl Rdma {
-    pub(crate) fn new(sender: RdmaSender, dialects: Vec<Dialect>, demanded: bool, min_bytes: u64) -> Rdma {
+    pub(crate) fn new(
+        sender: RdmaSender,
+        dialects: Vec<Dialect>,
+        demanded: bool,
+        min_bytes: u64,
+        single_puts: bool,
+    ) -> Rdma {
         let min_bytes = if demanded { 1 } else { min_bytes.max(1) };
-        Rdma {
-            sender,
-            dialects,
-            demanded,
-            min_bytes,
-            knowledge: Knowledge::default(),
-            objects_are_large: AtomicBool::new(demanded),
-        }
+        Rdma { sender, dialects, demanded, min_bytes, single_puts, objects_are_large: AtomicBool::new(demanded) }
     }
 
     pub(super) fn stats(&self) -> Vec<LinkStats> {
@@ -61,9 +62,9 @@ impl Rdma {
     }
 
     /// Whether a download of `len` bytes, if that is known, should ask with a HEAD so that no body has to be cut off.
-    pub(super) fn expects(&self, len: Option<u64>) -> bool {
+    pub(super) fn expects(&self, call: &Call, len: Option<u64>) -> bool {
         let large = len.map_or_else(|| self.objects_are_large.load(Relaxed), |len| len >= self.min_bytes);
-        self.demanded || (large && self.knowledge.reads_work())
+        self.demanded || (large && call.capabilities().rdma.reads_work())
     }
 
     pub(super) fn note_size(&self, size: u64) {
@@ -80,7 +81,7 @@ impl Rdma {
     }
 
     fn moved(&self, attempts: &mut Attempts, dialect: Dialect, len: u64) {
-        self.knowledge.succeeded();
+        attempts.call.capabilities().rdma.succeeded();
         attempts.succeeded();
         attempts.leave_lane();
         attempts.call.trace.update(|report| {
@@ -91,15 +92,16 @@ impl Rdma {
 
     /// Decides what follows a miss: `true` is another attempt by RDMA, and `false` is TCP.
     async fn after_miss(&self, attempts: &mut Attempts, dialect: Dialect, miss: Miss) -> Result<bool> {
+        let known = &attempts.call.capabilities().rdma;
         let failure = match miss {
             Miss::Declined(reason) => {
                 self.fall_back(&attempts.call, &reason)?;
                 // Each decline costs a request, and perhaps a body that nobody reads.
-                self.knowledge.failed(&reason);
+                known.failed(&reason);
                 return Ok(false);
             }
-            Miss::Botched { reason, .. } => {
-                self.knowledge.distrust(&reason);
+            Miss::Botched(reason) => {
+                known.distrust(&reason);
                 return self.fall_back(&attempts.call, &reason).map(|()| false);
             }
             Miss::Failed(failure) => failure,
@@ -110,7 +112,7 @@ impl Rdma {
         let reason = failure.error.to_string();
         // Neither a busy server nor a shortage on this host is a broken path.
         if failure.error.kind() != ErrorKind::Throttled && !is_local(&failure) {
-            self.knowledge.failed(&reason);
+            known.failed(&reason);
         }
         attempts.maybe_applied |= failure.maybe_applied;
         self.fall_back(&attempts.call, &reason).map(|()| false)
@@ -147,7 +149,7 @@ impl Call {
             RdmaState::Ready(rdma) if len < if self.rdma_at_any_size.load(Relaxed) { 1 } else { rdma.min_bytes } => {
                 "too few bytes to be worth RDMA".into()
             }
-            RdmaState::Ready(rdma) => match rdma.knowledge.objection().filter(|_| !rdma.demanded) {
+            RdmaState::Ready(rdma) => match self.capabilities().rdma.objection().filter(|_| !rdma.demanded) {
                 Some(reason) => reason,
                 None => return true,
             },

@@ -1,9 +1,7 @@
-//! Finds out, once, which dialect an endpoint speaks, without changing any of the user's objects.
-//!
-//! To a server that ignores its token, an RDMA PUT says "replace this object with nothing". So none is sent until
-//! the endpoint has confirmed a transfer that could do no harm: a read of one byte, or a part of a scratch upload.
+//! Finds out which dialect a bucket's server speaks, by a transfer that can do no harm: a read of one byte, or a part
+//! of a scratch upload.
 
-use super::{is_about_the_object, is_local};
+use super::{confirm, is_about_the_object, is_local};
 use crate::http::{ByteRange, Method};
 use crate::rdma::dialect::Dialect;
 use crate::s3::get::Source;
@@ -23,13 +21,14 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-const SCRATCH_BYTES: &[u8] = b"objring RDMA probe";
+/// Several packets at any MTU, so that ends which differ in theirs fail here.
+const SCRATCH_BYTES: &[u8] = &[0x5a; 10_000];
 const LISTED_KEYS_MAX: u32 = 16;
 const TIMEOUT_MIN: Duration = Duration::from_secs(60);
 
 /// Why a probe found no dialect.
 pub(super) enum Negative {
-    /// Asking again would give the same.
+    /// Asking again at once would give the same.
     Settled(String),
     Unsettled(String),
     /// The object to read was replaced or removed, which says nothing of the endpoint.
@@ -94,7 +93,10 @@ pub(super) async fn probe_by_part(call: Arc<Call>) -> Result<Result<Dialect, Neg
     let scratch = Source { location: call.location.clone(), version: None, headers: Headers::default() };
     let verdict = match control::head(&call, &scratch).await {
         Err(error) if error.kind() == ErrorKind::NotFound => return found,
-        Ok(_) => Negative::Settled("the server stores an rc-v2 part as a whole object".to_owned()),
+        Ok(_) => {
+            call.capabilities().rdma.proved(Dialect::RcV2);
+            Negative::Settled("the server stores an rc-v2 part as a whole object".to_owned())
+        }
         // A key that may not be read is refused whether it exists or not.
         Err(error) => {
             Negative::Unsettled(format!("it cannot be checked that rc-v2 parts are stored as parts: {error}"))
@@ -119,13 +121,12 @@ async fn try_dialects(
             continue;
         }
         let miss = loop {
-            match attempts.send_by_rdma(&rdma.sender, dialect, request, 0..len, memory()).await?.1 {
-                Ok(_) => {
-                    if writes {
-                        rdma.knowledge.judge_writes(dialect, None);
-                    }
-                    return Ok(Ok(dialect));
-                }
+            let outcome = match attempts.send_by_rdma(&rdma.sender, dialect, request, 0..len, memory()).await?.1 {
+                Ok(receipt) if writes => confirm::write(&mut attempts, dialect, request, receipt).await?.map(drop),
+                outcome => outcome.and_then(|receipt| confirm::count(dialect, &receipt)),
+            };
+            match outcome {
+                Ok(()) => return Ok(Ok(dialect)),
                 Err(Miss::Failed(failure))
                     if !matches!(failure.remedy, Remedy::Wait(_)) || failure.error.kind() == ErrorKind::Throttled =>
                 {
@@ -136,7 +137,7 @@ async fn try_dialects(
         };
         let (reason, mishandled) = match miss {
             Miss::Declined(reason) => (reason, false),
-            Miss::Botched { reason, .. } => (reason, true),
+            Miss::Botched(reason) => (reason, true),
             Miss::Failed(failure)
                 if !writes
                     && is_about_the_object(dialect, &failure)
@@ -149,8 +150,9 @@ async fn try_dialects(
                 (failure.error.to_string(), failure.error.kind() == ErrorKind::ChecksumMismatch)
             }
         };
-        if writes && mishandled {
-            rdma.knowledge.judge_writes(dialect, Some(&reason));
+        // That it can read in this dialect would prove nothing for a PUT.
+        if writes && mishandled && dialect != Dialect::RcV2 && rdma.single_puts {
+            call.capabilities().rdma.forbid_single_puts(&format!("{dialect} mishandled a part: {reason}"));
         }
         reasons.push(format!("{dialect}: {reason}"));
     }
@@ -165,7 +167,7 @@ fn would_fail_again(dialect: Dialect, failure: &Failure) -> bool {
         let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<io::Error>());
         return cause.is_some_and(|cause| cause.kind() == io::ErrorKind::Unsupported);
     }
-    // Refusing the guard's checksum is how a server that ignores the token answers.
+    // Refusing the part's checksum is how a server that ignores the token answers.
     let lasting = !error.is_transient() || error.kind() == ErrorKind::ChecksumMismatch;
     lasting && error.status().is_some_and(|status| status < 500) && !is_about_the_object(dialect, failure)
 }

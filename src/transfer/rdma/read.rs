@@ -1,8 +1,10 @@
 //! Reading by RDMA. The bytes land before the reply comes, so the reply is checked before anyone may see them.
 
+use super::confirm::{self, botched};
 use super::{Rdma, Target, is_local};
 use crate::Result;
 use crate::http::{ByteRange, ContentRange};
+use crate::rdma::dialect::Dialect;
 use crate::s3::get::{Identity, Source};
 use crate::transfer::attempts::Attempts;
 use crate::transport::{Miss, Receipt};
@@ -68,10 +70,14 @@ impl Rdma {
             let (memory, outcome) =
                 attempts.send_by_rdma(&self.sender, dialect, &request, bytes.clone(), buffer.into_memory()).await?;
             buffer = T::from_memory(memory);
-            let miss = match outcome.and_then(|receipt| check(&receipt, &bytes).map(|size| (receipt, size))) {
+            let miss = match outcome.and_then(|receipt| check(dialect, &receipt, &bytes).map(|size| (receipt, size))) {
                 Ok(_) if buffer.still_holds(&canary).await? => {
                     botched("the server confirmed bytes that it never wrote")
                 }
+                Ok((Receipt { etag: None, .. }, _)) => match confirm::version(attempts, source, identity).await {
+                    Ok(Err(miss)) => miss,
+                    pinned => break pinned.map(|_| len),
+                },
                 Ok((receipt, size)) => break identity.check_parts(receipt.etag.as_deref(), size).map(|()| len),
                 Err(Miss::Failed(failure))
                     if T::IS_ON_A_GPU && is_local(&failure) && attempts.call.core.tuning.gpu_staging =>
@@ -94,10 +100,8 @@ impl Rdma {
 }
 
 /// Checks that the receipt is for `bytes`, and returns the object's size if it gives one.
-fn check(receipt: &Receipt, bytes: &Range<u64>) -> Result<Option<u64>, Miss> {
-    if receipt.etag.is_none() {
-        return Err(botched("the server gave no ETag for the bytes that it wrote"));
-    }
+fn check(dialect: Dialect, receipt: &Receipt, bytes: &Range<u64>) -> Result<Option<u64>, Miss> {
+    confirm::count(dialect, receipt)?;
     let Some(fields) = &receipt.fields else { return Ok(None) };
     match fields.get("content-range").map(ContentRange::parse) {
         Some(Ok(range)) if range.bytes == *bytes => Ok(Some(range.size)),
@@ -105,8 +109,4 @@ fn check(receipt: &Receipt, bytes: &Range<u64>) -> Result<Option<u64>, Miss> {
         None if bytes.start == 0 => Ok(None),
         _ => Err(botched("the server wrote another range than was asked for")),
     }
-}
-
-fn botched(reason: &str) -> Miss {
-    Miss::Botched { reason: reason.to_owned(), etag: None }
 }

@@ -1,20 +1,18 @@
 //! Uploads from a GPU's memory: read there by the NIC, or copied a part at a time into pinned staging.
 //!
-//! The CPU cannot sum what it cannot read. So a direct upload of a whole object needs the caller's CRC to guard it,
-//! and any other is a multipart upload, which replaces nothing until every part has been confirmed.
+//! A part that the NIC reads is first copied back a chunk at a time and summed, while earlier parts are moving.
 
 use super::multipart::{put_part, starting_over};
 use super::source::{Checked, MemoryPieces, Piece, Pieces};
-use super::{check_put, put_in_parts, send_whole, upload};
+use super::{upload, upload_with};
 use crate::http::Method;
 use crate::s3::Request;
-use crate::s3::checksum::Checksum;
+use crate::s3::checksum::{Checksum, ChecksumAlgorithm, Summing};
 use crate::s3::headers::Headers;
 use crate::s3::multipart::{Upload, UploadedPart, part_size};
 use crate::s3::payload::Payload;
 use crate::s3::put::{Integrity, Stored};
 use crate::transfer::Call;
-use crate::transfer::attempts::Attempts;
 use crate::transfer::rdma::{self, GpuRoute};
 use crate::{Error, Result};
 use objring_runtime::gpu::GpuBytes;
@@ -29,42 +27,23 @@ pub(super) async fn from_gpu(
     call.begin_on_gpu();
     // Two parts fit the staging, so that one can be copied while the other is sent.
     let preferred = call.core.tuning.part_size.min(bytes.gpu().staging_size() as u64 / 2);
-    let (len, unsummed) = (bytes.len() as u64, Integrity { checksum: false, ..call.core.tuning.integrity });
-    let part_size = part_size(preferred, Some(len))?;
-    let whole = stated.filter(|_| len <= part_size).map(|crc| {
-        let request = Request::new(Method::Put, &call.location, headers.clone()).body(bytes.clone().into(), false);
-        request.header(crc.algorithm().header(), crc.to_string())
-    });
-    let route = match &whole {
-        _ if headers.has_checksum() => {
-            GpuRoute::Staged("a checksum header of the caller's own is not one that guards an RDMA PUT".into())
-        }
-        Some(request) => rdma::route_of_write(call, request, false, bytes.clone()).await?,
-        None => {
-            let location = call.location.clone();
-            let like = Upload { location, id: String::new(), headers: headers.clone(), integrity: unsummed };
-            route_of_part(call, &like, &bytes).await?
-        }
-    };
+    let (len, tuned) = (bytes.len() as u64, call.core.tuning.integrity);
+    let (part_size, integrity) =
+        (part_size(preferred, Some(len))?, Integrity { checksum: tuned.checksum || stated.is_some(), ..tuned });
+    let like = Upload { location: call.location.clone(), id: String::new(), headers: headers.clone(), integrity };
+    let whole = (len <= part_size).then(|| Request::new(Method::Put, &call.location, headers.clone()));
+    let route = rdma::route_of_write(call, &like.part(1, Payload::default()).0, whole.as_ref(), bytes.clone()).await?;
     let pieces = || MemoryPieces { rest: bytes.clone().into(), part_size };
     let GpuRoute::Direct(path) = route else {
         let staged = || Checked::new(Staged { pieces: pieces(), route: route.clone() }, stated);
         return starting_over(call, async || upload(call, headers.clone(), staged()).await).await;
     };
     call.trace.update(|report| report.gpu_direct = Some(path));
-    if let Some(mut request) = whole {
-        check_put(call, &mut request.headers, false).await?;
-        return send_whole(Attempts::new(call, None), request, stated).await;
-    }
-    let in_parts = async || {
-        let mut pieces = pieces();
-        let first = pieces.next(call).await?;
-        put_in_parts(call, headers.clone(), unsummed, first, pieces).await
-    };
-    starting_over(call, in_parts).await
+    let direct = || Direct { pieces: pieces(), summed: integrity.checksum, stated, total: None };
+    starting_over(call, async || upload_with(call, headers.clone(), integrity, direct()).await).await
 }
 
-/// One part of an upload that the caller drives. If that has checksums, the CPU must see the bytes.
+/// One part of an upload that the caller drives.
 pub(super) async fn put_gpu_part(
     call: &Arc<Call>,
     upload: &Upload,
@@ -72,22 +51,48 @@ pub(super) async fn put_gpu_part(
     bytes: GpuBytes,
 ) -> Result<UploadedPart> {
     call.begin_on_gpu();
-    let route = match upload.integrity.checksum {
-        true => GpuRoute::Staged("the parts of this upload carry checksums".into()),
-        false => route_of_part(call, upload, &bytes).await?,
-    };
+    let route = rdma::route_of_write(call, &upload.part(1, Payload::default()).0, None, bytes.clone()).await?;
     let payload = match route {
         GpuRoute::Direct(path) => {
             call.trace.update(|report| report.gpu_direct = Some(path));
-            bytes.into()
+            let crc = if call.core.tuning.integrity.checksum { Some(sum(call, &bytes).await?) } else { None };
+            Payload::from_gpu(bytes, crc)
         }
         _ => stage_if_allowed(call, &route, &bytes).await?,
     };
     put_part(call, upload, number, payload, None).await
 }
 
-async fn route_of_part(call: &Arc<Call>, upload: &Upload, bytes: &GpuBytes) -> Result<GpuRoute> {
-    rdma::route_of_write(call, &upload.part(1, Payload::default()).0, true, bytes.clone()).await
+/// The caller must hold no lane.
+async fn sum(call: &Call, bytes: &GpuBytes) -> Result<Checksum> {
+    let mut sum = Summing::new(ChecksumAlgorithm::Crc64Nvme);
+    call.on_gpu(bytes.scan(|_, chunk| sum.update(chunk))).await?;
+    Ok(sum.finish())
+}
+
+struct Direct {
+    pieces: MemoryPieces,
+    summed: bool,
+    stated: Option<Checksum>,
+    /// Of the pieces so far.
+    total: Option<Checksum>,
+}
+
+impl Pieces for Direct {
+    async fn next(&mut self, call: &Call) -> Result<Piece> {
+        let piece = self.pieces.next(call).await?;
+        let Some(bytes) = piece.payload.on_gpu().filter(|_| self.summed) else { return Ok(piece) };
+        let crc = match self.stated.filter(|_| piece.last && self.total.is_none()) {
+            // The server's checksum of the only part will show whether it is right.
+            Some(stated) => stated,
+            None => sum(call, bytes).await?,
+        };
+        Checksum::append(&mut self.total, crc, bytes.len() as u64);
+        if let Some((stated, total)) = self.stated.zip(self.total).filter(|_| piece.last) {
+            stated.verify_stated(total)?;
+        }
+        Ok(Piece { payload: Payload::from_gpu(bytes.clone(), Some(crc)), ..piece })
+    }
 }
 
 async fn stage_if_allowed(call: &Call, route: &GpuRoute, bytes: &GpuBytes) -> Result<Payload> {
@@ -95,7 +100,9 @@ async fn stage_if_allowed(call: &Call, route: &GpuRoute, bytes: &GpuBytes) -> Re
         return Ok(Payload::default());
     }
     call.check_staging_is_allowed(route)?;
-    stage(call, bytes).await
+    let staged = stage(call, bytes).await?;
+    call.trace.update(|report| report.staged_bytes += staged.len());
+    Ok(staged)
 }
 
 /// Copies `bytes` to staging, which is held until the payload is dropped. The caller must hold no lane.
@@ -106,7 +113,6 @@ pub(in crate::transfer) async fn stage(call: &Call, bytes: &GpuBytes) -> Result<
         return Err(Error::limit(format!("a part of {len} bytes does not fit the GPU's staging size of {size}")));
     }
     let copied = call.on_gpu(async { bytes.copy_to(gpu.stage(len).await?).await }).await?;
-    call.trace.update(|report| report.staged_bytes += len as u64);
     Ok(copied.into())
 }
 

@@ -25,22 +25,36 @@ use crate::s3::multipart::PARTS_MAX;
 use crate::s3::put::{self, Integrity, Stored};
 use crate::{Error, Result};
 use futures_util::{TryStreamExt, stream};
-use multipart::put_part;
-use source::Pieces;
+use multipart::{put_part, starting_over};
+use source::{MemoryPieces, Pieces};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-async fn upload(call: &Arc<Call>, headers: Headers, mut pieces: impl Pieces) -> Result<Stored> {
+async fn upload(call: &Arc<Call>, headers: Headers, pieces: impl Pieces) -> Result<Stored> {
+    upload_with(call, headers, call.core.tuning.integrity, pieces).await
+}
+
+async fn upload_with(
+    call: &Arc<Call>,
+    headers: Headers,
+    integrity: Integrity,
+    mut pieces: impl Pieces,
+) -> Result<Stored> {
     let first = pieces.next(call).await?;
     match first.last {
-        true => put_whole(call, headers, first).await,
-        false => Box::pin(put_in_parts(call, headers, call.core.tuning.integrity, first, pieces)).await,
+        true => put_whole(call, headers, integrity, first).await,
+        false => Box::pin(put_in_parts(call, headers, integrity, first, pieces)).await,
     }
 }
 
-async fn put_whole(call: &Arc<Call>, mut headers: Headers, piece: Piece) -> Result<Stored> {
+async fn put_whole(call: &Arc<Call>, mut headers: Headers, mut integrity: Integrity, piece: Piece) -> Result<Stored> {
+    if rdma::goes_as_a_part(call, &headers, piece.payload.len()).await? {
+        let piece = || Piece { payload: piece.payload.clone(), last: true, room: None };
+        let once = async || put_in_parts(call, headers.clone(), integrity, piece(), MemoryPieces::none()).await;
+        return Box::pin(starting_over(call, once)).await;
+    }
     check_put(call, &mut headers, piece.payload.is_empty()).await?;
-    let (known, mut integrity) = (call.capabilities(), call.core.tuning.integrity);
+    let known = call.capabilities();
     capabilities::probe_crc(call, &known, &headers).await;
     integrity.checksum &= known.put_checksums.get() != Some(false);
     // The lane comes first, so that the bytes are still in the cache from their checksum when they are sent.
@@ -57,16 +71,36 @@ async fn check_put(call: &Arc<Call>, headers: &mut Headers, empty: bool) -> Resu
 
 async fn send_whole(mut attempts: Attempts, mut request: Request, sent: Option<Checksum>) -> Result<Stored> {
     let len = request.body.len();
-    let stored = match try_rdma(&mut attempts, &mut request, sent).await? {
+    let stored = match try_rdma(&mut attempts, &mut request).await? {
         Sent::Stored(stored) => stored,
         Sent::LeftToTcp => {
             let (fields, sent) = capabilities::send_with_digest(&mut attempts, request, sent, false).await?;
             Stored::from_fields(&fields, sent)?
         }
+        Sent::Spoilt(reason) => Box::pin(replace_spoilt(&mut attempts, &request, sent, &reason)).await?,
     };
     count_sent(&attempts.call, len);
     note_verified(&attempts.call, &stored);
     Ok(stored)
+}
+
+async fn replace_spoilt(
+    attempts: &mut Attempts,
+    request: &Request,
+    crc: Option<Checksum>,
+    reason: &str,
+) -> Result<Stored> {
+    let call = Arc::clone(&attempts.call);
+    let sending = async {
+        let request = rdma::on_host(attempts, request).await?;
+        let (fields, sent) = capabilities::send_with_digest(attempts, request, crc, false).await?;
+        Stored::from_fields(&fields, sent)
+    };
+    let stored = sending.await;
+    call.in_doubt.store(stored.is_err(), Relaxed);
+    let stored = stored.map_err(|error| error.and(&format!("{reason}, so the object may now be empty or wrong")))?;
+    let rdma = call.core.rdma().expect("only a client with RDMA gets here");
+    rdma.fall_back(&call, &format!("{reason}, so the bytes were stored over TCP")).map(|()| stored)
 }
 
 async fn put_in_parts(
@@ -102,17 +136,17 @@ async fn put_in_parts(
 }
 
 /// If the request is left to TCP, its body is then on the host.
-async fn try_rdma(attempts: &mut Attempts, request: &mut Request, checksum: Option<Checksum>) -> Result<Sent> {
+async fn try_rdma(attempts: &mut Attempts, request: &mut Request) -> Result<Sent> {
     loop {
         let sent = match attempts.call.wants_rdma(request.body.len()) {
-            true => Box::pin(rdma::write(attempts, request, checksum)).await?,
+            true => Box::pin(rdma::write(attempts, request)).await?,
             false => Sent::LeftToTcp,
         };
-        if matches!(sent, Sent::Stored(_)) || request.body.on_gpu().is_none() {
+        if !matches!(sent, Sent::LeftToTcp) || request.body.on_gpu().is_none() {
             return Ok(sent);
         }
         attempts.call.check_staging_is_allowed(&GpuRoute::Tcp)?;
-        *request = Box::pin(rdma::on_host(attempts, request, checksum)).await?;
+        *request = Box::pin(rdma::on_host(attempts, request)).await?;
     }
 }
 

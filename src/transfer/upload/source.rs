@@ -85,6 +85,12 @@ pub(super) struct MemoryPieces {
     pub(super) part_size: u64,
 }
 
+impl MemoryPieces {
+    pub(super) fn none() -> MemoryPieces {
+        MemoryPieces { rest: Payload::default(), part_size: 0 }
+    }
+}
+
 impl Pieces for MemoryPieces {
     async fn next(&mut self, _: &Call) -> Result<Piece> {
         let last = self.rest.len() <= self.part_size;

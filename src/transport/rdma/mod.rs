@@ -58,11 +58,8 @@ pub(crate) struct Receipt {
 pub(crate) enum Miss {
     /// The server will not do this one by RDMA. Nothing has changed.
     Declined(String),
-    /// The server answered with success, and did not confirm the bytes. A PUT has stored something else, under `etag`.
-    Botched {
-        reason: String,
-        etag: Option<String>,
-    },
+    /// The server answered with success, and did not confirm the bytes. A PUT may have stored anything.
+    Botched(String),
     Failed(Failure),
 }
 

@@ -36,7 +36,6 @@ impl RdmaSender {
         };
 
         let text = |name: &str| head.fields.get(name).map(str::to_owned);
-        let botched = |reason: String| Miss::Botched { reason, etag: text("etag") };
         let verdict = Verdict::of(transfer.dialect, &head.fields, transfer.len);
         // Any other verdict may come with the object as its body, which is not worth reading here.
         let bodiless = (verdict == Verdict::Moved || reply.is_done())
@@ -49,10 +48,10 @@ impl RdmaSender {
                     .and_then(|value| Checksum::parse(ChecksumAlgorithm::Crc64Nvme, &value)),
                 fields: Some(head.fields),
             }),
-            Verdict::Moved => Err(botched("the server claimed an RDMA transfer, and sent a body too".to_owned())),
+            Verdict::Moved => Err(Miss::Botched("the server claimed an RDMA transfer, and sent a body too".to_owned())),
             Verdict::Declined => Err(Miss::Declined("the server declined".to_owned())),
-            Verdict::Ignored => Err(botched("the server ignored the token".to_owned())),
-            Verdict::Unconfirmed(reason) => Err(botched(reason)),
+            Verdict::Ignored => Err(Miss::Botched("the server ignored the token".to_owned())),
+            Verdict::Unconfirmed(reason) => Err(Miss::Botched(reason)),
         }
     }
 

@@ -19,8 +19,9 @@ pub struct Quirks {
     pub refuses_bulk_deletes: bool,
     /// Lets nobody write a key that starts with a dot.
     pub forbids_dot_files: bool,
-    /// Keeps old versions. That is no fault.
+    /// These two are no faults.
     pub is_versioned: bool,
+    pub has_md5_etags: bool,
 }
 
 impl Quirks {

@@ -98,6 +98,7 @@ impl Store {
                 upload.map(|_| Response::new(204, "")).ok_or_else(no_such_upload)
             }
             Call::Delete => state.delete(key, request),
+            Call::ListParts => state.list_parts(request),
             Call::Tags => Ok(document("Tagging", "<TagSet/>")),
             Call::DeleteMany => Ok(state.delete_many(std::str::from_utf8(&body).unwrap())),
         };
@@ -192,7 +193,11 @@ impl State {
 
     fn accept(&mut self, content: Content, request: &Request) -> Answer<Object> {
         self.serial += 1;
-        let object = Object::new(content, format!("\"stored{}\"", self.serial));
+        let etag = match self.quirks.has_md5_etags {
+            true => hex::encode(Md5::digest(content.bytes())),
+            false => format!("stored{}", self.serial),
+        };
+        let object = Object::new(content, format!("\"{etag}\""));
         let intact = request.header(CHECKSUM).is_none_or(|sent| Some(sent) == object.checksum.as_deref());
         require(intact, 400, "BadDigest").map(|()| object)
     }
@@ -248,6 +253,16 @@ impl State {
             inner += &element("Contents", element("Key", encode(key)) + &element("Size", object.content.len()));
         }
         document("ListBucketResult", &inner)
+    }
+
+    fn list_parts(&self, request: &Request) -> Answer {
+        let parts = self.uploads.get(&upload_id(request)).ok_or_else(no_such_upload)?;
+        let after: u32 = request.query("part-number-marker").map_or(0, |number| number.parse().unwrap());
+        let entry = |(number, part): (&u32, &Object)| {
+            let fields = element("PartNumber", number) + &element("Size", part.content.len());
+            element("Part", fields + &element("ETag", &part.etag))
+        };
+        Ok(document("ListPartsResult", &parts.range(after + 1..).take(1).map(entry).collect::<String>()))
     }
 
     fn delete_many(&mut self, listed: &str) -> Response {
