@@ -5,9 +5,6 @@ mod program;
 #[path = "../support/mod.rs"]
 mod support;
 
-#[path = "../support/program.rs"]
-mod program;
-
 mod crowds;
 mod memory;
 mod minio;
