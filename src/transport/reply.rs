@@ -158,11 +158,13 @@ impl Reply {
         if self.framing.remaining().is_some_and(|len| len > limit as u64) {
             return Err(too_long());
         }
-        let mut document = Vec::new();
+        // A document's bytes are no object's, and are not counted as copied.
+        let (mut document, uncounted) = (Vec::new(), Trace::default());
         while !self.is_done() {
             let mut unfilled = 0..STEP_BYTES;
-            let (step, result) =
-                self.read(Buffer::for_overwrite(STEP_BYTES).map_err(lost)?, &mut unfilled, None, None, trace).await;
+            let reading =
+                self.read(Buffer::for_overwrite(STEP_BYTES).map_err(lost)?, &mut unfilled, None, None, &uncounted);
+            let (step, result) = trace.timed(|time| &mut time.body, reading).await;
             result?;
             document.extend_from_slice(&step[..unfilled.start]);
             if document.len() > limit {

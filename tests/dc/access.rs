@@ -106,7 +106,7 @@ async fn assert_revoked_before_tcp(driver: Driver, fail: fn(&mut Peer) -> std::i
     let bucket = bucket.holding(SINGLE);
     let client = auto(&bucket).stall_timeout(Duration::from_secs(1)).build().unwrap();
     assert_by_tcp(&read(&client, SINGLE).await, "");
-    failure(client.put(OBJECT, object(2, SINGLE)).await, ErrorKind::OutcomeUnknown, "stored again over TCP");
+    assert_by_tcp(&write(&client, &bucket, SINGLE).await, "");
     assert!(held.load(SeqCst), "a token was still open during a request over TCP");
     assert_all_dead(&bucket);
 }
@@ -133,7 +133,7 @@ async fn a_failed_revocation_loses_the_buffer_and_does_not_hang(driver: Driver) 
         serve(turn)
     });
     let bucket = bucket.holding(LARGE);
-    let client = client(&bucket);
+    let client = vouching(&bucket);
     let (error, buffer) = client.get(OBJECT).fill(guarded(LARGE)).await.err().unwrap().into_parts();
     assert!(buffer.is_none(), "memory that the NIC can still write came back");
     failure(Err::<(), _>(error), ErrorKind::Rdma, "could not be revoked");

@@ -36,8 +36,7 @@ pub(in crate::transfer) async fn goes_as_a_part(call: &Arc<Call>, headers: &Head
         return Ok(false);
     }
     Box::pin(async {
-        let fits = rdma.dialect_for_parts(&mut Attempts::new(call, None)).await?;
-        Ok(fits.is_ok_and(|dialect| len <= dialect.transfer_max_bytes())
+        Ok(rdma.dialect_for_parts(&mut Attempts::new(call, None)).await?.is_ok()
             && capabilities::honours_conditions(call, Write::Completion, headers).await?)
     })
     .await
