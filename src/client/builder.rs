@@ -212,7 +212,7 @@ impl ClientBuilder {
         };
         let settings = self.sender_settings(&environment)?;
         let engine = self.engine(settings.endpoints.len())?;
-        let max_attempts = self.max_attempts.or(environment.max_attempts);
+        let max_attempts = self.max_attempts.or(environment.max_attempts.filter(|_| self.retry_for.is_none()));
         let retry_for = |time| within("the time to retry for", time, Duration::ZERO..=*DURATIONS.end());
         let tuning = Tuning {
             part_size: self.checked_part_size(engine.memory.limit())?,
@@ -224,6 +224,8 @@ impl ClientBuilder {
                 checksum: self.upload_checksums.or(environment.upload_checksums).unwrap_or(true),
                 signed_payload: self.sign_payloads.unwrap_or(false),
             },
+            // The AWS setting is about its checksum headers, and must not leave an upload with no digest at all.
+            upload_digests: self.upload_checksums.unwrap_or(true),
             verify_downloads: self.verify_downloads.or(environment.verify_downloads).unwrap_or(true),
             // Under a ceiling on bandwidth, slowness is our own doing.
             hedging: self.hedging.unwrap_or(true) && engine.ceiling.is_none(),

@@ -1,5 +1,6 @@
 //! Keys that a server which treats them as paths would take for other keys.
 
+use std::collections::BTreeSet;
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 /// The ways in which a key differs from a clean path, as a set. Servers differ on each.
@@ -17,36 +18,62 @@ const DECOMPOSED: u8 = 64;
 
 impl Oddities {
     pub fn of(key: &str) -> Option<Oddities> {
-        let (mut found, key) = (if is_composed(key) { 0 } else { DECOMPOSED }, key.as_bytes());
-        found |= if key.contains(&b'\\') { BACKSLASH } else { 0 };
-        let mut start = 0;
-        for segment in key.split(|&byte| byte == b'/') {
-            let (first, last) = (start == 0, start + segment.len() == key.len());
-            found |= match segment {
-                b"" if first => LEADING_SLASH,
-                b"" if last => TRAILING_SLASH,
-                b"" => DOUBLE_SLASH,
-                b"." => DOT_SEGMENT,
-                b".." => DOT_DOT_SEGMENT,
-                _ => 0,
-            };
-            start += segment.len() + 1;
+        let mut found = in_segments(key) | if is_composed(key) { 0 } else { DECOMPOSED };
+        if key.contains('\\') {
+            found |= BACKSLASH | in_segments(&key.replace('\\', "/"));
         }
         (found != 0).then_some(Oddities(found))
     }
+
+    /// Whether no separator or segment is odd. Only a gateway to a folder is known to mind such a key.
+    pub fn are_only_accents(self) -> bool {
+        self.0 == DECOMPOSED
+    }
 }
 
-/// The key that `key` would be taken for.
+fn in_segments(key: &str) -> u8 {
+    segments(key).fold(0, |found, (_, oddity)| found | oddity)
+}
+
+/// Each segment, and what is odd about it.
+fn segments(key: &str) -> impl Iterator<Item = (&[u8], u8)> {
+    key.as_bytes().split(|&byte| byte == b'/').scan(0, move |start, segment| {
+        let oddity = match segment {
+            b"" if *start == 0 => LEADING_SLASH,
+            b"" if *start == key.len() => TRAILING_SLASH,
+            b"" => DOUBLE_SLASH,
+            b"." => DOT_SEGMENT,
+            b".." => DOT_DOT_SEGMENT,
+            _ => 0,
+        };
+        *start += segment.len() + 1;
+        Some((segment, oddity))
+    })
+}
+
+/// The key that `key` is as a clean path.
 pub fn as_path(key: &str) -> String {
-    let mut segments = Vec::new();
-    for segment in key.split(['/', '\\']) {
-        match segment {
-            "" | "." => {}
-            ".." => _ = segments.pop(),
-            name => segments.push(name),
+    cleaned(key, u8::MAX)
+}
+
+/// Every other key that `key` might be taken for. A server may clean some of its oddities and keep the rest.
+pub fn aliases(key: &str) -> BTreeSet<String> {
+    let Some(Oddities(present)) = Oddities::of(key) else { return BTreeSet::new() };
+    let choices = (1..=present).filter(|choice| choice & !present == 0);
+    choices.map(|choice| cleaned(key, choice)).filter(|alias| alias != key && !alias.is_empty()).collect()
+}
+
+fn cleaned(key: &str, oddities: u8) -> String {
+    let key = if oddities & BACKSLASH == 0 { key.to_owned() } else { key.replace('\\', "/") };
+    let mut kept = Vec::new();
+    for (segment, oddity) in segments(&key) {
+        match oddity & oddities {
+            0 => kept.push(String::from_utf8_lossy(segment)),
+            DOT_DOT_SEGMENT => _ = kept.pop(),
+            _ => {}
         }
     }
-    segments.join("/").nfc().collect()
+    if oddities & DECOMPOSED == 0 { kept.join("/") } else { kept.join("/").nfc().collect() }
 }
 
 fn is_composed(text: &str) -> bool {

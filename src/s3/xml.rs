@@ -24,7 +24,8 @@ pub fn parse<T: DeserializeOwned>(root: &str, body: &[u8]) -> Result<T> {
 
 /// As [`parse`], for a reply. Some servers name the root otherwise, and then the child `needed` shows what it is.
 pub fn parse_result<T: DeserializeOwned>(root: &str, needed: &str, body: &[u8]) -> Result<T> {
-    let renamed = root_name(body).filter(|found| found != root && found != "Error" && has_child(body, needed));
+    let renamed = root_name(body)
+        .filter(|found| found != root && !matches!(&**found, "Error" | "html") && has_child(body, needed));
     parse(renamed.as_deref().unwrap_or(root), body)
 }
 

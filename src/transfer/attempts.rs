@@ -113,7 +113,7 @@ impl Attempts {
                         && checksum_mode.get().is_none()
                         && (refused_checksum_mode || request.headers.has_checksum())
                     {
-                        checksum_mode.learn(!refused_checksum_mode);
+                        core.capabilities.note_checksum_mode(refused_checksum_mode);
                     }
                     return Ok(answer);
                 }

@@ -39,6 +39,8 @@ pub(crate) struct Tuning {
     pub(crate) stall_timeout: Duration,
     pub(crate) call_timeout: Option<Duration>,
     pub(crate) integrity: Integrity,
+    /// Whether an upload that no CRC guards gets an MD5.
+    pub(crate) upload_digests: bool,
     pub(crate) verify_downloads: bool,
     pub(crate) hedging: bool,
     pub(crate) gpu_staging: bool,

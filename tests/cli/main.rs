@@ -10,6 +10,7 @@ mod closed;
 mod confined;
 mod copy;
 mod debug;
+mod environment;
 mod failures;
 mod files;
 mod harness;

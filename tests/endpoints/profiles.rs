@@ -205,7 +205,8 @@ async fn a_missing_profile_is_named(driver: Driver) {
 
 async fn a_broken_file_is_named_and_not_quoted(driver: Driver) {
     let sandbox = Sandbox::enter(driver).await;
-    let cases: [(&[u8], &[&str]); 15] = [
+    let cases: [(&[u8], &[&str]); 16] = [
+        (b"[default]\nfoo = x\n  [hush]\nregion = a\n", &["line 3", "'['"]),
         (b"[default]\naws_secret_access_key hush\n", &["line 2", "'='"]),
         (b"aws_secret_access_key = hush\n", &["line 1"]),
         (b"[default]\n\naws_secret_access_key = hush\xe9\n", &["line 3", "UTF-8"]),

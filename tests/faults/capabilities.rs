@@ -12,6 +12,8 @@ on_both_drivers!(
     a_dropped_call_leaves_no_scratch_object,
     without_the_right_to_probe_nothing_is_risked,
     a_key_that_would_be_renamed_is_refused,
+    a_writer_that_may_not_read_probes_once,
+    a_scratch_version_that_is_locked_is_hidden,
     a_reply_with_another_root_is_judged_by_its_fields,
     a_missing_etag_is_never_another_writers,
     #[ignore = "heavy: run with --release"]
@@ -130,6 +132,29 @@ async fn a_key_that_would_be_renamed_is_refused(driver: Driver) {
         assert_eq!(bucket.keys(), ["a/b"], "{key}");
     }
     assert_same(&bucket.bytes("a/b"), &object(1, 10));
+}
+
+async fn a_writer_that_may_not_read_probes_once(driver: Driver) {
+    let bucket = Bucket::scripted_with_probes(driver, |turn| match turn.call {
+        Call::Put => turn.serve(),
+        _ => turn.refuse(403, "AccessDenied"),
+    });
+    let client = bucket.client();
+    for name in ["a", "b", "c"] {
+        client.put(("bucket", format!("cafe\u{301}/{name}")), "x").await.unwrap();
+        failure(client.put(("bucket", format!("x//{name}")), "x").await, ErrorKind::AccessDenied);
+    }
+    assert_eq!(bucket.keys().len(), 3 + 2, "{:?}", bucket.keys());
+}
+
+async fn a_scratch_version_that_is_locked_is_hidden(driver: Driver) {
+    let bucket = Bucket::scripted_with_probes(driver, |turn| match turn.request.query("versionId") {
+        Some(_) => turn.refuse(400, "InvalidRequest"),
+        None => turn.serve(),
+    });
+    let bucket = bucket.with(Quirks { is_versioned: true, ..Quirks::default() });
+    bucket.client().put(OBJECT, "x").if_none_match("*").await.unwrap();
+    assert_eq!(bucket.keys(), [KEY]);
 }
 
 async fn a_reply_with_another_root_is_judged_by_its_fields(driver: Driver) {

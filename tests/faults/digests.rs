@@ -10,6 +10,7 @@ on_both_drivers!(
     the_md5_comes_back_when_a_reply_confirms_nothing,
     a_server_that_refuses_checksums_is_remembered,
     another_400_does_not_turn_checksums_off,
+    one_stray_400_does_not_end_the_verifying_of_downloads,
     aws_gets_no_md5_and_no_probe,
     checksums_can_be_turned_off,
     a_head_that_may_not_ask_for_the_checksum_does_without,
@@ -91,6 +92,8 @@ async fn a_server_that_refuses_checksums_is_remembered(driver: Driver) {
             attempts
         };
         assert_ne!(round().await, [1, 4, 1]);
+        // A read is believed only the second time.
+        round().await;
         assert_eq!(round().await, [1, 4, 1], "{refuses_checksums_on:?}");
         assert!([Call::Put, Call::Part].iter().all(|&call| !with_md5(&bucket, call).contains(&false)));
         assert_eq!(bucket.open_uploads(), 0);
@@ -109,6 +112,15 @@ async fn another_400_does_not_turn_checksums_off(driver: Driver) {
         failure(client.get(OBJECT).header("x-bad", "1").await, ErrorKind::Service);
         assert!(client.get(OBJECT).await.unwrap().report().verified().is_some());
     }
+}
+
+async fn one_stray_400_does_not_end_the_verifying_of_downloads(driver: Driver) {
+    let bucket =
+        Bucket::scripted(driver, |turn| if turn.nth == 0 { turn.peer.reply(400, &[], "") } else { turn.serve() });
+    let bucket = bucket.holding(SMALL);
+    let client = bucket.client();
+    client.get(OBJECT).await.unwrap();
+    assert!(client.get(OBJECT).await.unwrap().report().verified().is_some());
 }
 
 async fn aws_gets_no_md5_and_no_probe(driver: Driver) {

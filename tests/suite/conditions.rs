@@ -22,6 +22,9 @@ pub async fn conditional_writes_are_honoured_or_refused(site: Site) {
         let first = client.put(&at, object(1, len)).await.unwrap();
         assert_eq!(kind_of(client.put(&at, object(2, len)).if_none_match("*").await), Some(refusal), "{key}");
         assert_eq!(kind_of(client.put(&at, object(3, len)).if_match("0123").await), Some(refusal), "{key}");
+        let listed =
+            client.put(&at, object(3, len)).header("if-none-match", format!("\"0123\",{}", first.etag().unwrap()));
+        assert_eq!(kind_of(listed.await), Some(Unsupported), "{key}");
         let on_nothing = kind_of(client.put(site.at("absent"), object(4, len)).if_match(first.etag().unwrap()).await);
         assert!(on_nothing == Some(refusal) || (honoured && on_nothing == Some(NotFound)), "{key}: {on_nothing:?}");
         assert_same(client.get(&at).await.unwrap().bytes(), &object(1, len));

@@ -65,3 +65,32 @@ pub async fn an_odd_key_never_reaches_its_neighbour(site: Site) {
     }
     assert_eq!(site.keys(client.list(site.at(""))).await, ["d/é"]);
 }
+
+/// A server may clean one oddity of a key and keep another.
+pub async fn a_key_with_two_oddities_never_reaches_its_neighbour(site: Site) {
+    let (client, at) = (&site.client, |key: &str| site.at(key));
+    let rooted = |key| Location::new("test", &format!("/{}", at(key).key())).unwrap();
+    let pairs = [
+        (at("1/e\u{301}//x"), at("1/e\u{301}/x")),
+        (at("2/a\\b//c"), at("2/a\\b/c")),
+        (at("3/./a\\b"), at("3/a\\b")),
+        (rooted("4/e\u{301}"), at("4/e\u{301}")),
+        (rooted("5/a\\b"), at("5/a\\b")),
+        (rooted("6/a//b"), at("6/a//b")),
+    ];
+    let mut tried = 0;
+    for (odd, neighbour) in pairs {
+        if client.put(&neighbour, "neighbour").await.is_ok() {
+            assert!(client.get(&odd).await.is_err(), "{odd} was read");
+            let _ = (client.delete(&odd).await, client.put(&odd, "odd").await);
+            assert_eq!(client.get(&neighbour).await.unwrap().bytes(), "neighbour", "{odd}");
+            tried += 1;
+        }
+    }
+    assert!(tried >= 2);
+}
+
+pub async fn a_folder_is_not_read_as_an_empty_object(site: Site) {
+    site.client.put(site.at("folder/file"), "bytes").await.unwrap();
+    assert_eq!(site.client.get(site.at("folder")).await.unwrap_err().kind(), ErrorKind::NotFound);
+}

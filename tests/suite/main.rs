@@ -76,6 +76,8 @@ on_every_server!([
     one_of_many_writers_takes_a_lock in conditions,
     odd_keys_are_stored_as_named_or_refused in keys,
     an_odd_key_never_reaches_its_neighbour in keys,
+    a_key_with_two_oddities_never_reaches_its_neighbour in keys,
+    a_folder_is_not_read_as_an_empty_object in keys,
     two_spaces_in_metadata_are_signed_as_one in differences,
     a_wrong_region_is_corrected in differences,
 ]);

@@ -56,6 +56,9 @@ fn parse(text: &str) -> Result<Vec<(String, Section)>, &'static str> {
     (dialect.case_sensitive, dialect.multiline, dialect.enable_inline_comments) = (true, true, false);
     let parsed = Ini::new_from_defaults(dialect).read(text.to_owned()).map_err(|_| MALFORMED)?;
 
+    if continues_with_a_bracket(text) {
+        return Err("is indented under a key, and starts with '['");
+    }
     // The library lets the last of two win. That shows as lines which are missing from its result.
     let lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with(['#', ';']));
     let written = lines.filter(|line| !line.starts_with("[DEFAULT]")).count();
@@ -84,6 +87,19 @@ fn parse(text: &str) -> Result<Vec<(String, Section)>, &'static str> {
         }
     }
     Ok(sections)
+}
+
+/// The library would take such a line for a section, and give it the rest of the profile's keys.
+fn continues_with_a_bracket(text: &str) -> bool {
+    let mut key_indent = None;
+    text.lines().filter(|line| !line.trim().is_empty() && !line.trim().starts_with(['#', ';'])).any(|line| {
+        let (indent, is_bracket) = (line.len() - line.trim_start().len(), line.trim_start().starts_with('['));
+        let continues = key_indent.is_some_and(|key_indent| indent > key_indent);
+        if !continues {
+            key_indent = (!is_bracket).then_some(indent);
+        }
+        continues && is_bracket
+    })
 }
 
 const MALFORMED: &str = "is neither a [section] nor a key with '=' and a value";

@@ -93,7 +93,7 @@ pub(in crate::transfer) async fn md5_of(body: &Payload) -> Result<[u8; 16]> {
 }
 
 fn may_add_md5(call: &Call, request: &Request) -> bool {
-    call.core.tuning.integrity.checksum && !call.is_on_aws() && request.headers.get("content-md5").is_none()
+    call.core.tuning.upload_digests && !call.is_on_aws() && request.headers.get("content-md5").is_none()
 }
 
 /// Finds out whether the MD5 can be left off, if it is time to. The caller must hold no lane.

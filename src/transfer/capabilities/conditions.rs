@@ -110,6 +110,8 @@ async fn support(call: &Call, write: Write, name: &str, value: &str, headers: &H
         _ if !call.may_probe() => return Ok(Support::Honoured { bare_etags: false, on_a_missing_key: false }),
         ("if-match", _) => Condition::Matches,
         ("if-none-match", "*") => Condition::IsAbsent,
+        // MinIO compares a list or a weak ETag as plain text, and so finds no match.
+        ("if-none-match", _) if value.contains(',') || value.starts_with("W/") => return Ok(Support::Ignored),
         ("if-none-match", _) => Condition::DoesNotMatch,
         ("if-unmodified-since", _) => Condition::IsUnmodified,
         // HTTP gives the others no meaning on a write.

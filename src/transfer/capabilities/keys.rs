@@ -23,12 +23,18 @@ pub(in crate::transfer) async fn check_write(call: &Call, headers: &Headers, emp
     let known = call.capabilities();
     // A key that ends in a slash may be good for a folder's marker, and lose any bytes.
     let empty = empty && call.location.key().ends_with('/');
-    let experiment = || -> Experiment<bool> { Box::new(move |scratch| Box::pin(keeps_the_key(scratch, empty))) };
+    let experiment = || -> Experiment<Keeping> { Box::new(move |scratch| Box::pin(keeps_the_key(scratch, empty))) };
     match Box::pin(known.keys.find((oddities, empty), call, headers, experiment)).await {
-        Ok(true) => Ok(()),
-        Ok(false) => {
+        Ok(Keeping::Kept) => Ok(()),
+        Ok(Keeping::Unreadable) if oddities.are_only_accents() => Ok(()),
+        Ok(Keeping::Unreadable) => Err(Error::new(
+            ErrorKind::AccessDenied,
+            "a scratch object could not be read back, so nothing shows that the server keeps such a key",
+        )),
+        Ok(Keeping::Renamed) => {
             let path = key::as_path(call.location.key());
-            let message = format!("the server cannot store this key as it is named: it takes it for the path {path:?}");
+            let message =
+                format!("the server cannot store this key as it is named: it takes it for a path, like {path:?}");
             Err(Error::new(ErrorKind::Unsupported, message))
         }
         Err(error) => {
@@ -38,21 +44,28 @@ pub(in crate::transfer) async fn check_write(call: &Call, headers: &Headers, emp
     }
 }
 
-async fn keeps_the_key(scratch: &Scratch, empty: bool) -> Result<bool> {
+#[derive(Clone, Copy)]
+pub(super) enum Keeping {
+    Kept,
+    Renamed,
+    /// This is an answer too, since asking again would only leave another scratch object.
+    Unreadable,
+}
+
+async fn keeps_the_key(scratch: &Scratch, empty: bool) -> Result<Keeping> {
     let (call, headers) = (&scratch.call, for_reads(&scratch.headers));
     let odd = call.location.with_key(&key::alike(call.location.key(), &scratch.name))?;
-    let (bytes, path) = (if empty { &[] } else { SCRATCH_BYTES }, odd.with_key(&key::as_path(odd.key()))?);
+    let bytes = if empty { &[] } else { SCRATCH_BYTES };
     scratch.put(&odd, bytes).await?;
     match look(call, &odd, &headers).await? {
         Presence::Found(info) if info.size() == Some(bytes.len() as u64) => {}
-        Presence::Hidden(error) => return Err(error),
-        _ => return Ok(false),
+        Presence::Hidden => return Ok(Keeping::Unreadable),
+        _ => return Ok(Keeping::Renamed),
     }
-    match look(call, &path, &headers).await? {
-        // A server may answer for a folder as if it were an object.
-        Presence::Found(_) if empty => is_listed(call, &odd, &headers).await,
-        presence => Ok(!matches!(presence, Presence::Found(_))),
-    }
+    let aliased = look_at_aliases(call, &odd, &headers).await?.iter().any(|alias| matches!(alias, Presence::Found(_)));
+    // A server may answer for a folder as if it were an object.
+    let kept = !aliased || (empty && is_listed(call, &odd, &headers).await?);
+    Ok(if kept { Keeping::Kept } else { Keeping::Renamed })
 }
 
 /// Fails if a read of `source` would get another object's bytes. It writes nothing, and needs no other right.
@@ -71,31 +84,38 @@ async fn check_odd_read(call: &Arc<Call>, source: &Source, oddities: Oddities) -
     let headers = source.headers.filtered(|name| !is_condition(name) && !is_checksum(name));
     // The read itself will meet the same refusal, and get its code.
     let Presence::Found(own) = look(call, at, &headers).await? else { return Ok(()) };
-    match look(call, &at.with_key(&key::as_path(at.key()))?, &headers).await? {
-        Presence::Found(other) if other.etag() == own.etag() => {
-            if !is_listed(call, at, &headers).await.map_err(|error| cannot_tell(error, at))? {
-                let message = format!("there is no such key; the server takes it for '{}'", key::as_path(at.key()));
-                return Err(Error::new(ErrorKind::NotFound, message));
-            }
-        }
-        // Had the first HEAD been for this object, it would look the same if it has just been replaced.
-        Presence::Found(_) => {}
-        _ => _ = lock(&known.distinct_in_reads).insert(oddities),
+    let aliases = look_at_aliases(call, at, &headers).await?;
+    let etags: Vec<_> = aliases
+        .iter()
+        .filter_map(|alias| if let Presence::Found(info) = alias { Some(info.etag()) } else { None })
+        .collect();
+    // An alias with another ETag teaches nothing: it may be the same object, which has just been replaced.
+    if etags.is_empty() {
+        lock(&known.distinct_in_reads).insert(oddities);
+    } else if etags.contains(&own.etag())
+        && !is_listed(call, at, &headers).await.map_err(|error| cannot_tell(error, at))?
+    {
+        let message =
+            format!("there is no such key; the server takes it for a path, like {:?}", key::as_path(at.key()));
+        return Err(Error::new(ErrorKind::NotFound, message));
     }
     Ok(())
 }
 
 /// Whether to send a deletion of `at`. If not, there is no such key, and the server might delete another for it.
 pub(in crate::transfer) async fn is_safe_to_delete(call: &Arc<Call>, at: &Location, headers: &Headers) -> Result<bool> {
-    if oddities(call, at).is_none() {
-        return Ok(true);
-    }
-    let (path, headers) = (at.with_key(&key::as_path(at.key()))?, for_reads(headers));
+    let Some(oddities) = oddities(call, at) else { return Ok(true) };
+    let headers = for_reads(headers);
     Box::pin(async {
-        match look(call, &path, &headers).await? {
-            Presence::Absent if !path.key().is_empty() => Ok(true),
-            _ => is_listed(call, at, &headers).await.map_err(|error| cannot_tell(error, at)),
-        }
+        let harmless = |alias: &Presence| match alias {
+            Presence::Found(_) => false,
+            Presence::Absent => true,
+            Presence::Hidden => oddities.are_only_accents(),
+        };
+        // A key such as `/` is the bucket itself, as a path.
+        let aliases = look_at_aliases(call, at, &headers).await?;
+        let is_harmless = aliases.iter().all(harmless) && !key::as_path(at.key()).is_empty();
+        Ok(is_harmless || is_listed(call, at, &headers).await.map_err(|error| cannot_tell(error, at))?)
     })
     .await
 }
@@ -108,17 +128,23 @@ enum Presence {
     Found(ObjectInfo),
     Absent,
     /// The server would not say.
-    Hidden(Error),
+    Hidden,
+}
+
+async fn look_at_aliases(call: &Arc<Call>, at: &Location, headers: &Headers) -> Result<Vec<Presence>> {
+    let mut found = Vec::new();
+    // Composing can make a key longer, and then it names nothing.
+    for alias in key::aliases(at.key()).iter().filter_map(|alias| at.with_key(alias).ok()) {
+        found.push(look(call, &alias, headers).await?);
+    }
+    Ok(found)
 }
 
 async fn look(call: &Arc<Call>, at: &Location, headers: &Headers) -> Result<Presence> {
-    if at.key().is_empty() {
-        return Ok(Presence::Absent);
-    }
     match control::head(call, &Source { location: at.clone(), version: None, headers: headers.clone() }).await {
         Ok(info) => Ok(Presence::Found(info)),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Presence::Absent),
-        Err(error) if error.status().is_some() && !error.is_transient() => Ok(Presence::Hidden(error)),
+        Err(error) if error.status().is_some() && !error.is_transient() => Ok(Presence::Hidden),
         Err(error) => Err(error),
     }
 }

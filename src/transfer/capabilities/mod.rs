@@ -15,7 +15,7 @@ pub(super) use probe::for_reads;
 use super::Call;
 use crate::s3::key::Oddities;
 use std::collections::{BTreeMap, HashSet};
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 use std::time::Instant;
 
@@ -26,6 +26,8 @@ pub(crate) struct Capabilities {
     is_aws: bool,
     /// Whether a read may ask for the object's checksum.
     pub(super) checksum_mode: Fact,
+    /// Whether a read has worked only without that. Once may be chance.
+    checksum_mode_suspected: AtomicBool,
     /// One gateway may front buckets on several kinds of server.
     buckets: RwLock<BTreeMap<String, Arc<BucketCapabilities>>>,
 }
@@ -47,7 +49,7 @@ pub(super) struct BucketCapabilities {
     pub(super) rdma: super::rdma::Knowledge,
     conditions: probe::Findings<(Write, conditions::Condition), conditions::Support>,
     /// Whether such keys are stored as named: those of empty objects, and of others.
-    keys: probe::Findings<(Oddities, bool), bool>,
+    keys: probe::Findings<(Oddities, bool), keys::Keeping>,
     /// Kinds of key that reads have been seen to tell from their clean forms.
     distinct_in_reads: Mutex<HashSet<Oddities>>,
 }
@@ -82,11 +84,23 @@ impl Fact {
 
 impl Capabilities {
     pub(super) fn new(is_aws: bool) -> Capabilities {
-        let capabilities = Capabilities { is_aws, checksum_mode: Fact::default(), buckets: RwLock::default() };
+        let capabilities = Capabilities {
+            is_aws,
+            checksum_mode: Fact::default(),
+            checksum_mode_suspected: AtomicBool::new(false),
+            buckets: RwLock::default(),
+        };
         if is_aws {
             capabilities.checksum_mode.learn(true);
         }
         capabilities
+    }
+
+    /// A read has succeeded: with its request for a checksum, or after that was `refused`.
+    pub(super) fn note_checksum_mode(&self, refused: bool) {
+        if !refused || self.checksum_mode_suspected.swap(true, Relaxed) {
+            self.checksum_mode.learn(!refused);
+        }
     }
 
     fn of(&self, bucket: &str) -> Arc<BucketCapabilities> {

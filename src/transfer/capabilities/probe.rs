@@ -9,7 +9,7 @@ use crate::s3::{Request, key};
 use crate::transfer::attempts::Attempts;
 use crate::transfer::upload::CLEAN_UP_TIMEOUT;
 use crate::transfer::{Call, CallSpec, delete};
-use crate::{ErrorKind, Location, Result};
+use crate::{Location, Result};
 use futures_util::future::{Either, LocalBoxFuture, select};
 use objring_runtime::{TaskError, timeout};
 use std::cell::RefCell;
@@ -162,8 +162,8 @@ impl Scratch {
         for object in written.iter().rev() {
             let remove = async |version| delete::send(&self.call, &object.0, version, for_reads(&self.headers)).await;
             let removed = match remove(object.1.as_deref()).await {
-                // Deleting a version is a right of its own.
-                Err(error) if error.kind() == ErrorKind::AccessDenied && object.1.is_some() => remove(None).await,
+                // Deleting a version is a right of its own, and Object Lock forbids it. A marker at least hides it.
+                Err(error) if !error.is_transient() && object.1.is_some() => remove(None).await,
                 outcome => outcome,
             };
             self.written.borrow_mut().retain(|other| removed.is_err() || other != object);

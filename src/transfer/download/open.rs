@@ -105,6 +105,8 @@ impl Download {
                 Download { cursor, expected: if whole && !partial { info.checksum() } else { None }, info };
             if whole && partial {
                 download.expected = Box::pin(download.head_beside()).await?.checksum();
+            } else if download.info.size == Some(0) && download.info.etag() == Some("\"\"") {
+                Box::pin(download.check_is_no_folder()).await?;
             }
             return Ok(download);
         }
@@ -142,6 +144,12 @@ impl Download {
 
     pub(super) fn call(&self) -> Arc<Call> {
         Arc::clone(&self.cursor.attempts.call)
+    }
+
+    /// SeaweedFS answers a GET of a folder as if it were an empty object, and a HEAD truly.
+    async fn check_is_no_folder(&mut self) -> Result<()> {
+        self.cursor.release();
+        control::head(&self.call(), &self.cursor.version.source).await.map(drop)
     }
 
     /// A HEAD of the same version.

@@ -45,7 +45,7 @@ pub(super) async fn write(
     if is_part && stored.etag.is_none() {
         return Ok(Err(botched("the server gave no ETag for a part")));
     }
-    let wanted = sent.is_some() || call.core.tuning.integrity.checksum;
+    let wanted = sent.is_some() || call.core.tuning.upload_digests;
     let (mut checksum, mut etag) = (receipt.checksum, stored.etag.clone());
     if wanted && checksum.is_none() && etag.is_none() {
         attempts.leave_lane();

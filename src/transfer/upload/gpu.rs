@@ -39,7 +39,12 @@ pub(super) async fn from_gpu(
         return starting_over(call, async || upload(call, headers.clone(), staged()).await).await;
     };
     call.trace.update(|report| report.gpu_direct = Some(path));
-    let direct = || Direct { pieces: pieces(), summed: integrity.checksum, stated, total: None };
+    let direct = || Direct {
+        pieces: pieces(),
+        summed: integrity.checksum || call.core.tuning.upload_digests,
+        stated,
+        total: None,
+    };
     starting_over(call, async || upload_with(call, headers.clone(), integrity, direct()).await).await
 }
 
@@ -55,7 +60,7 @@ pub(super) async fn put_gpu_part(
     let payload = match route {
         GpuRoute::Direct(path) => {
             call.trace.update(|report| report.gpu_direct = Some(path));
-            let crc = if call.core.tuning.integrity.checksum { Some(sum(call, &bytes).await?) } else { None };
+            let crc = if call.core.tuning.upload_digests { Some(sum(call, &bytes).await?) } else { None };
             Payload::from_gpu(bytes, crc)
         }
         _ => stage_if_allowed(call, &route, &bytes).await?,
