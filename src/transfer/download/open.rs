@@ -103,10 +103,10 @@ impl Download {
             let partial = extent.end < end;
             let mut download =
                 Download { cursor, expected: if whole && !partial { info.checksum() } else { None }, info };
-            if whole && partial {
-                download.expected = Box::pin(download.head_beside()).await?.checksum();
-            } else if download.info.size == Some(0) && download.info.etag() == Some("\"\"") {
-                Box::pin(download.check_is_no_folder()).await?;
+            // SeaweedFS answers a GET of a folder as if it were an empty object, and a HEAD truly.
+            let may_be_a_folder = extent.size == Some(0) && download.info.etag() == Some("\"\"");
+            if (whole && partial) || may_be_a_folder {
+                Box::pin(download.ask_for_more(may_be_a_folder)).await?;
             }
             return Ok(download);
         }
@@ -146,10 +146,14 @@ impl Download {
         Arc::clone(&self.cursor.attempts.call)
     }
 
-    /// SeaweedFS answers a GET of a folder as if it were an empty object, and a HEAD truly.
-    async fn check_is_no_folder(&mut self) -> Result<()> {
-        self.cursor.release();
-        control::head(&self.call(), &self.cursor.version.source).await.map(drop)
+    /// Learns by a HEAD what the first reply did not show: whether there is an object at all, or else its checksum.
+    async fn ask_for_more(&mut self, may_be_a_folder: bool) -> Result<()> {
+        if may_be_a_folder {
+            self.cursor.release();
+            return control::head(&self.call(), &self.cursor.version.source).await.map(drop);
+        }
+        self.expected = self.head_beside().await?.checksum();
+        Ok(())
     }
 
     /// A HEAD of the same version.
