@@ -12,7 +12,7 @@ on_both_drivers!(a_small_get_allocates_a_fixed_few_times);
 
 /// Lower these when a change saves one.
 const ALLOCATIONS_PER_GET: usize = 15;
-const BYTES_PER_GET_MAX: usize = 6 << 10;
+const BYTES_PER_GET_MAX: usize = 6400;
 const REQUESTS: usize = 500;
 
 thread_local! {

@@ -173,7 +173,7 @@ impl Cursor {
             let read = pin!(body.reply.read(buffer, &mut unfilled, Some(&progress), sum, &call.trace));
             let replace = async || self.version.hedge(call, start + progress.get() as u64..self.end?).await;
             match &lookout {
-                Some(lookout) => lookout.watch(call, read, replace).await,
+                Some(lookout) => Box::pin(lookout.watch(call, read, replace)).await,
                 None => (read.await, None),
             }
         };
