@@ -10,6 +10,7 @@ on_the_doubles!(
     #[ignore = "slow"]
     transfers_that_wait_for_staging_fail_with_a_stuck_stream,
     each_failing_call_gives_its_code_and_the_next_transfer_works,
+    a_copy_whose_end_nothing_can_show_keeps_its_memory,
     a_failure_half_way_completes_no_upload,
     failures_while_releasing_harm_nothing,
     a_broken_gpu_leaves_the_others_working,
@@ -96,6 +97,23 @@ async fn each_failing_call_gives_its_code_and_the_next_transfer_works(rig: &Rig)
         calls.iter().for_each(|call| _ = double.fail(call, 0));
         card.fill(bucket.client().get(OBJECT), LARGE).await.gives(&object(1, LARGE));
     }
+}
+
+async fn a_copy_whose_end_nothing_can_show_keeps_its_memory(rig: &Rig) {
+    let (card, double, bucket) = (rig.card(), rig.double(), rig.bucket().holding(SINGLE));
+    let (client, buffer) = (bucket.client(), card.gpu.alloc(SINGLE).await.unwrap());
+    double.set("stuck", 1).fail("callback", 998).fail("synchronize", 999);
+    let (error, back) = client.get(OBJECT).fill(buffer).await.unwrap_err().into_parts();
+    assert!(back.is_none(), "the device may still write to the buffer");
+    assert_gpu_error(&error, 999);
+    assert_eq!(double.seen("copies_pending"), 1);
+    // Its staging is gone too, so nothing may wait for that.
+    assert_gpu_error(&card.gpu.alloc(1).await.unwrap().write("x".into()).await.unwrap_err().into(), 999);
+    drop((card, client));
+    double.set("stuck", 0);
+    eventually("the copy ends", || (double.seen("copies_pending"), double.seen("allocations")) == (0, 1)).await;
+    a_moment().await;
+    assert_eq!((double.seen("allocations"), double.seen("unpin.calls")), (1, 0));
 }
 
 async fn a_failure_half_way_completes_no_upload(rig: &Rig) {

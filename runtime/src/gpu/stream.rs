@@ -8,12 +8,16 @@ use super::session::Session;
 use super::{Gpu, GpuError, GpuVendor};
 use crate::driver::{Operation, Pending};
 use crate::executor::Local;
+use crate::inbox::completion::{self, Sender};
 use crate::{Handle, Task, TaskError, spawn, timeout, unblock};
 use std::any::Any;
 use std::ffi::{c_int, c_void};
 use std::fmt;
+use std::future::poll_fn;
+use std::pin::Pin;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
+use std::task::Poll;
 use std::time::Duration;
 
 /// A library that is stuck may not even say why.
@@ -80,36 +84,64 @@ pub(super) fn enqueue(
     let stream = move |session: &Session| foreign.unwrap_or(session.streams[turn % session.streams.len()]);
     let (mut entry, outcome) = (Pending::start(Operation::Stream(Box::new(held))), Arc::new(OnceLock::new()));
     let ticket = Box::new(Ticket { ring, key: entry.id(), outcome: Arc::clone(&outcome) });
-    gpu.0.copier.post(move |session| submit(session, stream(session), foreign.is_none(), work, ticket));
+    let (tell_lost, lost) = completion::channel();
+    gpu.0.copier.post(move |session| submit(session, stream(session), foreign.is_none(), work, ticket, tell_lost));
 
     // The deadline runs whether or not anyone waits, since a lender may be waiting for the memory.
     let supervise = async move {
-        let (library, limit) = (gpu.0.library, gpu.0.settings.copy_timeout);
-        if let Ok((operation, _)) = timeout(limit, &mut entry).await {
-            let Operation::Stream(held) = operation else { unreachable!("an operation comes back as it went in") };
-            let outcome = outcome.get().map_or(Err(TaskError::Stopped.into()), |status| library.explain(*status));
-            let outcome = match outcome {
-                Ok(()) if library.vendor == GpuVendor::Hip => check_stream(&gpu, stream, held.callers_stream()).await,
-                outcome => outcome,
-            };
-            return result.send(outcome.map(|()| *held));
-        }
-        let (asked, own) = (gpu.clone(), entry.inspect(|operation| operation.held().and_then(Held::callers_stream)));
-        let query = unblock(move || {
-            let (session, _kept) = (asked.session(), own);
-            // SAFETY: the GPU keeps our streams alive, and `_kept` the caller's.
-            session.enter(|api| unsafe { api.query(stream(&session)) })
+        let (library, mut lost) = (gpu.0.library, Some(lost));
+        let ended = poll_fn(|cx| {
+            match lost.as_ref().map(|lost| lost.poll(cx)) {
+                Some(Poll::Ready(Some(refusal))) => return Poll::Ready(Err(refusal)),
+                Some(Poll::Ready(None)) => lost = None,
+                _ => {}
+            }
+            Pin::new(&mut entry).poll(cx).map(Ok)
         });
-        let code = match timeout(QUERY_TIMEOUT, query).await {
-            Ok(Ok(Err(Refusal(_, code)))) => code,
-            _ => NOT_READY,
+        let error = match timeout(gpu.0.settings.copy_timeout, ended).await {
+            Ok(Ok((operation, _))) => {
+                let Operation::Stream(held) = operation else { unreachable!("an operation comes back as it went in") };
+                let outcome = outcome.get().map_or(Err(TaskError::Stopped.into()), |status| library.explain(*status));
+                let outcome = match outcome {
+                    Ok(()) if library.vendor == GpuVendor::Hip => {
+                        check_stream(&gpu, stream, held.callers_stream()).await
+                    }
+                    outcome => outcome,
+                };
+                return result.send(outcome.map(|()| *held));
+            }
+            Ok(Err(Refusal(call, code))) => {
+                library.error(&format!("a copy on GPU {} may never end, since {call} failed", gpu.index()), code)
+            }
+            Err(_) => {
+                let callers = entry.inspect(|operation| operation.held().and_then(Held::callers_stream));
+                explain_stuck(&gpu, stream, callers).await
+            }
         };
-        let error = library.error(&format!("a stream of GPU {} is stuck after {limit:?}", gpu.index()), code);
         entry.inspect(|operation| operation.held().map(|held| held.give_up(&error)));
         result.send(Err(error));
     };
     spawn(supervise).detach();
     task
+}
+
+async fn explain_stuck(
+    gpu: &Gpu,
+    stream: impl Fn(&Session) -> Raw + Send + 'static,
+    callers: Option<GpuStream>,
+) -> GpuError {
+    let asked = gpu.clone();
+    let query = unblock(move || {
+        let (session, _kept) = (asked.session(), callers);
+        // SAFETY: the GPU keeps our streams alive, and `_kept` the caller's.
+        session.enter(|api| unsafe { api.query(stream(&session)) })
+    });
+    let code = match timeout(QUERY_TIMEOUT, query).await {
+        Ok(Ok(Err(Refusal(_, code)))) => code,
+        _ => NOT_READY,
+    };
+    let (index, limit) = (gpu.index(), gpu.0.settings.copy_timeout);
+    gpu.0.library.error(&format!("a stream of GPU {index} is stuck after {limit:?}"), code)
 }
 
 /// HIP tells a callback of success whatever has happened, so only the stream knows whether its work failed.
@@ -130,8 +162,16 @@ async fn check_stream(
     }
 }
 
-fn submit(session: &Session, stream: Raw, ours: bool, work: impl FnOnce(&dyn Api, Raw) -> Status, ticket: Box<Ticket>) {
-    let ticket = Box::into_raw(ticket);
+/// `lost` is told if the work is queued and nothing can show its end. The entry then keeps its memory for good.
+fn submit(
+    session: &Session,
+    stream: Raw,
+    ours: bool,
+    work: impl FnOnce(&dyn Api, Raw) -> Status,
+    ticket: Box<Ticket>,
+    lost: Sender<Refusal>,
+) {
+    let (ticket, mut waited) = (Box::into_raw(ticket), Ok(()));
     let queued = session.enter(|api| {
         work(api, stream)?;
         // SAFETY: the entry keeps the stream alive. The ticket is the callback's, unless it is refused.
@@ -140,11 +180,14 @@ fn submit(session: &Session, stream: Raw, ours: bool, work: impl FnOnce(&dyn Api
         // ours, and waiting for it would hold up every other.
         if added.is_err() && ours {
             // SAFETY: the session keeps our streams alive.
-            let _ = unsafe { api.synchronise(stream) };
+            waited = unsafe { api.synchronise(stream) };
         }
         added
     });
-    if let Err(refusal) = queued {
+    if let Err(refusal) = waited {
+        // Dropping the ticket would complete the entry.
+        lost.send(refusal);
+    } else if let Err(refusal) = queued {
         // SAFETY: no callback was added, so the ticket is still ours.
         let _ = unsafe { Box::from_raw(ticket) }.outcome.set(Err(refusal));
     }
