@@ -4,7 +4,7 @@ use super::buckets::{Buckets, Target};
 use super::connection::Connection;
 use super::route::Route;
 use super::signing::{Clock, CredentialCache, CredentialSource};
-use super::{Network, Passage, Paths, Pool, Purpose, Reply, Trace, Transport};
+use super::{Network, Passage, Paths, Pool, Purpose, Reply, Resolver, Trace, Transport};
 use crate::http::{Head, Method, decimal};
 use crate::s3::address::{self, Addressing, Endpoint};
 use crate::s3::credentials::Credentials;
@@ -103,6 +103,10 @@ impl Sender {
 
     pub(super) fn pool(&self) -> &Pool {
         &self.pool
+    }
+
+    pub(crate) fn resolver(&self) -> &Resolver {
+        &self.network.resolver
     }
 
     pub(super) fn stall_timeout(&self) -> Duration {
