@@ -5,14 +5,18 @@ use super::environment::variable;
 use crate::rdma::dialect::Dialect;
 use crate::s3::address::Endpoint;
 use crate::transfer::{Rdma, RdmaState};
-use crate::transport::{Devices, Nic, RdmaSender, Sender};
+use crate::transport::{Devices, Nic, RdmaSender, Resolver, Sender};
 use crate::{Error, ErrorKind, Result};
 use objring_runtime::rdma::{Device, DeviceSettings};
-use std::sync::Arc;
+use std::net::SocketAddr;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 /// Other S3-over-RDMA clients switch at this size.
 const DEFAULT_MIN_BYTES: u64 = 1 << 20;
 const SERVICE_LEVEL_MAX: u8 = 15;
+/// Building a client waits no longer for the address that tells which device to use.
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// How an object's bytes are to travel.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -66,8 +70,8 @@ impl ClientBuilder {
     }
 
     /// The RDMA device, such as `mlx5_0` or `mlx5_0:2`, or several with commas between them, over the active ones
-    /// of which transfers spread. The default is `HIPOBJ_NIC_HINT`, then the devices of the [`nics`](Self::nics), and
-    /// then the first active device. A GPU's memory takes the nearest.
+    /// of which transfers spread. The default is `HIPOBJ_NIC_HINT`, then the devices of the [`nics`](Self::nics),
+    /// then the one on the route to the endpoint, and then the first active one. A GPU's memory takes the nearest.
     pub fn rdma_device(mut self, name: impl Into<String>) -> ClientBuilder {
         self.rdma.device.hint = Some(name.into());
         self
@@ -127,7 +131,7 @@ impl RdmaSettings {
                 "RDMA is not encrypted, so beside TLS it must be asked for by name".into(),
             ));
         }
-        let devices = match Device::open_all(&settings) {
+        let devices = match Device::open_towards(&settings, || locate(endpoint, sender.resolver())) {
             Ok(devices) => devices,
             Err(cause) if demanded || settings.hint.is_some() || settings.gid_index.is_some() => {
                 return Err(Error::caused(ErrorKind::Rdma, "cannot use RDMA", cause));
@@ -145,6 +149,18 @@ impl RdmaSettings {
         let min_bytes = self.min_bytes.unwrap_or(DEFAULT_MIN_BYTES);
         Ok(RdmaState::Ready(Box::new(Rdma::new(sender, dialects, demanded, min_bytes))))
     }
+}
+
+/// An address of the endpoint, if one can be had soon.
+fn locate(endpoint: &Endpoint, resolver: &Resolver) -> Option<SocketAddr> {
+    let Endpoint::Custom { origin, .. } = endpoint else { return None };
+    if let Ok(literal) = origin.host.parse() {
+        return Some(SocketAddr::new(literal, origin.port));
+    }
+    let (origin, resolver, (found, waiting)) = (origin.clone(), Arc::clone(resolver), mpsc::sync_channel(1));
+    let look_up = move || drop(found.send(resolver(&origin.host, origin.port)));
+    std::thread::Builder::new().name("objring-lookup".to_owned()).spawn(look_up).ok()?;
+    waiting.recv_timeout(LOOKUP_TIMEOUT).ok()?.ok()?.first().copied()
 }
 
 /// Where no device is `named`, naming the NICs that some are on chooses those.

@@ -127,6 +127,7 @@ async fn memory_that_cannot_be_locked_falls_back_and_is_not_held_against_rdma(dr
     assert_by_dc(&read(&client, LARGE).await);
     assert_by_dc(&read(&demanding, LARGE).await);
     set("register_error", libc::ENOMEM);
+    objring_runtime::pool::release_idle();
     assert_by_tcp(&read(&client, LARGE).await, "ulimit -l");
     assert_by_tcp(&write(&client, &bucket, SINGLE).await, "ulimit -l");
     failure(demanding.put(OBJECT, object(2, SINGLE)).await, ErrorKind::Rdma, "ulimit -l");

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #undef ibv_query_port
@@ -22,17 +23,25 @@ _Atomic long ports_down, gids_hidden, target_error, register_error, deregister_e
 _Atomic long dmabuf_error, list_error, domain_error;
 /* A bit mask of the devices whose GIDs are on the loopback interface. */
 _Atomic long on_loopback;
-/* What the double has seen. */
+/* The same for those that have 127.0.0.1 at the end of their table. The next two are added to each GID and LID. */
+_Atomic long on_route, gid_shift, lid_shift;
+/* Two errno values, and the status with which a bind completes. */
+_Atomic long fork_init_error, window_error, bind_status, fork_status = IBV_FORK_UNNEEDED;
+/* What the double has seen. A bound window counts as exposed. */
+_Atomic long regions_made, binds, relaxed_reads, relaxed_writes;
 _Atomic long devices_opened, devices_closed, targets_made, ring_queues_made, regions_exposed, traffic_class, service_level;
 
 struct context { struct ibv_context public; int index, events; };
 /* `bytes` is where the memory at the region's address really is. */
 struct region { struct ibv_mr public; int access; char *bytes; };
+struct memory_window { struct ibv_mw public; struct ibv_mw_bind_info bound; };
+struct queue { struct ibv_cq public; _Atomic int completions; };
 struct queue_pair { struct ibv_qp public; int access, gid_index; uint64_t dc_key; };
 
 static struct ibv_device devices[DEVICES] = {{.name = "mlx5_0"}, {.name = "mlx5_1"}, {.name = "rxe0"}};
 static struct context contexts[DEVICES];
 static struct region *regions[SLOTS];
+static struct memory_window *windows[SLOTS];
 static struct queue_pair *queue_pairs[SLOTS];
 static struct ibv_cq *_Atomic latest_ring_queue;
 static _Atomic uint32_t serial = 0x7a00;
@@ -43,6 +52,7 @@ static const struct { int type; const char *address; } gids[] = {
     {IBV_GID_TYPE_ROCE_V1, "fe80::10"},          {IBV_GID_TYPE_ROCE_V1, "::ffff:192.0.2.11"},
     {IBV_GID_TYPE_ROCE_V2, "fe80::12"},          {0, NULL},
     {IBV_GID_TYPE_ROCE_V2, "::ffff:192.0.2.14"}, {IBV_GID_TYPE_ROCE_V2, "2001:db8::15"},
+    {IBV_GID_TYPE_ROCE_V2, NULL},
 };
 enum { GIDS = sizeof gids / sizeof *gids };
 
@@ -54,8 +64,27 @@ static void unlock(pthread_mutex_t **held) { pthread_mutex_unlock(*held); }
 static void *fail(int error) { errno = error; return NULL; }
 static int index_of(struct ibv_context *context) { return ((struct context *)context)->index; }
 static int is_down(struct ibv_context *context) { return ports_down >> index_of(context) & 1; }
-static int poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *completions) { return 0; }
+static int lid_of(struct ibv_context *context) { return index_of(context) == INFINIBAND ? LID + lid_shift : 0; }
 static int req_notify_cq(struct ibv_cq *cq, int solicited_only) { return 0; }
+static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type);
+static int bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *request);
+static int dealloc_mw(struct ibv_mw *mw);
+
+/* Only a bind ever completes. */
+static int poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *completions) {
+    struct queue *queue = (struct queue *)cq;
+    if (!queue->completions) return 0;
+    queue->completions--;
+    *completions = (struct ibv_wc){.status = bind_status, .opcode = IBV_WC_BIND_MW};
+    return 1;
+}
+
+enum ibv_fork_status ibv_is_fork_initialized(void) { return fork_status; }
+
+int ibv_fork_init(void) {
+    if (fork_status == IBV_FORK_DISABLED && !fork_init_error) fork_status = IBV_FORK_ENABLED;
+    return fork_init_error;
+}
 
 struct ibv_device **ibv_get_device_list(int *count) {
     static struct ibv_device *list[] = {devices, devices + 1, devices + 2, NULL};
@@ -73,6 +102,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device) {
     if (pipe(ends)) return NULL;
     devices_opened++;
     struct ibv_context_ops ops = {.poll_cq = poll_cq, .req_notify_cq = req_notify_cq};
+    ops.alloc_mw = alloc_mw, ops.bind_mw = bind_mw, ops.dealloc_mw = dealloc_mw;
     contexts[index] = (struct context){{.device = device, .ops = ops, .async_fd = ends[0]}, index, ends[1]};
     return &contexts[index].public;
 }
@@ -96,7 +126,7 @@ int ibv_query_port(struct ibv_context *context, uint8_t port, struct _compat_ibv
     attributes->active_mtu = (enum ibv_mtu)MTU;
     attributes->gid_tbl_len = infiniband ? 1 : GIDS;
     attributes->max_msg_sz = 1 << 30;
-    attributes->lid = infiniband ? LID : 0;
+    attributes->lid = lid_of(context);
     attributes->link_layer = infiniband ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET;
     return 0;
 }
@@ -105,11 +135,13 @@ int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port, uint32_t index
                       uint32_t flags, size_t size) {
     int infiniband = index_of(context) == INFINIBAND;
     if (port != 1 || flags || size < sizeof *entry || index >= (infiniband ? 1 : GIDS)) return EINVAL;
-    if (!gids[index].address || gids_hidden >> index & 1) return ENODATA;
+    const char *address = index == GIDS - 1 && on_route >> index_of(context) & 1 ? "::ffff:127.0.0.1" : gids[index].address;
+    if (!address || gids_hidden >> index & 1) return ENODATA;
     *entry = (struct ibv_gid_entry){.gid_index = index, .port_num = port};
     entry->ndev_ifindex = on_loopback >> index_of(context) & 1;
     entry->gid_type = infiniband ? IBV_GID_TYPE_IB : gids[index].type;
-    inet_pton(AF_INET6, infiniband ? "fe80::2:c903:1:2345" : gids[index].address, entry->gid.raw);
+    inet_pton(AF_INET6, infiniband ? "fe80::2:c903:1:2345" : address, entry->gid.raw);
+    entry->gid.raw[15] += gid_shift;
     return 0;
 }
 
@@ -138,8 +170,8 @@ int ibv_destroy_comp_channel(struct ibv_comp_channel *channel) { return close(ch
 struct ibv_cq *ibv_create_cq(struct ibv_context *context, int depth, void *cookie, struct ibv_comp_channel *channel,
                              int vector) {
     if (depth < 1) return fail(EINVAL);
-    struct ibv_cq *made = NEW(ibv_cq, .context = context, .channel = channel, .cqe = depth);
-    /* A target's has one entry. */
+    struct ibv_cq *made = NEW(queue, {.context = context, .channel = channel, .cqe = depth});
+    /* A target's has one entry, and so has a binder's. */
     if (depth > 1) latest_ring_queue = made;
     ring_queues_made += depth > 1;
     return made;
@@ -151,7 +183,7 @@ int ibv_destroy_cq(struct ibv_cq *cq) {
     return free(cq), 0;
 }
 
-/* A target is passive, so nothing ever completes. */
+/* A target is passive, so no ring is ever woken. */
 int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cookie) { return errno = EAGAIN, -1; }
 void ibv_ack_cq_events(struct ibv_cq *cq, unsigned count) {}
 
@@ -167,6 +199,12 @@ int ibv_destroy_srq(struct ibv_srq *srq) {
 
 static int is_exposed(int access) { return !!(access & (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)); }
 
+/* What libibverbs does to a region's pages once ibv_fork_init has run. */
+static void advise(struct ibv_mr *mr, int advice) {
+    size_t skew = (uintptr_t)mr->addr % 4096;
+    if (fork_status == IBV_FORK_ENABLED) madvise((char *)mr->addr - skew, skew + mr->length, advice);
+}
+
 static struct ibv_mr *add_region(struct ibv_pd *pd, void *address, size_t len, int access, char *bytes) {
     LOCK;
     if (register_error) return fail(register_error);
@@ -176,17 +214,25 @@ static struct ibv_mr *add_region(struct ibv_pd *pd, void *address, size_t len, i
     public.rkey = public.lkey | 1u << 31;
     struct region *region = NEW(region, public, access, bytes);
     INSERT(regions, region);
+    advise(&region->public, MADV_DONTFORK);
+    regions_made++;
     regions_exposed += is_exposed(access);
     return &region->public;
 }
 
 /* The kernel cannot pin what it cannot read. */
-struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *address, size_t len, int access) {
+struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *address, size_t len, uint64_t iova, unsigned access) {
     int ends[2];
+    if (iova != (uintptr_t)address) return fail(EINVAL);
     if (pipe(ends)) return NULL;
     bool readable = !len || write(ends[1], address, 1) == 1;
     close(ends[0]), close(ends[1]);
     return readable ? add_region(pd, address, len, access, address) : fail(EFAULT);
+}
+
+struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *address, size_t len, int access) {
+    if (access & IBV_ACCESS_OPTIONAL_RANGE) return fail(EINVAL);
+    return ibv_reg_mr_iova2(pd, address, len, (uintptr_t)address, access);
 }
 
 /* Takes what the GPU doubles export: a file that says where the bytes are, and how many. */
@@ -206,9 +252,45 @@ int ibv_dereg_mr(struct ibv_mr *mr) {
     int slot = FIND(regions, &regions[i]->public == mr);
     if (slot < 0) abort();
     if (deregister_error) return deregister_error;
+    if (FIND(windows, windows[i]->bound.mr == mr) >= 0) abort();
+    advise(mr, MADV_DOFORK);
     regions_exposed -= is_exposed(regions[slot]->access);
     regions[slot] = NULL;
     return free(mr), 0;
+}
+
+/* One of type 2 would work only through the queue pair that binds it, and never through a target. */
+static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type) {
+    LOCK;
+    if (window_error || type != IBV_MW_TYPE_1) return fail(window_error ?: EOPNOTSUPP);
+    struct memory_window *made = NEW(memory_window, {.context = pd->context, .pd = pd, .rkey = ++serial << 8});
+    INSERT(windows, made);
+    return &made->public;
+}
+
+static int bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *request) {
+    LOCK;
+    struct ibv_mw_bind_info to = request->bind_info;
+    int access = ((struct region *)to.mr)->access;
+    uint64_t offset = to.addr - (uintptr_t)to.mr->addr;
+    if (qp->state != IBV_QPS_RTS || qp->pd != mw->pd || to.mr->pd != mw->pd) return EINVAL;
+    if (!(access & IBV_ACCESS_MW_BIND) || offset > to.mr->length || to.length > to.mr->length - offset) return EINVAL;
+    if (to.mw_access_flags & IBV_ACCESS_REMOTE_WRITE && !(access & IBV_ACCESS_LOCAL_WRITE)) return EINVAL;
+    mw->rkey = ibv_inc_rkey(mw->rkey);
+    if (!bind_status) ((struct memory_window *)mw)->bound = to, regions_exposed++;
+    binds++;
+    ((struct queue *)qp->recv_cq)->completions += !!(request->send_flags & IBV_SEND_SIGNALED);
+    return 0;
+}
+
+static int dealloc_mw(struct ibv_mw *mw) {
+    LOCK;
+    int slot = FIND(windows, &windows[i]->public == mw);
+    if (slot < 0) abort();
+    if (deregister_error) return deregister_error;
+    regions_exposed -= !!windows[slot]->bound.mr;
+    windows[slot] = NULL;
+    return free(mw), 0;
 }
 
 static struct ibv_qp *add_queue_pair(struct ibv_qp public, uint64_t dc_key) {
@@ -238,7 +320,8 @@ struct ibv_qp *mlx5dv_create_qp(struct ibv_context *context, struct ibv_qp_init_
     return add_queue_pair(public, vendor->dc_init_attr.dct_access_key);
 }
 
-/* No server here connects, so only a target gets past INIT. It has its number from RTR on, and has no RTS. */
+/* No server here connects, so only a target gets past INIT, or a queue pair that is its own peer.
+ * A target has its number from RTR on, and has no RTS. */
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *to, int mask) {
     LOCK;
     struct queue_pair *own = (struct queue_pair *)qp;
@@ -256,6 +339,11 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *to, int mask) {
         traffic_class = route->grh.traffic_class;
         service_level = route->sl;
         qp->qp_num = ++serial;
+    } else if (qp->state == IBV_QPS_INIT && to->qp_state == IBV_QPS_RTR) {
+        if (_ibv_query_gid_ex(qp->context, route->port_num, route->grh.sgid_index, &gid, 0, sizeof gid)) return EINVAL;
+        if (to->dest_qp_num != qp->qp_num || memcmp(&gid.gid, &route->grh.dgid, sizeof gid.gid)) return EINVAL;
+    } else if (qp->state == IBV_QPS_RTR && to->qp_state == IBV_QPS_RTS) {
+        if (qp->qp_type != IBV_QPT_RC) return EINVAL;
     } else if (to->qp_state != IBV_QPS_ERR || mask != IBV_QP_STATE) {
         return EINVAL;
     }
@@ -282,7 +370,7 @@ int initiate(const struct window *window, void *local, size_t len, bool writes) 
     struct queue_pair *target = queue_pairs[slot];
     struct ibv_context *context = target->public.context;
     struct ibv_gid_entry own;
-    if (is_down(context) || window->lid != (index_of(context) == INFINIBAND ? LID : 0)) return NO_ROUTE;
+    if (is_down(context) || window->lid != lid_of(context)) return NO_ROUTE;
     if (target->public.qp_type == IBV_QPT_DRIVER) {
         if (target->public.state != IBV_QPS_RTR) return NO_TARGET;
         if (_ibv_query_gid_ex(context, 1, target->gid_index, &own, 0, sizeof own)) return NO_ROUTE;
@@ -292,14 +380,21 @@ int initiate(const struct window *window, void *local, size_t len, bool writes) 
         return NO_TARGET;
     }
 
-    slot = FIND(regions, regions[i]->public.rkey == window->rkey && regions[i]->public.pd == target->public.pd);
-    if (slot < 0) return NO_REGION;
-    struct region *region = regions[slot];
-    uint64_t offset = window->address - (uintptr_t)region->public.addr;
-    if (offset > region->public.length || len > region->public.length - offset) return OUT_OF_BOUNDS;
-    if (!(region->access & target->access & (writes ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ)))
+    struct ibv_mw_bind_info open = {0};
+    if ((slot = FIND(regions, regions[i]->public.rkey == window->rkey)) >= 0) {
+        struct ibv_mr *mr = &regions[slot]->public;
+        open = (struct ibv_mw_bind_info){mr, (uintptr_t)mr->addr, mr->length, regions[slot]->access};
+    } else if ((slot = FIND(windows, windows[i]->public.rkey == window->rkey)) >= 0) {
+        open = windows[slot]->bound;
+    }
+    if (!open.mr || open.mr->pd != target->public.pd) return NO_REGION;
+    uint64_t offset = window->address - open.addr;
+    if (offset > open.length || len > open.length - offset) return OUT_OF_BOUNDS;
+    if (!(open.mw_access_flags & target->access & (writes ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ)))
         return NO_RIGHT;
-    void *remote = region->bytes + offset;
+    struct region *region = (struct region *)open.mr;
+    *(writes ? &relaxed_writes : &relaxed_reads) += !!(region->access & IBV_ACCESS_RELAXED_ORDERING);
+    void *remote = region->bytes + (window->address - (uintptr_t)open.mr->addr);
     memcpy(writes ? remote : local, writes ? local : remote, len);
     return DONE;
 }
@@ -317,6 +412,7 @@ static struct ibv_qp *live_target(void) {
 
 /* Events of mlx5_0. */
 void lose_device(void) { report((struct ibv_async_event){{0}, IBV_EVENT_DEVICE_FATAL}); }
+void announce_gids(void) { report((struct ibv_async_event){{.port_num = 1}, IBV_EVENT_GID_CHANGE}); }
 void overrun_queue(void) { report((struct ibv_async_event){{.cq = latest_ring_queue}, IBV_EVENT_CQ_ERR}); }
 void blame_target(void) { report((struct ibv_async_event){{.qp = live_target()}, IBV_EVENT_QP_ACCESS_ERR}); }
 

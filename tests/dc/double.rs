@@ -52,7 +52,7 @@ fn libraries() -> &'static Path {
         // Another run may be using the old one.
         let built = folder.join(std::process::id().to_string());
         let mut cc = Command::new("cc");
-        cc.args(["-shared", "-fPIC", "-pthread", "-Wall", "-o"]).arg(&built);
+        cc.args(["-shared", "-fPIC", "-pthread", "-Wall", "-Werror", "-o"]).arg(&built);
         assert!(cc.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/dc/double.c")).status().unwrap().success());
         std::fs::rename(built, folder.join("libibverbs.so.1")).unwrap();
         for name in ["libmlx5.so.1", "librdmacm.so.1"].map(|name| folder.join(name)) {

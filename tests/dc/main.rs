@@ -12,15 +12,18 @@ mod support;
 mod sysfs;
 
 mod access;
+mod addresses;
 mod choice;
 mod devices;
 mod double;
 mod empty_puts;
 mod events;
+mod forks;
 mod gpu_memory;
 mod no_device;
 mod probe;
 mod refusals;
+mod registrations;
 mod replies;
 mod server;
 mod several;

@@ -11,12 +11,22 @@ const HIP: &str = include_str!("../../runtime/src/gpu/hip.rs");
 const DOUBLE: [&str; 2] = [include_str!("../support/gpu/core.h"), include_str!("../support/gpu/control.c")];
 
 /// Each of our constants, and its names in CUDA and in HIP.
-const CONSTANTS: [(&str, &str, Option<&str>); 5] = [
+const CONSTANTS: [(&str, &str, Option<&str>); 8] = [
+    ("NOT_SUPPORTED", "CUDA_ERROR_NOT_SUPPORTED", Some("hipErrorNotSupported")),
+    ("POINTER_SYNC_MEMOPS", "CU_POINTER_ATTRIBUTE_SYNC_MEMOPS", Some("HIP_POINTER_ATTRIBUTE_SYNC_MEMOPS")),
+    ("CONTEXT_SYNC_MEMOPS", "CU_CTX_SYNC_MEMOPS", None),
     ("DEINITIALISED", "CUDA_ERROR_DEINITIALIZED", Some("hipErrorDeinitialized")),
     ("CAPTURE_RELAXED", "CU_STREAM_CAPTURE_MODE_RELAXED", Some("hipStreamCaptureModeRelaxed")),
     ("NOT_READY", "CUDA_ERROR_NOT_READY", Some("hipErrorNotReady")),
     ("STREAM_NON_BLOCKING", "CU_STREAM_NON_BLOCKING", Some("hipStreamNonBlocking")),
     ("RANGE_HANDLE_DMA_BUF", "CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD", None),
+];
+
+/// What older headers lack, and the condition on those that have it.
+const NEWER: [(&str, &str); 3] = [
+    ("cuCtxSetFlags", "CUDA_VERSION >= 12010"),
+    ("CU_CTX_SYNC_MEMOPS", "CUDA_VERSION >= 12010"),
+    ("hipPointerSetAttribute", "HIP_VERSION_MAJOR >= 6"),
 ];
 
 /// Types match if they are the same, but that we write an enum as an integer and a handle as a pointer to void.
@@ -82,7 +92,11 @@ fn codes_of_the_double(cuda: bool) -> (&'static str, Vec<String>) {
 }
 
 fn assert_true_in_cxx(includes: &str, facts: &[String]) {
-    let assertions: String = facts.iter().map(|fact| format!("static_assert({fact}, \"{fact}\");\n")).collect();
+    let assertion = |fact: &String| {
+        let condition = NEWER.iter().find(|(name, _)| fact.contains(name)).map_or("1", |(_, condition)| condition);
+        format!("#if {condition}\nstatic_assert({fact}, \"{fact}\");\n#endif\n")
+    };
+    let assertions: String = facts.iter().map(assertion).collect();
     let mut compiler = Command::new("c++");
     let mut compiler =
         compiler.args(["-std=c++17", "-fsyntax-only", "-xc++", "-"]).stdin(Stdio::piped()).spawn().unwrap();

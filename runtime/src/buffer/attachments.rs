@@ -4,7 +4,7 @@ use crate::lock;
 use std::any::Any;
 use std::sync::{Arc, Mutex};
 
-/// At most one for each device. Dropping them blocks.
+/// At most two for each device. Dropping them blocks.
 #[derive(Default)]
 pub(crate) struct Attachments(Mutex<Vec<(usize, Arc<dyn Any + Send + Sync>)>>);
 

@@ -40,9 +40,12 @@ pub(super) type Callback = unsafe extern "C" fn(stream: *mut c_void, status: c_i
 /// These have the same value in both libraries.
 pub(super) const DEINITIALISED: c_int = 4;
 pub(super) const NOT_READY: c_int = 600;
+pub(super) const NOT_SUPPORTED: c_int = 801;
+pub(super) const POINTER_SYNC_MEMOPS: c_uint = 6;
 pub(super) const STREAM_NON_BLOCKING: c_uint = 1;
 pub(super) const CAPTURE_RELAXED: c_int = 2;
-/// This one is CUDA's alone.
+/// These are CUDA's alone.
+pub(super) const CONTEXT_SYNC_MEMOPS: c_uint = 0x80;
 pub(super) const RANGE_HANDLE_DMA_BUF: c_uint = 1;
 
 /// A dma-buf, and where in it the exported range starts.
@@ -76,6 +79,9 @@ pub(super) trait Api: Send + Sync {
     unsafe fn free(&self, address: u64) -> Status;
     unsafe fn pin(&self, host: *mut c_void, len: usize) -> Status;
     unsafe fn unpin(&self, host: *mut c_void) -> Status;
+    /// Makes a synchronous copy to this allocation return only once its bytes are there, which a NIC cannot otherwise
+    /// know. A library that has no way to is not an error.
+    unsafe fn make_copies_synchronous(&self, address: u64) -> Status;
     /// `None` if the library is too old to export.
     unsafe fn export(&self, address: u64, len: usize) -> Option<Status<DmaBuf>>;
 

@@ -22,6 +22,8 @@ function_table!(Cuda {
     fn cuCtxPushCurrent_v2(*mut c_void) -> c_int;
     fn cuCtxPopCurrent_v2(*mut *mut c_void) -> c_int;
     fn cuCtxGetDevice(*mut c_int) -> c_int;
+    fn cuCtxGetFlags(*mut c_uint) -> c_int;
+    fn cuPointerSetAttribute(*const c_void, c_uint, c_ulonglong) -> c_int;
     fn cuMemAlloc_v2(*mut c_ulonglong, usize) -> c_int;
     fn cuMemFree_v2(c_ulonglong) -> c_int;
     fn cuMemHostRegister_v2(*mut c_void, usize, c_uint) -> c_int;
@@ -34,6 +36,7 @@ function_table!(Cuda {
     fn cuStreamQuery(*mut c_void) -> c_int;
     fn cuStreamSynchronize(*mut c_void) -> c_int;
     fn cuThreadExchangeStreamCaptureMode(*mut c_int) -> c_int;
+    optional fn cuCtxSetFlags(c_uint) -> c_int;
     optional fn cuMemGetHandleForAddressRange(*mut c_void, c_ulonglong, usize, c_uint, c_ulonglong) -> c_int;
 });
 
@@ -130,6 +133,21 @@ impl Api for Cuda {
     unsafe fn unpin(&self, host: *mut c_void) -> Status {
         // SAFETY: as the caller promises.
         unsafe { call!(self.cuMemHostUnregister(host)) }
+    }
+
+    unsafe fn make_copies_synchronous(&self, address: u64) -> Status {
+        let on: c_uint = 1;
+        // SAFETY: the first call reads one int and the second writes one. The third takes no pointer.
+        unsafe {
+            match call!(self.cuPointerSetAttribute((&raw const on).cast(), POINTER_SYNC_MEMOPS, address)) {
+                // Memory from cuMemMap takes no attribute. From CUDA 12.1 on, its context does.
+                Err(Refusal(_, NOT_SUPPORTED)) => self.cuCtxSetFlags.map_or(Ok(()), |set_flags| {
+                    let flags = output(|flags| call!(self.cuCtxGetFlags(flags)))?;
+                    check("cuCtxSetFlags", set_flags(flags | CONTEXT_SYNC_MEMOPS))
+                }),
+                status => status,
+            }
+        }
     }
 
     unsafe fn export(&self, address: u64, len: usize) -> Option<Status<DmaBuf>> {

@@ -34,6 +34,7 @@ function_table!(Hip {
     fn hipStreamQuery(*mut c_void) -> c_int;
     fn hipStreamSynchronize(*mut c_void) -> c_int;
     optional fn hipThreadExchangeStreamCaptureMode(*mut c_int) -> c_int;
+    optional fn hipPointerSetAttribute(*const c_void, c_uint, *mut c_void) -> c_int;
     optional fn hsa_amd_portable_export_dmabuf(*const c_void, usize, *mut c_int, *mut u64) -> c_int;
 });
 
@@ -125,6 +126,15 @@ impl Api for Hip {
     unsafe fn unpin(&self, host: *mut c_void) -> Status {
         // SAFETY: as the caller promises.
         unsafe { call!(self.hipHostUnregister(host)) }
+    }
+
+    unsafe fn make_copies_synchronous(&self, address: u64) -> Status {
+        let (Some(set), on) = (self.hipPointerSetAttribute, 1 as c_uint) else { return Ok(()) };
+        // SAFETY: it reads one int.
+        match unsafe { set((&raw const on).cast(), POINTER_SYNC_MEMOPS, pointer(address)) } {
+            NOT_SUPPORTED => Ok(()),
+            code => check("hipPointerSetAttribute", code),
+        }
     }
 
     /// HIP 7's own `hipMemGetHandleForAddressRange` will not do: it exports the whole allocation, and drops the offset.

@@ -8,6 +8,7 @@ use crate::inbox::completion::Sender;
 use crate::lock;
 use std::any::Any;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 #[derive(Clone)]
@@ -23,6 +24,7 @@ pub(crate) struct Allocation {
     pub(crate) start: u64,
     pub(crate) len: usize,
     pub(crate) registrations: Attachments,
+    copies_are_synchronous: AtomicBool,
     /// The caller's. Without one, the memory is ours to free.
     owner: Option<Box<dyn Any + Send + Sync>>,
 }
@@ -51,11 +53,32 @@ impl Allocation {
     pub(super) fn make(gpu: Gpu, session: &Session, len: usize) -> Result<Allocation, GpuError> {
         // Neither vendor gives an address for no bytes.
         let start = session.call(|api| api.allocate(len.max(1)))?;
-        Ok(Allocation { gpu, start, len, registrations: Attachments::default(), owner: None })
+        Ok(Allocation::new(gpu, start, len, None))
     }
 
     pub(super) fn foreign(gpu: Gpu, start: u64, len: usize, owner: Box<dyn Any + Send + Sync>) -> Allocation {
-        Allocation { gpu, start, len, registrations: Attachments::default(), owner: Some(owner) }
+        Allocation::new(gpu, start, len, Some(owner))
+    }
+
+    fn new(gpu: Gpu, start: u64, len: usize, owner: Option<Box<dyn Any + Send + Sync>>) -> Allocation {
+        Allocation {
+            gpu,
+            start,
+            len,
+            registrations: Attachments::default(),
+            copies_are_synchronous: false.into(),
+            owner,
+        }
+    }
+
+    /// GPUDirect RDMA requires this before a NIC is given the memory. It blocks.
+    pub(crate) fn make_copies_synchronous(&self) -> Result<(), GpuError> {
+        if !self.copies_are_synchronous.load(Ordering::Acquire) {
+            // SAFETY: the memory is mapped for as long as the allocation is.
+            self.gpu.session().call(|api| unsafe { api.make_copies_synchronous(self.start) })?;
+            self.copies_are_synchronous.store(true, Ordering::Release);
+        }
+        Ok(())
     }
 
     /// A dma-buf that holds these bytes of the allocation. It blocks.

@@ -2,6 +2,7 @@
 //!
 //! librdmacm opens devices for itself, so the queue pair is ours, and is moved through its states from here.
 
+use super::address::Address;
 use super::device::Port;
 use super::library::RdmaCm;
 use super::queue_pair::QueuePair;
@@ -38,7 +39,14 @@ pub(super) struct Manager {
     id: *mut rdma_cm_id,
     /// The one connection that a listener takes.
     accepted: *mut rdma_cm_id,
-    pub(super) connected: bool,
+    pub(super) stage: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stage {
+    Connecting,
+    Connected,
+    Disconnected,
 }
 
 // SAFETY: librdmacm is thread-safe.
@@ -58,12 +66,12 @@ impl Manager {
                 "rdma_create_id",
             )?;
         }
-        Ok(Manager { channel, id, accepted: ptr::null_mut(), connected: false })
+        Ok(Manager { channel, id, accepted: ptr::null_mut(), stage: Stage::Connecting })
     }
 
     /// Listens on a free port at the device's own address.
-    pub(super) fn listen(port: &Port) -> io::Result<(Manager, SocketAddr)> {
-        let (mut address, manager) = (port.address()?, Manager::create()?);
+    pub(super) fn listen(own: Address) -> io::Result<(Manager, SocketAddr)> {
+        let (mut address, manager) = (own.socket()?, Manager::create()?);
         let (library, bound) = (manager.channel.library, SockAddr::from(address));
         // SAFETY: the id exists, and `bound` outlives the call.
         unsafe {
@@ -75,8 +83,8 @@ impl Manager {
     }
 
     /// Starts to connect. [`Manager::advance`] takes the further steps.
-    pub(super) fn dial(port: &Port, mut peer: SocketAddr) -> io::Result<Manager> {
-        let (own, manager) = (port.address()?, Manager::create()?);
+    pub(super) fn dial(own: Address, mut peer: SocketAddr) -> io::Result<Manager> {
+        let (own, manager) = (own.socket()?, Manager::create()?);
         if let (SocketAddr::V6(own), SocketAddr::V6(peer)) = (own, &mut peer) {
             peer.set_scope_id(own.scope_id());
         }
@@ -86,6 +94,13 @@ impl Manager {
         let status = unsafe { resolve(manager.id, from.as_ptr().cast(), to.as_ptr().cast(), RESOLVE_TIMEOUT_MS) };
         checked(status, "rdma_resolve_addr")?;
         Ok(manager)
+    }
+
+    /// Asks the peer to disconnect, or answers its request to.
+    pub(super) fn disconnect(&self) -> io::Result<()> {
+        let id = if self.accepted.is_null() { self.id } else { self.accepted };
+        // SAFETY: the id is this manager's own.
+        checked(unsafe { (self.channel.library.rdma_disconnect)(id) }, "rdma_disconnect")
     }
 
     /// Acts on every event that is waiting.
@@ -134,11 +149,16 @@ impl Manager {
                 RDMA_CM_EVENT_CONNECT_RESPONSE => {
                     self.bring_up(self.id, port, queue_pair, access)?;
                     checked((library.rdma_establish)(self.id), "rdma_establish")?;
-                    self.connected = true;
+                    self.stage = Stage::Connected;
                 }
-                RDMA_CM_EVENT_ESTABLISHED => self.connected = true,
-                // A server hangs up when it has done, and says over HTTP how it went.
-                RDMA_CM_EVENT_DISCONNECTED | RDMA_CM_EVENT_TIMEWAIT_EXIT => {}
+                RDMA_CM_EVENT_ESTABLISHED => self.stage = Stage::Connected,
+                // A server hangs up when it has done, and versitygw waits 5 s for our answer before it says over HTTP
+                // how it went. If it was we who hung up, there is nothing to answer.
+                RDMA_CM_EVENT_DISCONNECTED => {
+                    self.stage = Stage::Disconnected;
+                    let _ = self.disconnect();
+                }
+                RDMA_CM_EVENT_TIMEWAIT_EXIT => {}
                 // Only a hint, as after the failover of a bond.
                 RDMA_CM_EVENT_ADDR_CHANGE => {}
                 other => {

@@ -1,6 +1,7 @@
 //! An open device and its protection domain. They stay open, so that every client shares the pool's registrations.
 
 use super::alarm::Alarms;
+use super::fork::{self, Inheritance};
 use super::library::Verbs;
 use super::sys::*;
 use super::{checked, created, lock, set_nonblocking};
@@ -10,6 +11,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr::NonNull;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 const SOFT_ROCE_VENDOR: u32 = 0xff_ffff;
 
@@ -25,6 +27,9 @@ pub(super) struct Context {
     pub(super) reads_served_max: u8,
     /// A forked child shares the kernel's objects with its parent, and must not destroy them.
     pub(super) process: Process,
+    pub(super) inheritance: Inheritance,
+    /// How many events have said that a port's addresses may be different.
+    changes: AtomicU64,
 }
 
 // SAFETY: libibverbs is thread-safe, and these objects are never destroyed.
@@ -78,17 +83,33 @@ impl Context {
 
     /// The domain is made last, so that a failure leaves only the device to close.
     fn equip(verbs: &'static Verbs, device: &Listed, raw: NonNull<ibv_context>) -> io::Result<Context> {
-        let mut attributes = ibv_device_attr::default();
+        let (inheritance, mut attributes) = (fork::protect(verbs)?, ibv_device_attr::default());
         // SAFETY: the context is open, and `attributes` is valid for the write.
         let domain = unsafe {
             checked((verbs.ibv_query_device)(raw.as_ptr(), &raw mut attributes), "ibv_query_device")?;
             set_nonblocking(raw.as_ref().async_fd)?;
             created((verbs.ibv_alloc_pd)(raw.as_ptr()), "ibv_alloc_pd")?
         };
-        let enforces_window_bounds = attributes.vendor_id != SOFT_ROCE_VENDOR;
-        let reads_served_max = u8::try_from(attributes.max_qp_rd_atom).unwrap_or(u8::MAX);
-        let (name, alarms, process) = (device.name.clone(), Alarms::default(), Process::current());
-        Ok(Context { verbs, name, raw, domain, alarms, enforces_window_bounds, reads_served_max, process })
+        Ok(Context {
+            verbs,
+            name: device.name.clone(),
+            raw,
+            domain,
+            alarms: Alarms::default(),
+            enforces_window_bounds: attributes.vendor_id != SOFT_ROCE_VENDOR,
+            reads_served_max: u8::try_from(attributes.max_qp_rd_atom).unwrap_or(u8::MAX),
+            process: Process::current(),
+            inheritance,
+            changes: AtomicU64::new(0),
+        })
+    }
+
+    pub(super) fn changes(&self) -> u64 {
+        self.changes.load(Ordering::Acquire)
+    }
+
+    pub(super) fn note_change(&self) {
+        self.changes.fetch_add(1, Ordering::Release);
     }
 
     pub(super) fn header(&self) -> &ibv_context {

@@ -1,5 +1,6 @@
 //! The DC target that a cuObject server connects to. One serves a whole port, and mlx5 alone has them.
 
+use super::address::Address;
 use super::alarm::{Alarm, Watched};
 use super::context::Context;
 use super::created;
@@ -27,7 +28,7 @@ unsafe impl Send for DcTarget {}
 unsafe impl Sync for DcTarget {}
 
 impl DcTarget {
-    pub(super) fn create(port: &Port) -> io::Result<DcTarget> {
+    pub(super) fn create(port: &Port, own: Address) -> io::Result<DcTarget> {
         let (context, mlx5) = (port.context, Mlx5::get()?);
         // SAFETY: the context keeps its device.
         if !unsafe { (mlx5.mlx5dv_is_supported)(context.header().device) } {
@@ -54,7 +55,7 @@ impl DcTarget {
 
         // What a server may do is set by each transfer's own region.
         queue_pair.initialise(port, IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)?;
-        let (path_mtu, ah_attr) = (port.attributes.active_mtu, port.route([0; 16], 0));
+        let (path_mtu, ah_attr) = (own.mtu, port.path(own, [0; 16], 0));
         let receiving = ibv_qp_attr {
             qp_state: IBV_QPS_RTR,
             path_mtu,

@@ -1,11 +1,14 @@
-//! Choosing the device, its port and its GID.
+//! Choosing the device and its port.
 
+use super::address::{Address, Addresses};
+use super::binder::Binder;
 use super::context::{self, Context, Listed};
 use super::dc_target::DcTarget;
 use super::library::{Mlx5, RdmaCm};
-use super::lock;
+use super::region::Window;
 use super::sys::*;
-use std::net::{Ipv6Addr, SocketAddr, SocketAddrV6};
+use super::{lock, route};
+use std::net::{Ipv6Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 use std::{fmt, io};
 
@@ -40,49 +43,66 @@ pub struct Device(pub(super) Arc<Port>);
 pub(super) struct Port {
     pub(super) context: &'static Context,
     pub(super) number: u8,
-    pub(super) attributes: ibv_port_attr,
-    pub(super) gid: ibv_gid_entry,
     pub(super) settings: DeviceSettings,
-    dc_target: Mutex<Option<Arc<DcTarget>>>,
+    message_max_bytes: u32,
+    /// The GID on the route to the server, if that is known.
+    route: Option<[u8; 16]>,
+    addresses: Mutex<Addresses>,
+    /// Each with the address that it was made for.
+    dc_target: Mutex<Option<(Address, Arc<DcTarget>)>>,
+    /// A binder that has failed is not made again for that address.
+    binder: Mutex<Option<(Address, Option<Binder>)>>,
 }
 
 impl Device {
     /// Opens the libraries and the first active device that the settings allow. This blocks, so call it at start-up.
     pub fn open(settings: &DeviceSettings) -> io::Result<Device> {
         let (context, number) = active_ports(settings, 1)?[0];
-        Device::at(context, number, settings)
+        Device::at(context, number, settings, None)
     }
 
     /// Opens every active device that the settings allow, and at least one. This blocks.
     pub fn open_all(settings: &DeviceSettings) -> io::Result<Vec<Device>> {
-        let ports = active_ports(settings, usize::MAX)?.into_iter().enumerate();
-        let opened = ports.map(|(index, (context, number))| (index, Device::at(context, number, settings)));
+        Device::open_towards(settings, || None)
+    }
+
+    /// As [`Device::open_all`]. Unless devices are named, the port on the route to `server` comes first.
+    ///
+    /// `server` is called only if there is a device.
+    pub fn open_towards(
+        settings: &DeviceSettings,
+        server: impl FnOnce() -> Option<SocketAddr>,
+    ) -> io::Result<Vec<Device>> {
+        let mut ports = active_ports(settings, usize::MAX)?;
+        let route = server().and_then(route::gid_towards);
+        if let Some(route) = route.filter(|_| settings.hint.is_none()) {
+            put_first(&mut ports, route);
+        }
+        let opened = ports.into_iter().map(|(context, number)| Device::at(context, number, settings, route));
         // A further device that nobody named is no reason to fail.
-        let needed = opened.filter(|(index, device)| *index == 0 || settings.hint.is_some() || device.is_ok());
+        let needed =
+            opened.enumerate().filter(|(index, device)| *index == 0 || settings.hint.is_some() || device.is_ok());
         needed.map(|(_, device)| device).collect()
     }
 
-    fn at(context: &'static Context, number: u8, settings: &DeviceSettings) -> io::Result<Device> {
-        let attributes = context.port(number)?;
-        let gid = match settings.gid_index {
-            Some(index) => context.gid(number, index),
-            None => (0..attributes.gid_tbl_len.min(256))
-                .filter_map(|index| context.gid(number, index as u8))
-                .min_by_key(rank),
-        };
-        let gid = gid.ok_or_else(|| {
-            let index = settings.gid_index.map(|index| format!(" at index {index}")).unwrap_or_default();
-            io::Error::new(io::ErrorKind::NotFound, format!("port {number} of {} has no GID{index}", context.name))
-        })?;
+    fn at(
+        context: &'static Context,
+        number: u8,
+        settings: &DeviceSettings,
+        route: Option<[u8; 16]>,
+    ) -> io::Result<Device> {
+        let addresses = Addresses::read(context, number, settings.gid_index, route)?;
         // Each keeps its own reason, should it be missing.
         let _ = (RdmaCm::get(), Mlx5::get());
         Ok(Device(Arc::new(Port {
             context,
             number,
-            attributes,
-            gid,
             settings: settings.clone(),
+            message_max_bytes: context.port(number)?.max_msg_sz,
+            route,
+            addresses: Mutex::new(addresses),
             dc_target: Mutex::default(),
+            binder: Mutex::default(),
         })))
     }
 
@@ -96,19 +116,19 @@ impl Device {
         self.0.number
     }
 
-    /// The GID, which under RoCE v2 is an IP address.
+    /// The best GID when the port was last read. A transfer asks [`Lease::address`](super::Lease::address).
     pub fn gid(&self) -> [u8; 16] {
-        self.0.gid.gid.raw
+        self.last_address().gid
     }
 
     /// The LID. It is zero on Ethernet.
     pub fn lid(&self) -> u16 {
-        self.0.attributes.lid
+        self.last_address().lid
     }
 
     /// The index of the network interface that has its GID. It is zero on InfiniBand.
     pub fn interface_index(&self) -> u32 {
-        self.0.gid.ndev_ifindex
+        self.last_address().interface_index
     }
 
     /// Whether the port is active now. This asks the device.
@@ -118,47 +138,71 @@ impl Device {
 
     /// The most bytes that one read or write moves.
     pub fn message_max_bytes(&self) -> u64 {
-        self.0.attributes.max_msg_sz.clamp(4096, 1 << 30).into()
+        self.0.message_max_bytes.clamp(4096, 1 << 30).into()
+    }
+
+    fn last_address(&self) -> Address {
+        lock(&self.0.addresses).choose(None)
     }
 }
 
 impl Port {
+    /// The address to send from now, to the GID `peer` if that is known. This blocks.
+    pub(super) fn address(&self, peer: Option<[u8; 16]>) -> io::Result<Address> {
+        let mut known = lock(&self.addresses);
+        // Nobody reads the events of an idle device, so the port itself is asked too.
+        if known.changes != self.context.changes() || !known.choose(peer).still_holds(self.context, self.number)? {
+            *known = Addresses::read(self.context, self.number, self.settings.gid_index, self.route)?;
+        }
+        Ok(known.choose(peer))
+    }
+
     /// The way to a peer. Ethernet always routes by GID, and InfiniBand by LID.
-    pub(super) fn route(&self, gid: [u8; 16], lid: u16) -> ibv_ah_attr {
+    pub(super) fn path(&self, own: Address, gid: [u8; 16], lid: u16) -> ibv_ah_attr {
         let DeviceSettings { traffic_class, service_level, .. } = self.settings;
-        let (dgid, sgid_index) = (ibv_gid { raw: gid }, self.gid.gid_index as u8);
+        let (dgid, sgid_index) = (ibv_gid { raw: gid }, own.gid_index);
         let grh = ibv_global_route { dgid, flow_label: 0, sgid_index, hop_limit: HOP_LIMIT, traffic_class };
         ibv_ah_attr { grh, dlid: lid, sl: service_level, is_global: 1, port_num: self.number, ..Default::default() }
     }
 
-    /// The port's IP address, with port 0.
-    pub(super) fn address(&self) -> io::Result<SocketAddr> {
-        if u32::from(self.attributes.link_layer) != IBV_LINK_LAYER_ETHERNET {
-            return Err(io::Error::new(
-                io::ErrorKind::Unsupported,
-                "an InfiniBand GID gives no IP address to connect by",
-            ));
+    /// The port's DC target, which is made at its first use, and again if it has failed or moved. This blocks.
+    pub(super) fn dc_target(&self, own: Address) -> io::Result<Arc<DcTarget>> {
+        let mut slot = lock(&self.dc_target);
+        match slot.as_ref().filter(|(made_for, target)| *made_for == own && !target.has_failed()) {
+            Some((_, target)) => Ok(Arc::clone(target)),
+            None => Ok(Arc::clone(&slot.insert((own, Arc::new(DcTarget::create(self, own)?))).1)),
         }
-        let ip = Ipv6Addr::from(self.gid.gid.raw);
-        Ok(match ip.to_ipv4_mapped() {
-            Some(ip) => (ip, 0).into(),
-            None => {
-                SocketAddrV6::new(ip, 0, 0, if ip.is_unicast_link_local() { self.gid.ndev_ifindex } else { 0 }).into()
-            }
-        })
     }
 
-    /// The port's DC target, which is made at its first use and again if it has failed. This blocks.
-    pub(super) fn dc_target(&self) -> io::Result<Arc<DcTarget>> {
-        let mut slot = lock(&self.dc_target);
-        match slot.as_ref().filter(|target| !target.has_failed()) {
-            Some(target) => Ok(Arc::clone(target)),
-            None => Ok(Arc::clone(slot.insert(Arc::new(DcTarget::create(self)?)))),
-        }
+    /// Binds a type 1 window and returns its key, unless this port cannot. This blocks.
+    ///
+    /// # Safety
+    /// As for [`Binder::bind`].
+    pub(super) unsafe fn bind(&self, own: Address, window: &Window, to: ibv_mw_bind_info) -> Option<u32> {
+        let mut slot = lock(&self.binder);
+        slot.take_if(|(made_for, _)| *made_for != own);
+        let (_, binder) = slot.get_or_insert_with(|| (own, Binder::create(self, own).ok()));
+        // SAFETY: as the caller promises.
+        unsafe { binder.as_mut()?.bind(window, to) }.inspect_err(|_| *binder = None).ok()
     }
 }
 
 type Found = Vec<(&'static Context, u8)>;
+
+/// Moves the device that is on the `route` to the front, with the port by which it is.
+fn put_first(ports: &mut Found, route: [u8; 16]) {
+    let found = ports.iter().enumerate().find_map(|(index, &(context, _))| {
+        let is_on_route = |&port: &u8| {
+            context.port_is_active(port)
+                && Addresses::read(context, port, None, None).is_ok_and(|all| all.any_is_on(route))
+        };
+        Some((index, (1..=PORTS_MAX).find(is_on_route)?))
+    });
+    if let Some((index, port)) = found {
+        ports[index].1 = port;
+        ports[..=index].rotate_right(1);
+    }
+}
 
 /// From one to `most` ports.
 fn active_ports(settings: &DeviceSettings, most: usize) -> io::Result<Found> {
@@ -213,12 +257,6 @@ fn active_port(device: &Listed, wanted: Option<u8>) -> io::Result<(&'static Cont
         io::Error::new(io::ErrorKind::NetworkDown, format!("{} has no such active port", device.name))
     })?;
     Ok((context, port))
-}
-
-/// RoCE v2 before v1, and within each IPv4, then global, then link-local. Indexes differ from host to host.
-fn rank(entry: &ibv_gid_entry) -> (bool, bool, bool) {
-    let ip = Ipv6Addr::from(entry.gid.raw);
-    (entry.gid_type != IBV_GID_TYPE_ROCE_V2, ip.is_unicast_link_local(), ip.to_ipv4_mapped().is_none())
 }
 
 impl fmt::Debug for Device {

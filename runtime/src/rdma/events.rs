@@ -57,7 +57,7 @@ impl Queues {
     /// Takes the events, arms the queue and then drains it, so that no completion falls between the steps.
     fn reap(&self) -> io::Result<()> {
         let (verbs, ops) = (self.context.verbs, &self.context.header().ops);
-        let (arm, poll) = ops.req_notify_cq.zip(ops.poll_cq).ok_or(io::ErrorKind::Unsupported)?;
+        let arm = ops.req_notify_cq.ok_or(io::ErrorKind::Unsupported)?;
         let (mut queue, mut cookie, mut batch) = (ptr::null_mut(), ptr::null_mut(), [ibv_wc::default(); 32]);
         // SAFETY: the channel and the queue exist, and each pointer is valid for its write.
         unsafe {
@@ -67,13 +67,19 @@ impl Queues {
             checked(arm(self.raw(), 0), "ibv_req_notify_cq")?;
         }
         loop {
-            // SAFETY: `batch` has room for that many.
-            match usize::try_from(unsafe { poll(self.raw(), batch.len() as i32, batch.as_mut_ptr()) }) {
-                Ok(0) => return Ok(()),
-                Ok(count) => batch[..count].iter().for_each(Pending::complete_work),
-                Err(_) => return Err(io::Error::other("ibv_poll_cq failed")),
+            match self.poll(&mut batch)? {
+                0 => return Ok(()),
+                count => batch[..count].iter().for_each(Pending::complete_work),
             }
         }
+    }
+
+    /// Moves the completions that are there into `batch`, and counts them.
+    pub(super) fn poll(&self, batch: &mut [ibv_wc]) -> io::Result<usize> {
+        let poll = self.context.header().ops.poll_cq.ok_or(io::ErrorKind::Unsupported)?;
+        // SAFETY: the queue exists, and `batch` has room for that many.
+        let count = unsafe { poll(self.raw(), batch.len() as i32, batch.as_mut_ptr()) };
+        count.try_into().map_err(|_| io::Error::other("ibv_poll_cq failed"))
     }
 }
 
@@ -177,6 +183,9 @@ async fn poll_events(context: &'static Context) {
                 c_text((context.verbs.ibv_event_type_str)(event.event_type)),
             )
         };
+        if matches!(event.event_type, IBV_EVENT_PORT_ACTIVE | IBV_EVENT_LID_CHANGE | IBV_EVENT_GID_CHANGE) {
+            context.note_change();
+        }
         // The event may be from while nobody was reading, so the port itself is asked.
         let port_down = event.event_type == IBV_EVENT_PORT_ERR && !context.port_is_active(port);
         context.alarms.raise(&format!("{} reports: {name}", context.name), |watch| {

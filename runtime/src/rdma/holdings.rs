@@ -2,16 +2,18 @@
 //!
 //! The memory is released last, and only if every way to it has been closed. Otherwise it is leaked.
 
+use super::address::Address;
 use super::connection_manager::Manager;
 use super::dc_target::DcTarget;
 use super::device::Port;
 use super::queue_pair::QueuePair;
-use super::region::{Region, Standing, Window};
+use super::region::{Ordering, Region, Standing, Window};
 use super::sys::*;
 use super::{Remote, lock};
 use crate::gpu::{Gpu, GpuBuffer, GpuBytes, Span};
 use crate::{Buffer, Process};
 use bytes::Bytes;
+use rustix::process::{Resource, getrlimit};
 use std::io;
 use std::sync::{Arc, Mutex};
 
@@ -54,6 +56,8 @@ pub(super) struct Holdings {
     pub(super) len: usize,
     /// The one right that a peer may be given.
     pub(super) remote_access: u32,
+    /// Fixed once it is chosen, so that a token and its queue pair agree.
+    source: Option<Address>,
     standing: Option<Standing>,
     /// Registered for this lease alone: with no remote rights, and with them.
     private: Option<Region>,
@@ -78,6 +82,7 @@ impl Holdings {
             address,
             len,
             remote_access,
+            source: None,
             standing: None,
             private: None,
             exposed: None,
@@ -96,14 +101,32 @@ impl Holdings {
         self.remote_access == IBV_ACCESS_REMOTE_WRITE
     }
 
-    /// Registers the memory for our own requests and for a window, with no remote rights.
+    /// The address that this lease sends from.
+    pub(super) fn source(&mut self) -> io::Result<Address> {
+        self.source.map_or_else(|| self.choose_source(None), Ok)
+    }
+
+    pub(super) fn choose_source(&mut self, peer: Option<[u8; 16]>) -> io::Result<Address> {
+        Ok(*self.source.insert(self.port.address(peer)?))
+    }
+
+    /// The ordering for a transfer whose end brings no completion here. A reply could overtake relaxed writes.
+    pub(super) fn ordering_without_completion(&self) -> Ordering {
+        if self.is_writable() { Ordering::Strict } else { Ordering::Relaxed }
+    }
+
+    fn find_standing(&self, ordering: Ordering, host_bytes_max: u64) -> Option<Standing> {
+        match self.memory.as_ref().and_then(Memory::on_gpu) {
+            Some(span) => Region::standing_on_gpu(self.port.context, &span.allocation, ordering),
+            None => Region::standing(self.port.context, self.address, self.len, ordering, host_bytes_max),
+        }
+    }
+
+    /// Registers the memory for our own requests and for a peer's window, with no remote rights.
     pub(super) fn register(&mut self) -> io::Result<&Region> {
         if self.registered().is_none() {
             // A block too large to lock as a whole still works a slice at a time.
-            self.standing = match self.memory.as_ref().and_then(Memory::on_gpu) {
-                Some(span) => Region::standing_on_gpu(self.port.context, &span.allocation),
-                None => Region::standing(self.port.context, self.address, self.len),
-            };
+            self.standing = self.find_standing(Ordering::Relaxed, u64::MAX);
             if self.standing.is_none() {
                 self.register_privately()?;
             }
@@ -116,7 +139,8 @@ impl Holdings {
     }
 
     fn register_privately(&mut self) -> io::Result<()> {
-        self.private = Some(self.own_region(IBV_ACCESS_MW_BIND).or_else(|_| self.own_region(0))?);
+        let register = |access| self.own_region(access | Ordering::Relaxed.access());
+        self.private = Some(register(IBV_ACCESS_MW_BIND).or_else(|_| register(0))?);
         Ok(())
     }
 
@@ -127,7 +151,7 @@ impl Holdings {
             self.register_privately()?;
         }
         if self.window.is_none() && self.register()?.takes_windows {
-            self.window = Window::allocate(context);
+            self.window = Window::allocate(context, IBV_MW_TYPE_2);
         }
         Ok(self.window.as_ref().map(|window| Remote {
             address: self.address,
@@ -136,11 +160,34 @@ impl Holdings {
         }))
     }
 
+    /// Opens exactly these bytes, in one direction, through a window on their standing registration, if that can be.
+    pub(super) fn expose_by_window(&mut self) -> Option<Remote> {
+        let (context, own) = (self.port.context, self.source().ok()?);
+        let has_windows = |standing: &Standing| standing.region.takes_windows;
+        if self.memory.as_ref()?.gpu().is_some() {
+            // It has this registration already, and a second would be no better.
+            self.find_standing(Ordering::Relaxed, 0).filter(has_windows)?;
+        }
+        if self.window.is_some() || self.registered().is_some() {
+            return None;
+        }
+        // A block stays locked while its caller keeps it, which must leave room for regions of single transfers.
+        let spare = getrlimit(Resource::Memlock).current.map_or(u64::MAX, |limit| limit / 2);
+        let standing = self.find_standing(self.ordering_without_completion(), spare).filter(has_windows);
+        let standing =
+            standing.filter(|standing| context.enforces_window_bounds || standing.region.len() == self.len)?;
+        let window = self.window.insert(Window::allocate(context, IBV_MW_TYPE_1)?);
+        let (mr, address, len) = (self.standing.insert(standing).region.raw(), self.address, self.len as u64);
+        let to = ibv_mw_bind_info { mr, addr: address, length: len, mw_access_flags: self.remote_access };
+        // SAFETY: the window covers only the lease's memory, and `revoke` releases it first.
+        unsafe { self.port.bind(own, window, to) }.map(|key| Remote { address, len, key })
+    }
+
     /// Opens exactly these bytes, in one direction, through a region of their own.
-    pub(super) fn expose(&mut self) -> io::Result<Remote> {
+    pub(super) fn expose(&mut self, ordering: Ordering) -> io::Result<Remote> {
         let region = match self.exposed.take() {
             Some(region) => region,
-            None => self.own_region(self.remote_access)?,
+            None => self.own_region(self.remote_access | ordering.access())?,
         };
         Ok(Remote { address: self.address, len: self.len as u64, key: self.exposed.insert(region).keys().1 })
     }

@@ -3,17 +3,19 @@
 //! The table of operations owns the memory from [`Lease::new`] until revocation has finished. Any future here can
 //! be dropped at any moment, and so can the lease.
 
+use super::address::Address;
 use super::alarm::{Alarm, Watched};
-use super::connection_manager::Manager;
+use super::connection_manager::{Manager, Stage};
 use super::events::{Polling, Queues, RingQueues};
 use super::holdings::{Holdings, Memory, Revoker};
 use super::queue_pair::{Peer, QueuePair};
+use super::region::Ordering;
 use super::sys::*;
-use super::{Device, lock};
+use super::{Device, lock, route};
 use crate::driver::{Operation, Pending};
 use crate::executor::Local;
 use crate::library::c_text;
-use crate::{Interest, Task, ready, spawn, unblock};
+use crate::{Interest, Task, ready, spawn, timeout, unblock};
 use std::cell::RefCell;
 use std::future::poll_fn;
 use std::io;
@@ -22,6 +24,10 @@ use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 use std::task::Poll;
+use std::time::Duration;
+
+/// How long each try waits for a peer that may not have connected yet. The NIC's own retries follow the last.
+const KNOCK_WAITS_MS: [u64; 8] = [1, 2, 4, 8, 12, 18, 27, 40];
 
 /// Memory that a NIC may touch. It belongs to the ring on which it was made.
 pub struct Lease {
@@ -73,6 +79,13 @@ impl Lease {
         Lease { device: device.clone(), holdings, alarm, writable, polling: RefCell::default(), entry: Some(entry) }
     }
 
+    /// Chooses the address that this lease sends from: one like the GID `peer`, if the port has such a one.
+    ///
+    /// Without this call it is the port's best. Either way it stays until the next call.
+    pub async fn address(&self, peer: Option<[u8; 16]>) -> io::Result<Address> {
+        self.step(move |holdings, _, _| holdings.choose_source(peer)).await
+    }
+
     /// Registers the memory for [`Lease::write`] and [`Lease::read`]. The key that this returns grants nothing.
     pub async fn register(&self) -> io::Result<Remote> {
         self.step(|holdings, _, _| {
@@ -90,16 +103,27 @@ impl Lease {
 
     /// Opens the memory, in its one direction, to whoever is told the result.
     pub async fn expose(&self) -> io::Result<Remote> {
-        self.step(|holdings, _, _| holdings.expose()).await
+        self.step(|holdings, _, _| holdings.expose(holdings.ordering_without_completion())).await
+    }
+
+    /// As [`Lease::expose`], but memory that stays registered is opened through a window, which pins nothing anew.
+    pub async fn expose_by_window(&self) -> io::Result<Remote> {
+        self.step(|holdings, _, _| match holdings.expose_by_window() {
+            Some(remote) => Ok(remote),
+            None => holdings.expose(holdings.ordering_without_completion()),
+        })
+        .await
     }
 
     /// Opens the memory, in its one direction, to the connected peer alone. Pooled memory needs no new registration,
-    /// except for a part of a block under Soft-RoCE.
+    /// except for a part of a block under Soft-RoCE. Only [`Lease::expect_write`] shows that written bytes are in place.
     ///
     /// Call it once. Where the device or the memory takes no window, it does as [`Lease::expose`] does.
     pub async fn expose_to_peer(&self) -> io::Result<Remote> {
         let prepared = self.step(|holdings, _, _| holdings.prepare_window());
-        let Some(remote) = prepared.await? else { return self.expose().await };
+        let Some(remote) = prepared.await? else {
+            return self.step(|holdings, _, _| holdings.expose(Ordering::Relaxed)).await;
+        };
         let bind = self.post(move |holdings, request| {
             let (window, region) =
                 holdings.window.as_ref().zip(holdings.registered()).ok_or(io::ErrorKind::NotFound)?;
@@ -129,13 +153,40 @@ impl Lease {
 
     /// Connects the queue pair. `first_packet` is the sequence number that the peer was told to expect.
     pub async fn connect(&self, peer: Peer, first_packet: u32) -> io::Result<()> {
-        self.step(move |holdings, _, _| holdings.queue_pair()?.connect(&holdings.port, peer, first_packet)).await
+        self.step(move |holdings, _, _| connect(holdings, peer, first_packet)).await
+    }
+
+    /// Waits until a peer that connects late has done so. Call it after [`Lease::connect`], with the same arguments.
+    ///
+    /// Such a peer drops packets in silence, and a NIC is slow to send them again. So this writes the first byte to
+    /// `to`, and starts the queue pair afresh while no answer comes. Each try has the same sequence number, so a peer
+    /// that took an earlier one only acknowledges it again.
+    pub async fn knock(&self, peer: Peer, first_packet: u32, to: Remote) -> io::Result<()> {
+        let own = self.register().await?.address;
+        let first_byte = || self.post_piece(own, 1, to, IBV_WR_RDMA_WRITE, 0);
+        for wait in KNOCK_WAITS_MS {
+            let mut attempt = pin!(first_byte());
+            if let Ok(outcome) = timeout(Duration::from_millis(wait), &mut attempt).await {
+                return outcome;
+            }
+            // Flushed first, since Soft-RoCE garbles a send queue that is reset with work in it.
+            self.step(|holdings, _, _| holdings.queue_pair().map(QueuePair::halt)).await?;
+            let _ = attempt.await;
+            let restart = self.step(move |holdings, _, _| {
+                holdings.queue_pair()?.reset()?;
+                holdings.queue_pair()?.initialise(&holdings.port, holdings.remote_access)?;
+                connect(holdings, peer, first_packet)
+            });
+            restart.await?;
+        }
+        first_byte().await
     }
 
     /// The number of the port's DC target, through which a server reaches exposed memory.
     pub async fn dc_target(&self) -> io::Result<u32> {
         self.step(|holdings, _, alarm| {
-            let target = holdings.dc_target.insert(holdings.port.dc_target()?);
+            let own = holdings.source()?;
+            let target = holdings.dc_target.insert(holdings.port.dc_target(own)?);
             alarm.watch(target.watched());
             Ok(target.number())
         })
@@ -146,7 +197,7 @@ impl Lease {
     pub async fn listen(&self) -> io::Result<SocketAddr> {
         self.step(|holdings, queues, alarm| {
             make_queue_pair(holdings, queues, alarm)?;
-            let (manager, address) = Manager::listen(&holdings.port)?;
+            let (manager, address) = Manager::listen(holdings.source()?)?;
             holdings.manager = Some(manager);
             Ok(address)
         })
@@ -157,11 +208,25 @@ impl Lease {
     pub async fn dial(&self, peer: SocketAddr) -> io::Result<()> {
         self.step(move |holdings, queues, alarm| {
             make_queue_pair(holdings, queues, alarm)?;
-            holdings.manager = Some(Manager::dial(&holdings.port, peer)?);
+            let own = holdings.choose_source(Some(route::gid_of(peer.ip())))?;
+            holdings.manager = Some(Manager::dial(own, peer)?);
             Ok(())
         })
         .await?;
-        while !self.unless_alarmed(self.manage_connection()).await? {}
+        while self.unless_alarmed(self.manage_connection()).await? == Stage::Connecting {}
+        Ok(())
+    }
+
+    /// Ends the connection that was dialled, and waits for the peer to agree.
+    pub async fn hang_up(&self) -> io::Result<()> {
+        let asked = self.step(|holdings, _, _| {
+            let manager = holdings.manager.as_ref().ok_or(io::ErrorKind::NotConnected)?;
+            manager.disconnect().map(|()| manager.stage)
+        });
+        let mut stage = asked.await?;
+        while stage != Stage::Disconnected {
+            stage = self.unless_alarmed(self.manage_connection()).await?;
+        }
         Ok(())
     }
 
@@ -214,18 +279,24 @@ impl Lease {
             let (length, last) = (step.min(own.len - offset) as u32, own.len - offset <= step);
             let (opcode, imm_data) =
                 immediate.filter(|_| last).map_or((opcode, 0), |value| (IBV_WR_RDMA_WRITE_WITH_IMM, value.to_be()));
-            let work = self.post(move |holdings, request| {
-                let lkey = holdings.registered().ok_or(io::ErrorKind::NotFound)?.keys().0;
-                let mut piece = ibv_sge { addr: own.address + offset, length, lkey };
-                let (remote_addr, rkey, sg_list) = (remote.address.wrapping_add(offset), remote.key, &raw mut piece);
-                let request = ibv_send_wr { opcode, imm_data, remote_addr, rkey, sg_list, num_sge: 1, ..request };
-                // SAFETY: the piece is within the lease's memory, which outlives the queue pair, and a read was
-                // checked above to have a writable destination.
-                unsafe { holdings.queue_pair()?.post_send(request) }
-            });
-            work.await?;
+            let there = Remote { address: remote.address.wrapping_add(offset), ..remote };
+            self.post_piece(own.address + offset, length, there, opcode, imm_data).await?;
         }
         Ok(())
+    }
+
+    /// Moves `length` bytes at `addr`, which must be the lease's own, and writable for a read.
+    async fn post_piece(&self, addr: u64, length: u32, remote: Remote, opcode: u32, imm_data: u32) -> io::Result<()> {
+        let work = self.post(move |holdings, request| {
+            let lkey = holdings.registered().ok_or(io::ErrorKind::NotFound)?.keys().0;
+            let mut piece = ibv_sge { addr, length, lkey };
+            let (remote_addr, rkey, sg_list) = (remote.address, remote.key, &raw mut piece);
+            let request = ibv_send_wr { opcode, imm_data, remote_addr, rkey, sg_list, num_sge: 1, ..request };
+            // SAFETY: both callers keep within the lease's memory, which outlives the queue pair, and `transfer`
+            // checks that a read has a writable destination.
+            unsafe { holdings.queue_pair()?.post_send(request) }
+        });
+        work.await.map(drop)
     }
 
     /// Runs a call that blocks on a helper thread.
@@ -290,8 +361,8 @@ impl Lease {
         })
     }
 
-    /// Waits for connection events and acts on them, and returns whether the connection is up.
-    async fn manage_connection(&self) -> io::Result<bool> {
+    /// Waits for connection events and acts on them, and returns how far the connection has come.
+    async fn manage_connection(&self) -> io::Result<Stage> {
         let channel =
             self.step(|holdings, _, _| Ok(holdings.manager.as_ref().map(|manager| Arc::clone(&manager.channel))));
         let Some(channel) = channel.await? else { return std::future::pending().await };
@@ -303,7 +374,7 @@ impl Lease {
             };
             // An event is read only once, and whoever asked for this step may have stopped waiting.
             manager.advance(port, queue_pair, *remote_access).inspect_err(|error| alarm.raise(&error.to_string()))?;
-            Ok(manager.connected)
+            Ok(manager.stage)
         })
         .await
     }
@@ -339,6 +410,11 @@ fn make_queue_pair(holdings: &mut Holdings, queues: Arc<Queues>, alarm: &Alarm) 
     let queue_pair = holdings.queue_pair.insert(QueuePair::create(holdings.port.context, queues)?);
     alarm.watch(Watched::Own(queue_pair.raw.addr().get()));
     queue_pair.initialise(&holdings.port, holdings.remote_access)
+}
+
+fn connect(holdings: &mut Holdings, peer: Peer, first_packet: u32) -> io::Result<()> {
+    let own = holdings.source()?;
+    holdings.queue_pair()?.connect(&holdings.port, own, peer, first_packet)
 }
 
 impl Drop for Lease {

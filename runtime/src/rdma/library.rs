@@ -7,6 +7,7 @@ use std::ffi::{c_char, c_int, c_void};
 function_table!(Verbs from "libibverbs.so.1" {
     fn ibv_get_device_list(*mut c_int) -> *mut *mut ibv_device;
     fn ibv_get_device_name(*mut ibv_device) -> *const c_char;
+    fn ibv_fork_init() -> c_int;
     fn ibv_open_device(*mut ibv_device) -> *mut ibv_context;
     fn ibv_close_device(*mut ibv_context) -> c_int;
     fn ibv_query_device(*mut ibv_context, *mut ibv_device_attr) -> c_int;
@@ -30,6 +31,8 @@ function_table!(Verbs from "libibverbs.so.1" {
     fn ibv_create_qp(*mut ibv_pd, *mut ibv_qp_init_attr) -> *mut ibv_qp;
     fn ibv_modify_qp(*mut ibv_qp, *mut ibv_qp_attr, u32) -> c_int;
     fn ibv_destroy_qp(*mut ibv_qp) -> c_int;
+    optional fn ibv_is_fork_initialized() -> u32;
+    optional fn ibv_reg_mr_iova2(*mut ibv_pd, *mut c_void, usize, u64, u32) -> *mut ibv_mr;
     optional fn ibv_reg_dmabuf_mr(*mut ibv_pd, u64, usize, u64, c_int, u32) -> *mut ibv_mr;
 });
 
@@ -49,6 +52,7 @@ function_table!(RdmaCm from "librdmacm.so.1" {
     fn rdma_resolve_route(*mut rdma_cm_id, c_int) -> c_int;
     fn rdma_connect(*mut rdma_cm_id, *mut rdma_conn_param) -> c_int;
     fn rdma_establish(*mut rdma_cm_id) -> c_int;
+    fn rdma_disconnect(*mut rdma_cm_id) -> c_int;
     fn rdma_init_qp_attr(*mut rdma_cm_id, *mut ibv_qp_attr, *mut u32) -> c_int;
 });
 

@@ -3,21 +3,26 @@
 //! A [`Device`] is a port to send from. A [`Lease`] is one transfer's memory, with all that the NIC is given for it.
 //! Calls that block run on helper threads, and completions and events arrive by polling their descriptors.
 
+mod address;
 mod alarm;
+mod binder;
 mod connection_manager;
 mod context;
 mod dc_target;
 mod device;
 mod events;
+mod fork;
 mod holdings;
 mod lease;
 mod library;
 mod queue_pair;
 mod region;
+mod route;
 pub mod survey;
 #[doc(hidden)]
 pub mod sys;
 
+pub use address::Address;
 pub use device::{Device, DeviceSettings};
 pub(crate) use events::RingQueues;
 pub use holdings::Memory;

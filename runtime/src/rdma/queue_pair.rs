@@ -1,8 +1,10 @@
 //! A queue pair. Making, connecting and destroying one block; posting does not.
 
+use super::address::Address;
 use super::context::Context;
 use super::device::Port;
 use super::events::Queues;
+use super::region::Window;
 use super::sys::*;
 use super::{checked, created};
 use std::io;
@@ -11,8 +13,7 @@ use std::sync::Arc;
 
 /// A lease has one send and one receive outstanding at most.
 const QUEUE_DEPTH: u32 = 2;
-/// 4.096 µs times two to this, tried eight times: about a second. An rc-v2 server connects only once it has read
-/// READY, and nothing but retransmission covers that gap.
+/// 4.096 µs times two to this, tried eight times: about a second.
 const ACK_TIMEOUT: u8 = 15;
 const RETRIES: u8 = 7;
 pub(super) const MIN_RNR_TIMER: u8 = 12;
@@ -84,15 +85,15 @@ impl QueuePair {
     }
 
     /// The MTU is not negotiated: each end takes its own port's.
-    pub(super) fn connect(&self, port: &Port, peer: Peer, first_packet: u32) -> io::Result<()> {
+    pub(super) fn connect(&self, port: &Port, own: Address, peer: Peer, first_packet: u32) -> io::Result<()> {
         let receiving = ibv_qp_attr {
             qp_state: IBV_QPS_RTR,
-            path_mtu: port.context.port(port.number)?.active_mtu,
+            path_mtu: own.mtu,
             dest_qp_num: peer.queue_pair,
             rq_psn: peer.first_packet,
             max_dest_rd_atomic: 1,
             min_rnr_timer: MIN_RNR_TIMER,
-            ah_attr: port.route(peer.gid, peer.lid),
+            ah_attr: port.path(own, peer.gid, peer.lid),
             ..Default::default()
         };
         let path = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN;
@@ -115,6 +116,11 @@ impl QueuePair {
         let _ = self.modify(ibv_qp_attr { qp_state: IBV_QPS_ERR, ..Default::default() }, IBV_QP_STATE);
     }
 
+    /// Takes it back to how it was made. It keeps its number.
+    pub(super) fn reset(&self) -> io::Result<()> {
+        self.modify(ibv_qp_attr { qp_state: IBV_QPS_RESET, ..Default::default() }, IBV_QP_STATE)
+    }
+
     pub(super) fn modify(&self, mut attributes: ibv_qp_attr, mask: u32) -> io::Result<()> {
         // SAFETY: the queue pair exists, and `attributes` outlives the call.
         checked(
@@ -130,6 +136,17 @@ impl QueuePair {
             (self.context.header().ops.post_send.ok_or(io::ErrorKind::Unsupported)?, ptr::null_mut());
         // SAFETY: as the caller promises. The request itself is copied during the call.
         checked(unsafe { post(self.raw.as_ptr(), &raw mut request, &raw mut refused) }, "ibv_post_send")
+    }
+
+    /// Posts the bind of a type 1 window, which gives the window a new key.
+    ///
+    /// # Safety
+    /// The memory must be the NIC's until the window is released.
+    pub(super) unsafe fn post_bind(&self, window: &Window, bind_info: ibv_mw_bind_info) -> io::Result<()> {
+        let bind = self.context.header().ops.bind_mw.ok_or(io::ErrorKind::Unsupported)?;
+        let mut request = ibv_mw_bind { wr_id: 0, send_flags: IBV_SEND_SIGNALED, bind_info };
+        // SAFETY: as the caller promises. The request itself is copied during the call.
+        checked(unsafe { bind(self.raw.as_ptr(), window.raw.as_ptr(), &raw mut request) }, "ibv_bind_mw")
     }
 
     /// Posts a receive with no memory, which only a write's immediate value can complete.

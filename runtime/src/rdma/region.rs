@@ -1,6 +1,7 @@
-//! Registered memory, and the windows that open a part of it to one peer. Everything here blocks.
+//! Registered memory, and the windows that open a part of it to a peer. Everything here blocks.
 
 use super::context::Context;
+use super::fork::Inheritance;
 use super::sys::*;
 use super::{checked, created};
 use crate::buffer::mapping::Mapping;
@@ -10,15 +11,39 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const STANDING_ACCESS: u32 = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND;
 
 static REGISTRATIONS: AtomicU64 = AtomicU64::new(0);
+/// The host memory that standing registrations keep locked.
+static STANDING_BYTES: AtomicU64 = AtomicU64::new(0);
 
 /// How many memory regions this process has registered.
 pub fn registrations() -> u64 {
-    REGISTRATIONS.load(Ordering::Relaxed)
+    REGISTRATIONS.load(Relaxed)
+}
+
+/// Whether the NIC's accesses to memory may overtake each other on PCIe, which some hosts need for the full rate.
+#[derive(Clone, Copy)]
+pub(super) enum Ordering {
+    Strict,
+    /// Only a completion on this host then shows that written bytes are in place.
+    Relaxed,
+}
+
+impl Ordering {
+    pub(super) fn access(self) -> u32 {
+        match self {
+            Ordering::Strict => 0,
+            Ordering::Relaxed => IBV_ACCESS_RELAXED_ORDERING,
+        }
+    }
+
+    /// Memory has a standing registration for each device and ordering that it is used with.
+    fn key(self, context: &Context) -> usize {
+        std::ptr::from_ref(context).addr() + self as usize
+    }
 }
 
 /// A memory region. Whoever holds one keeps its memory alive for longer.
@@ -30,6 +55,8 @@ pub(super) struct Region {
     pub(super) takes_windows: bool,
     /// Why GPU memory was not registered as a dma-buf, if it was not.
     pub(super) no_dma_buf: Option<String>,
+    /// Its share of [`STANDING_BYTES`].
+    standing_bytes: u64,
 }
 
 // SAFETY: libibverbs is thread-safe.
@@ -54,9 +81,16 @@ impl Region {
         access: u32,
     ) -> io::Result<Region> {
         let call = format!("registering {len} bytes");
+        let (domain, start) = (context.domain.as_ptr(), address as *mut _);
         let attempt = || {
             // SAFETY: as the caller promises.
-            let raw = unsafe { (context.verbs.ibv_reg_mr)(context.domain.as_ptr(), address as *mut _, len, access) };
+            let raw = unsafe {
+                match context.verbs.ibv_reg_mr_iova2 {
+                    // It leaves relaxed ordering out where the kernel does not know it.
+                    Some(register) => register(domain, start, len, address, access),
+                    None => (context.verbs.ibv_reg_mr)(domain, start, len, access & !IBV_ACCESS_RELAXED_ORDERING),
+                }
+            };
             created(raw, &call)
         };
         let raw = match attempt() {
@@ -81,6 +115,7 @@ impl Region {
         len: usize,
         access: u32,
     ) -> io::Result<Region> {
+        allocation.make_copies_synchronous().map_err(io::Error::other)?;
         let as_dma_buf = || {
             // The kernel refuses a dma-buf that asks for windows.
             let access = access & !IBV_ACCESS_MW_BIND;
@@ -104,29 +139,55 @@ impl Region {
     }
 
     fn new(context: &'static Context, raw: NonNull<ibv_mr>, access: u32) -> Region {
-        REGISTRATIONS.fetch_add(1, Ordering::Relaxed);
-        Region { context, raw: Some(raw), takes_windows: access & IBV_ACCESS_MW_BIND != 0, no_dma_buf: None }
+        REGISTRATIONS.fetch_add(1, Relaxed);
+        Region {
+            context,
+            raw: Some(raw),
+            takes_windows: access & IBV_ACCESS_MW_BIND != 0,
+            no_dma_buf: None,
+            standing_bytes: 0,
+        }
     }
 
-    /// The registration of the pooled block around these bytes, made now if this is its first use.
-    pub(super) fn standing(context: &'static Context, address: u64, len: usize) -> Option<Standing> {
+    /// The registration of the pooled block around these bytes. It is made at its first use, unless all of its kind
+    /// would then lock more than `total_max` bytes.
+    pub(super) fn standing(
+        context: &'static Context,
+        address: u64,
+        len: usize,
+        ordering: Ordering,
+        total_max: u64,
+    ) -> Option<Standing> {
+        if context.inheritance == Inheritance::Nothing {
+            return None;
+        }
         let mapping = Mapping::around(address as usize, len)?;
         let start = mapping.start().as_ptr().expose_provenance() as u64;
-        let region = mapping.registrations.get(std::ptr::from_ref(context).addr(), || {
+        let region = mapping.registrations.get(ordering.key(context), || {
+            let (size, access) = (mapping.size(), STANDING_ACCESS | ordering.access());
+            if STANDING_BYTES.load(Relaxed) + size as u64 > total_max {
+                return None;
+            }
             // SAFETY: a mapping drops its registrations before it is unmapped, and no peer gets a right.
-            unsafe { Region::register(context, start, mapping.size(), STANDING_ACCESS) }.ok()
+            let mut region = unsafe { Region::register(context, start, size, access) }.ok()?;
+            region.standing_bytes = size as u64;
+            STANDING_BYTES.fetch_add(region.standing_bytes, Relaxed);
+            Some(region)
         })?;
         Some(Standing { region, _memory: mapping })
     }
 
     /// The same for a GPU's allocation. A refusal stands too, since trying costs so much more.
-    pub(super) fn standing_on_gpu(context: &'static Context, allocation: &Arc<Allocation>) -> Option<Standing> {
-        let made = allocation.registrations.get(std::ptr::from_ref(context).addr(), || {
+    pub(super) fn standing_on_gpu(
+        context: &'static Context,
+        allocation: &Arc<Allocation>,
+        ordering: Ordering,
+    ) -> Option<Standing> {
+        let made = allocation.registrations.get(ordering.key(context), || {
             let Allocation { start, len, .. } = **allocation;
+            let access = STANDING_ACCESS | ordering.access();
             // SAFETY: an allocation drops its registrations before it is freed, and no peer gets a right.
-            Some(
-                unsafe { Region::register_on_gpu(context, allocation, start, len, STANDING_ACCESS) }.ok().map(Arc::new),
-            )
+            Some(unsafe { Region::register_on_gpu(context, allocation, start, len, access) }.ok().map(Arc::new))
         })?;
         Some(Standing { region: Option::clone(&made)?, _memory: allocation.clone() })
     }
@@ -160,10 +221,11 @@ impl Drop for Region {
     fn drop(&mut self) {
         // A lease releases a region with remote rights itself, and leaks the memory if that fails.
         let _ = self.release();
+        STANDING_BYTES.fetch_sub(self.standing_bytes, Relaxed);
     }
 }
 
-/// A type 2 memory window, which works only through the queue pair that binds it.
+/// A memory window. One of type 2 works only through the queue pair that binds it, and one of type 1 through any.
 pub(super) struct Window {
     context: &'static Context,
     pub(super) raw: NonNull<ibv_mw>,
@@ -174,17 +236,20 @@ unsafe impl Send for Window {}
 
 impl Window {
     /// `None` if the device has no such windows.
-    pub(super) fn allocate(context: &'static Context) -> Option<Window> {
+    pub(super) fn allocate(context: &'static Context, kind: u32) -> Option<Window> {
         // SAFETY: the domain is never freed.
-        let raw = unsafe { context.header().ops.alloc_mw?(context.domain.as_ptr(), IBV_MW_TYPE_2) };
+        let raw = unsafe { context.header().ops.alloc_mw?(context.domain.as_ptr(), kind) };
         Some(Window { context, raw: NonNull::new(raw)? })
     }
 
-    /// The key to bind it under. The low byte is ours to choose, and a random one keeps an old key from fitting.
-    pub(super) fn next_key(&self) -> u32 {
+    pub(super) fn key(&self) -> u32 {
         // SAFETY: the window is allocated.
-        let key = unsafe { self.raw.as_ref() }.rkey;
-        key ^ u32::from(fastrand::u8(1..))
+        unsafe { self.raw.as_ref() }.rkey
+    }
+
+    /// The key to bind type 2 under. The low byte is ours to choose, and a random one keeps an old key from fitting.
+    pub(super) fn next_key(&self) -> u32 {
+        self.key() ^ u32::from(fastrand::u8(1..))
     }
 
     pub(super) fn release(self) -> io::Result<()> {

@@ -35,7 +35,7 @@ zeroable! {
     struct ibv_context_ops {
         _before_alloc_mw: [usize; 7],
         alloc_mw: Option<unsafe extern "C" fn(*mut ibv_pd, u32) -> *mut ibv_mw>,
-        _bind_mw: usize,
+        bind_mw: Option<unsafe extern "C" fn(*mut ibv_qp, *mut ibv_mw, *mut ibv_mw_bind) -> c_int>,
         dealloc_mw: Option<unsafe extern "C" fn(*mut ibv_mw) -> c_int>,
         _create_cq: usize,
         poll_cq: Option<unsafe extern "C" fn(*mut ibv_cq, c_int, *mut ibv_wc) -> c_int>,
@@ -88,6 +88,7 @@ zeroable! {
     }
     struct ibv_sge { addr: u64, length: u32, lkey: u32 }
     struct ibv_mw_bind_info { mr: *mut ibv_mr, addr: u64, length: u64, mw_access_flags: u32 }
+    struct ibv_mw_bind { wr_id: u64, send_flags: u32, bind_info: ibv_mw_bind_info }
     /// With the `rdma` and `bind_mw` members of its unions written out.
     struct ibv_send_wr {
         wr_id: u64, next: *mut ibv_send_wr, sg_list: *mut ibv_sge, num_sge: c_int, opcode: u32, send_flags: u32,
@@ -125,8 +126,9 @@ macro_rules! constants {
 constants! {
     IBV_PORT_ACTIVE = 4, IBV_LINK_LAYER_ETHERNET = 2, IBV_GID_TYPE_ROCE_V2 = 2,
     IBV_ACCESS_LOCAL_WRITE = 1, IBV_ACCESS_REMOTE_WRITE = 2, IBV_ACCESS_REMOTE_READ = 4, IBV_ACCESS_MW_BIND = 16,
-    IBV_MW_TYPE_2 = 2, IBV_QPT_RC = 2, IBV_QPT_DRIVER = 0xff, IBV_QP_INIT_ATTR_PD = 1,
-    IBV_QPS_INIT = 1, IBV_QPS_RTR = 2, IBV_QPS_RTS = 3, IBV_QPS_ERR = 6,
+    IBV_ACCESS_RELAXED_ORDERING = 1 << 20, IBV_FORK_ENABLED = 1, IBV_FORK_UNNEEDED = 2,
+    IBV_MW_TYPE_1 = 1, IBV_MW_TYPE_2 = 2, IBV_QPT_RC = 2, IBV_QPT_DRIVER = 0xff, IBV_QP_INIT_ATTR_PD = 1,
+    IBV_QPS_RESET = 0, IBV_QPS_INIT = 1, IBV_QPS_RTR = 2, IBV_QPS_RTS = 3, IBV_QPS_ERR = 6,
     IBV_QP_STATE = 1, IBV_QP_ACCESS_FLAGS = 1 << 3, IBV_QP_PKEY_INDEX = 1 << 4, IBV_QP_PORT = 1 << 5, IBV_QP_AV = 1 << 7,
     IBV_QP_PATH_MTU = 1 << 8, IBV_QP_TIMEOUT = 1 << 9, IBV_QP_RETRY_CNT = 1 << 10, IBV_QP_RNR_RETRY = 1 << 11,
     IBV_QP_RQ_PSN = 1 << 12, IBV_QP_MAX_QP_RD_ATOMIC = 1 << 13, IBV_QP_MIN_RNR_TIMER = 1 << 15, IBV_QP_SQ_PSN = 1 << 16,
@@ -134,7 +136,8 @@ constants! {
     IBV_WR_RDMA_WRITE = 0, IBV_WR_RDMA_WRITE_WITH_IMM = 1, IBV_WR_RDMA_READ = 4, IBV_WR_BIND_MW = 8, IBV_SEND_SIGNALED = 2,
     IBV_WC_SUCCESS = 0, IBV_WC_RECV_RDMA_WITH_IMM = 129,
     IBV_EVENT_CQ_ERR = 0, IBV_EVENT_QP_FATAL = 1, IBV_EVENT_QP_REQ_ERR = 2, IBV_EVENT_QP_ACCESS_ERR = 3,
-    IBV_EVENT_DEVICE_FATAL = 8, IBV_EVENT_PORT_ERR = 10,
+    IBV_EVENT_DEVICE_FATAL = 8, IBV_EVENT_PORT_ACTIVE = 9, IBV_EVENT_PORT_ERR = 10, IBV_EVENT_LID_CHANGE = 11,
+    IBV_EVENT_GID_CHANGE = 18,
     RDMA_PS_TCP = 0x106,
     RDMA_CM_EVENT_ADDR_RESOLVED = 0, RDMA_CM_EVENT_ROUTE_RESOLVED = 2, RDMA_CM_EVENT_CONNECT_REQUEST = 4,
     RDMA_CM_EVENT_CONNECT_RESPONSE = 5, RDMA_CM_EVENT_ESTABLISHED = 9, RDMA_CM_EVENT_DISCONNECTED = 10,

@@ -51,7 +51,7 @@ macro_rules! layouts {
 fn layouts() -> Vec<Layout> {
     layouts! {
         struct ibv_context <= { device ops cmd_fd async_fd }
-        struct ibv_context_ops == { alloc_mw dealloc_mw poll_cq req_notify_cq post_send post_recv }
+        struct ibv_context_ops == { alloc_mw bind_mw dealloc_mw poll_cq req_notify_cq post_send post_recv }
         struct ibv_device_attr == { vendor_id max_qp_rd_atom }
         struct ibv_port_attr >= {
             state max_mtu active_mtu gid_tbl_len port_cap_flags max_msg_sz bad_pkey_cntr qkey_viol_cntr pkey_tbl_len
@@ -82,6 +82,7 @@ fn layouts() -> Vec<Layout> {
         }
         struct ibv_sge == { addr length lkey }
         struct ibv_mw_bind_info == { mr addr length mw_access_flags }
+        struct ibv_mw_bind == { wr_id send_flags bind_info }
         struct ibv_send_wr == {
             wr_id next sg_list num_sge opcode send_flags imm_data remote_addr = "wr.rdma.remote_addr"
             rkey = "wr.rdma.rkey" mw = "bind_mw.mw" mw_rkey = "bind_mw.rkey" bind_info = "bind_mw.bind_info"
@@ -147,6 +148,7 @@ fn spellings(rust: &str) -> Vec<String> {
         ("u16", _) => &["uint16_t"],
         // Masks are signed in some declarations.
         ("u32", _) => &["uint32_t", "int"],
+        ("u64", _) => &["uint64_t"],
         ("usize", _) => &["size_t"],
         _ => return vec![format!("struct {rust}")],
     };
@@ -172,12 +174,12 @@ fn has_type(function: &str, signature: &str) -> String {
 #[test]
 #[ignore = "needs cc, libibverbs-dev and librdmacm-dev"]
 fn function_types() {
-    let exported = FUNCTIONS.lines().filter_map(|line| line.strip_prefix("    fn ")?.strip_suffix(';'));
+    let exported = FUNCTIONS.lines().filter_map(|line| line.split_once(" fn ")?.1.strip_suffix(';'));
     let exported = exported.map(|line| line.split_at(line.find('(').unwrap())).map(|(name, rest)| has_type(name, rest));
     let inline =
         STRUCTURES.lines().filter_map(|line| line.strip_suffix(">,")?.split_once(": Option<unsafe extern \"C\" fn"));
     let inline = inline.map(|(name, rest)| has_type(&format!("*((struct ibv_context_ops *)0)->{}", name.trim()), rest));
     let facts: Vec<String> = exported.chain(inline).collect();
-    assert_eq!(facts.len(), FUNCTIONS.matches("    fn ").count() + STRUCTURES.matches("extern \"C\"").count());
+    assert_eq!(facts.len(), FUNCTIONS.matches(" fn ").count() + STRUCTURES.matches("extern \"C\"").count());
     assert_true_in_c(&facts);
 }

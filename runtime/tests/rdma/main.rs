@@ -17,3 +17,4 @@ mod processes;
 mod resources;
 mod revocation;
 mod transfers;
+mod windows;

@@ -14,7 +14,7 @@ use crate::server::request::Request;
 use crate::server::route::Call;
 use crate::server::service::Service;
 use futures_util::future::{Either, select};
-use objring_runtime::rdma::{Lease, Memory, Remote};
+use objring_runtime::rdma::{Address, Lease, Memory, Remote};
 use objring_runtime::{spawn, timeout};
 use std::io;
 use std::pin::pin;
@@ -113,9 +113,10 @@ impl Session {
     /// Connects before PREPARE is answered, so that no packet of the client's comes too early. Returns that answer.
     async fn connect(&self, lease: &Lease) -> Result<Reply, Fault> {
         let (device, first_packet) = (&self.rdma.device, fastrand::u32(1..1 << 24));
+        let Address { gid, lid, .. } = lease.address(Some(self.offer.peer.gid)).await.map_err(unavailable)?;
         let queue_pair = lease.open_queue_pair().await.map_err(unavailable)?;
         lease.connect(self.offer.peer, first_packet).await.map_err(transfer_failed)?;
-        let (gid, port, lid) = (device.gid(), device.port(), device.lid());
+        let port = device.port();
         let token = QueuePairToken { reliable: true, queue_pair, gid, port, lid, ..QueuePairToken::default() };
         Ok(Reply::new(200)
             .header(REPLY_HEADER, format_args!("200:{token}"))

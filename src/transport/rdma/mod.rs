@@ -16,7 +16,7 @@ use crate::{Error, ErrorKind, Result};
 use objring_runtime::rdma::{Device, Lease, Memory};
 use std::any::Any;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use tokio::sync::Semaphore;
 
@@ -30,6 +30,8 @@ pub(crate) struct RdmaSender {
     /// Keep within what servers allow one client.
     session_turns: Arc<Semaphore>,
     token_turns: Arc<Semaphore>,
+    /// The GID of the last rc-v2 server whose family was not the one that we offered.
+    unlike_server: Mutex<Option<[u8; 16]>>,
 }
 
 /// A GET or PUT whose bytes are to go by RDMA.
@@ -69,7 +71,8 @@ pub(crate) enum Miss {
 impl RdmaSender {
     pub(crate) fn new(sender: Arc<Sender>, devices: Devices) -> RdmaSender {
         let turns = |dialect: Dialect| Arc::new(Semaphore::new(dialect.transfers_max()));
-        RdmaSender { sender, devices, session_turns: turns(Dialect::RcV2), token_turns: turns(Dialect::Dc) }
+        let (session_turns, token_turns) = (turns(Dialect::RcV2), turns(Dialect::Dc));
+        RdmaSender { sender, devices, session_turns, token_turns, unlike_server: Mutex::default() }
     }
 
     /// The device that would carry `memory` now. For a GPU's, that is the nearest on PCIe that works.

@@ -31,7 +31,7 @@ impl RdmaSender {
         let lease = Lease::new(device, memory);
         let token = match dialect {
             Dialect::RcV2 => {
-                self.session_token(device, &lease).await.map(|(token, _)| QueuePairToken::to_string(&token))
+                self.session_token(device, &lease).await.map(|(token, ..)| QueuePairToken::to_string(&token))
             }
             _ => self.make_token(dialect, device, &lease).await.map(|(_, token)| token),
         };

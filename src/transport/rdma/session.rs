@@ -10,12 +10,13 @@ use crate::s3::refusal::ERROR_BODY_MAX_BYTES;
 use crate::transport::{Failure, Passage, Purpose, Remedy, Sender, Trace};
 use crate::{Error, ErrorKind};
 use futures_util::future::{Either, select};
-use objring_runtime::rdma::{Device, Lease, Peer, Remote};
+use objring_runtime::rdma::{Address, Device, Lease, Peer, Remote};
 use objring_runtime::{Handle, spawn, timeout};
 use std::any::Any;
 use std::io;
+use std::net::Ipv6Addr;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(2);
@@ -29,40 +30,28 @@ impl RdmaSender {
         turn: Arc<dyn Any>,
     ) -> Result<Receipt, Miss> {
         // This can fail for lack of lockable memory, which is better known before the server sets anything aside.
-        let (token, own) = self.session_token(device, lease).await.map_err(Miss::unprepared)?;
-        let offer = Offer {
-            token,
-            // At random, so that a late packet for an earlier queue pair of this number does not fit.
-            first_packet: fastrand::u32(1..1 << 24),
-            cookie: fastrand::u32(1..),
-            offset: transfer.offset,
-            len: transfer.len,
-        };
-
-        // Until READY, nothing can have been stored.
-        let harmless = |failure: Failure| Miss::from(Failure { maybe_applied: false, ..failure });
-        let prepare = session::prepare(transfer.request, &offer);
-        let passage = self.sender.book(Purpose::default(), transfer.trace).await;
-        // Only the node that opened a session knows it.
-        let endpoint = passage.as_deref().map(Passage::endpoint);
-        let answer = control(&self.sender, &prepare, passage, transfer.fresh_connection, transfer.trace)
-            .await
-            .map_err(harmless)?;
-        let id =
-            session::session_id(&answer).ok_or_else(|| Miss::Declined("the server opened no session".to_owned()))?;
-        let cancel = Some(session::cancel(&transfer.request.location, id, &offer));
-        let mut open = OpenSession {
-            sender: Arc::clone(&self.sender),
-            endpoint,
-            cancel,
-            held: [turn, Arc::clone(&transfer.busy)],
-        };
-        let server = Prepared::parse(&answer, &offer.token).map_err(|error| harmless(Failure::unanswered(error)))?;
+        let (token, mut address, own) = self.session_token(device, lease).await.map_err(Miss::unprepared)?;
+        let (mut open, mut server) = self.prepare(transfer, token, &turn).await?;
+        // versitygw keeps to one GID whatever ours is, and names it only now. It has noted ours, so we start again.
+        if !address.is_like(server.gid) {
+            address = lease.address(Some(server.gid)).await.map_err(Miss::unprepared)?;
+            if address.gid != token.gid {
+                *self.unlike_server.lock().unwrap_or_else(PoisonError::into_inner) = Some(server.gid);
+                drop(open);
+                let token = QueuePairToken { gid: address.gid, lid: address.lid, ..token };
+                (open, server) = self.prepare(transfer, token, &turn).await?;
+            }
+        }
+        if !address.can_reach(server.gid) {
+            let [theirs, ours] = [server.gid, address.gid].map(|gid| Ipv6Addr::from(gid).to_canonical());
+            return Err(Miss::Declined(format!("the server's GID, {theirs}, is of another family than ours, {ours}")));
+        }
+        let (offer, endpoint) = (open.offer, open.endpoint);
         let peer =
             Peer { queue_pair: server.queue_pair, first_packet: server.first_packet, gid: server.gid, lid: server.lid };
         lease.connect(peer, offer.first_packet).await.map_err(Miss::unprepared)?;
 
-        let ready = |own: Remote| session::ready(&transfer.request.location, id, &offer, own.address, own.key);
+        let ready = |own: Remote| session::ready(&transfer.request.location, &open.id, &offer, own.address, own.key);
         let answer = if transfer.request.method == Method::Get {
             let (window, arrival) = (lease.expose_to_peer().await.map_err(Miss::unprepared)?, lease.expect_write());
             let arrived = async {
@@ -74,7 +63,12 @@ impl RdmaSender {
             let no_staging =
                 || harmless(Failure::unanswered(Error::protocol("the answer to PREPARE names no memory to write to")));
             let (address, key) = server.staging.ok_or_else(no_staging)?;
-            let written = lease.write(Remote { address, len: transfer.len, key }, Some(offer.cookie));
+            let staging = Remote { address, len: transfer.len, key };
+            // Most servers connect their queue pair only when they have read READY.
+            let written = async {
+                lease.knock(peer, offer.first_packet, staging).await?;
+                lease.write(staging, Some(offer.cookie)).await
+            };
             self.ready(&ready(own), written, transfer, endpoint).await?
         };
         open.cancel = None;
@@ -84,10 +78,51 @@ impl RdmaSender {
     }
 
     /// Registers the memory, and makes the queue pair that the token names.
-    pub(super) async fn session_token(&self, device: &Device, lease: &Lease) -> io::Result<(QueuePairToken, Remote)> {
-        let (gid, lid, port) = (device.gid(), device.lid(), device.port());
+    pub(super) async fn session_token(
+        &self,
+        device: &Device,
+        lease: &Lease,
+    ) -> io::Result<(QueuePairToken, Address, Remote)> {
+        let server = *self.unlike_server.lock().unwrap_or_else(PoisonError::into_inner);
+        let address = lease.address(server).await?;
         let (own, queue_pair) = (lease.register().await?, lease.open_queue_pair().await?);
-        Ok((QueuePairToken { reliable: true, queue_pair, gid, lid, port, ..QueuePairToken::default() }, own))
+        let (gid, lid, port) = (address.gid, address.lid, device.port());
+        Ok((QueuePairToken { reliable: true, queue_pair, gid, lid, port, ..QueuePairToken::default() }, address, own))
+    }
+
+    async fn prepare(
+        &self,
+        transfer: &Transfer<'_>,
+        token: QueuePairToken,
+        turn: &Arc<dyn Any>,
+    ) -> Result<(OpenSession, Prepared), Miss> {
+        let offer = Offer {
+            token,
+            // At random, so that a late packet for an earlier queue pair of this number does not fit.
+            first_packet: fastrand::u32(1..1 << 24),
+            cookie: fastrand::u32(1..),
+            offset: transfer.offset,
+            len: transfer.len,
+        };
+        let prepare = session::prepare(transfer.request, &offer);
+        let passage = self.sender.book(Purpose::default(), transfer.trace).await;
+        // Only the node that opened a session knows it.
+        let endpoint = passage.as_deref().map(Passage::endpoint);
+        let answer = control(&self.sender, &prepare, passage, transfer.fresh_connection, transfer.trace)
+            .await
+            .map_err(harmless)?;
+        let id =
+            session::session_id(&answer).ok_or_else(|| Miss::Declined("the server opened no session".to_owned()))?;
+        let open = OpenSession {
+            sender: Arc::clone(&self.sender),
+            id: id.to_owned(),
+            offer,
+            endpoint,
+            cancel: Some(session::cancel(&transfer.request.location, id, &offer)),
+            held: [Arc::clone(turn), Arc::clone(&transfer.busy)],
+        };
+        let server = Prepared::parse(&answer, &token).map_err(|error| harmless(Failure::unanswered(error)))?;
+        Ok((open, server))
     }
 
     /// Sends READY beside the NIC's work. Both must succeed, and after any failure a PUT may have been stored.
@@ -128,6 +163,11 @@ impl RdmaSender {
     }
 }
 
+/// Until READY, nothing can have been stored.
+fn harmless(failure: Failure) -> Miss {
+    Miss::from(Failure { maybe_applied: false, ..failure })
+}
+
 /// A session never tells the server the checksum of a PUT, so only the bytes can have given it.
 fn proves_arrival(answer: &Fields, request: &Request) -> bool {
     let algorithm = ChecksumAlgorithm::Crc64Nvme;
@@ -151,6 +191,8 @@ async fn control(
 /// Cancels a session that did not reach its end, since a server would keep it for up to 100 s and has few.
 struct OpenSession {
     sender: Arc<Sender>,
+    id: String,
+    offer: Offer,
     endpoint: Option<usize>,
     /// `None` once the session has ended by itself.
     cancel: Option<Request>,

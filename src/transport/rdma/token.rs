@@ -9,7 +9,7 @@ use crate::rdma::token::{DIAL_TOKEN_HEADER, DcToken, DialToken, QueuePairToken, 
 use crate::s3::checksum::{Checksum, ChecksumAlgorithm};
 use crate::s3::payload::Payload;
 use futures_util::future::{Either, select};
-use objring_runtime::rdma::{Device, Lease, Remote};
+use objring_runtime::rdma::{Address, Device, Lease, Remote};
 use std::io;
 use std::pin::pin;
 
@@ -63,10 +63,11 @@ impl RdmaSender {
         device: &Device,
         lease: &Lease,
     ) -> io::Result<(&'static str, String)> {
-        let (gid, lid, port) = (device.gid(), device.lid(), device.port());
+        let (Address { gid, lid, .. }, port) = (lease.address(None).await?, device.port());
         Ok(match dialect {
             Dialect::Dc => {
-                let (target, Remote { address, len, key }) = (lease.dc_target().await?, lease.expose().await?);
+                let (target, Remote { address, len, key }) =
+                    (lease.dc_target().await?, lease.expose_by_window().await?);
                 let len = len.try_into().map_err(io::Error::other)?;
                 (TOKEN_HEADER, DcToken { address, len, key, lid, target, gid }.to_string())
             }

@@ -22,6 +22,7 @@ enum { DEVICES_MAX = 16, PAGE = 4096, RELAXED = 2 };
 #define VARIABLES(X) \
     X(devices, 1) X(version, 0) X(capacity, 1L << 36) X(pinnable, 0) X(dmabuf, 1) X(latency_us, 200) X(copy_rate, 0) \
     X(stuck, 0) X(device_error, 0) X(faulty, -1) X(skip_callbacks, 0) X(capturing, 0) X(exit_us, 0) \
+    X(synchronous_ranges, 0) X(context_flags, 0) \
     X(allocations, 0) X(allocated_bytes, 0) X(pinned_bytes, 0) X(pinned_peak, 0) X(streams, 0) X(contexts, 0) \
     X(copies_pending, 0) X(bytes_to_device, 0) X(bytes_to_host, 0) X(ring_calls, 0) X(forked_calls, 0) \
     X(spoilt_captures, 0) X(callback_calls, 0) X(unpinned_copies, 0) X(context_errors, 0) X(stray_copies, 0) \
@@ -34,7 +35,7 @@ VARIABLES(DECLARE)
     X(init) X(version) X(count) X(device) X(name) X(pci) X(retain) X(release) X(enter) \
     X(leave) X(current) X(alloc) X(free) X(pin) X(unpin) X(to_device) X(to_host) \
     X(stream_create) X(stream_destroy) X(callback) X(query) X(synchronize) X(error_name) \
-    X(export) X(copy_now)
+    X(export) X(copy_now) X(attribute)
 #define ENUMERATE(name) CALL_##name,
 enum call { CALLS(ENUMERATE) CALL_KINDS };
 
@@ -61,7 +62,7 @@ int describe(char *text, int len, const char *format, int device, int number);
 const char *result_name(int code, bool cuda);
 
 /* A device allocation or a pinned host range. `bytes` is where its contents really are. */
-struct range { uintptr_t address; size_t len; char *bytes; struct context *context; long copies; struct range *next; };
+struct range { uintptr_t address; size_t len; char *bytes; struct context *context; long copies; bool synchronous; struct range *next; };
 struct copy { struct range *device, *pinned; void *to; const void *from; size_t len; bool to_device; };
 
 int allocate(struct context *context, uintptr_t *address, size_t len);
@@ -69,6 +70,7 @@ int release(uintptr_t address);
 int pin(struct context *context, void *address, size_t len, unsigned flags);
 int unpin(void *address);
 int export_range(int *fd, uintptr_t address, size_t len, uint64_t *offset);
+int set_attribute(const void *value, int attribute, uintptr_t address);
 int copy_now(uintptr_t device, void *host, size_t len, bool to_device);
 /* The next four need the lock. */
 int plan_copy(struct copy *copy, struct context *context, uintptr_t device, void *host, size_t len, bool to_device);

@@ -103,6 +103,13 @@ EXPORT int cuMemGetHandleForAddressRange(void *fd, uintptr_t address, size_t len
     return type != DMA_BUF_FD || flags ? INVALID_VALUE : export_range(fd, address, len, NULL);
 }
 
+EXPORT int cuPointerSetAttribute(const void *value, int attribute, uintptr_t address) {
+    IN_CONTEXT(attribute);
+    return set_attribute(value, attribute, address);
+}
+
+EXPORT int cuCtxGetFlags(unsigned *flags) { IN_CONTEXT(current); return *flags = context_flags, SUCCESS; }
+EXPORT int cuCtxSetFlags(unsigned flags) { IN_CONTEXT(current); return context_flags = flags, SUCCESS; }
 EXPORT int cuThreadExchangeStreamCaptureMode(int *mode) { return exchange_capture_mode(mode); }
 EXPORT int cuStreamCreate(struct stream **made, unsigned flags) { IN_CONTEXT(stream_create); return stream_create(CURRENT, made, flags); }
 EXPORT int cuStreamDestroy_v2(struct stream *stream) { IN_CONTEXT(stream_destroy); return stream_destroy(CURRENT, stream); }

@@ -63,6 +63,11 @@ EXPORT int hsa_amd_portable_export_dmabuf(uintptr_t address, size_t len, int *fd
     return export_range(fd, address, len, offset) ? HSA_ERROR : SUCCESS;
 }
 
+EXPORT int hipPointerSetAttribute(const void *value, int attribute, uintptr_t address) {
+    READY(attribute);
+    return set_attribute(value, attribute, address);
+}
+
 EXPORT int hipThreadExchangeStreamCaptureMode(int *mode) { return exchange_capture_mode(mode); }
 EXPORT int hipStreamCreateWithFlags(struct stream **made, unsigned flags) { READY(stream_create); return stream_create(CURRENT, made, flags); }
 EXPORT int hipStreamDestroy(struct stream *stream) { READY(stream_destroy); return stream_destroy(OWN(stream)); }

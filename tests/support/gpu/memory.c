@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 /* As on a real device, a small allocation is aligned to no more than is promised. */
-enum { SMALL = 2 << 20, ALIGNMENT = 256, PORTABLE = 1 };
+enum { SMALL = 2 << 20, ALIGNMENT = 256, PORTABLE = 1, SYNC_MEMOPS = 6 };
 
 /* Drivers copy pageable memory too, at a cost that does not matter for so little. */
 enum { FEW_BYTES = 16 };
@@ -95,6 +95,15 @@ int unpin(void *host) {
     if (take(&pinned_ranges, (uintptr_t)host, &range)) return NOT_PINNED;
     early_releases += !is_mapped(range.address, range.len);
     pinned_bytes -= range.len;
+    return SUCCESS;
+}
+
+int set_attribute(const void *value, int attribute, uintptr_t address) {
+    LOCK;
+    struct range *range = containing(device_ranges, address, 0);
+    if (!range || attribute != SYNC_MEMOPS) return INVALID_VALUE;
+    synchronous_ranges -= range->synchronous;
+    synchronous_ranges += range->synchronous = *(const unsigned *)value;
     return SUCCESS;
 }
 

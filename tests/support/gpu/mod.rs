@@ -12,13 +12,14 @@
 //! | `device_error`, `faulty` (all) | The code with which the streams of a mask of devices fail, for good |
 //! | `skip_callbacks` | A failed stream calls nobody back, and only a query gives the code |
 //! | `capturing` | The application is capturing a graph, in the mode that concerns every thread |
+//! | `context_flags` | The flags of every CUDA context |
 //! | `exit_us` | The library takes this long to end at exit, and a call meanwhile aborts the process |
 //! | `CALL.error`, `CALL.after`, `CALL.times` | A call fails with this code, after so many successes, so many times |
 //! | `CALL.delay_us`, `CALL.held` | A call is slow, or waits until the switch is cleared |
 //!
 //! `core.h` lists the calls. The counters are `CALL.calls`, `allocations`, `allocated_bytes`, `pinned_bytes`,
 //! `pinned_peak`, `streams`, `contexts`, `copies_pending`, `bytes_to_device`, `bytes_to_host`,
-//! `forked_calls`, and those in [`MISUSES`].
+//! `forked_calls`, `synchronous_ranges` (allocations that were given `SYNC_MEMOPS`), and those in [`MISUSES`].
 #![allow(dead_code)]
 
 pub mod vendor;
@@ -158,7 +159,17 @@ fn compiled(vendor: Vendor) -> Vec<u8> {
         fs::write(folder.path().join(name), text).unwrap();
     }
     let mut cc = Command::new("cc");
-    cc.args(["-shared", "-fPIC", "-pthread", "-Wall", "-fvisibility=hidden", "-Wl,-Bsymbolic", "-o", "double.so"]);
+    cc.args([
+        "-shared",
+        "-fPIC",
+        "-pthread",
+        "-Wall",
+        "-Werror",
+        "-fvisibility=hidden",
+        "-Wl,-Bsymbolic",
+        "-o",
+        "double.so",
+    ]);
     cc.args(["control.c", "memory.c", "streams.c", vendor.pick("cuda.c", "hip.c")]);
     assert!(cc.current_dir(&folder).status().expect("the GPU doubles need cc").success());
     let built = folder.path().join("double.so");
