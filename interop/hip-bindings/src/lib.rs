@@ -10,13 +10,14 @@ const COMMON: &str = include_str!("../../../runtime/src/gpu/api.rs");
 const TABLE: &str = include_str!("../../../runtime/src/gpu/hip.rs");
 
 /// What makes no difference to a call: an alias, the sign of an enum, and what a handle points to.
-const SPELLINGS: [(&str, &str); 16] = [
+const SPELLINGS: [(&str, &str); 17] = [
     ("unsafe extern \"C\" fn", "fn"),
     ("*const", "*mut"),
     ("core::ffi::", ""),
     ("hip_runtime_sys::bindings::", ""),
     ("hipError_t", "i32"),
     ("hipStreamCaptureMode", "i32"),
+    ("hipPointer_attribute", "i32"),
     ("ihipStream_t", "c_void"),
     ("cubecl_hip_sys::bindings::bindings_60850::", ""),
     ("core::option::Option<", ""),
@@ -75,14 +76,18 @@ fn constant(name: &str) -> u32 {
 
 #[test]
 fn hip_sys_agrees() {
-    assert_eq!(ours(), in_every_version!(hip_5:));
+    let mut ours = ours();
+    ours.remove("hipPointerSetAttribute").expect("it is newer than HIP 5.4");
+    assert_eq!(ours, in_every_version!(hip_5:));
     assert_eq!(constant("NOT_READY"), hip_5::hipError_t::hipErrorNotReady as u32);
     assert_eq!(constant("STREAM_NON_BLOCKING"), hip_5::hipStreamNonBlocking);
 }
 
 #[test]
 fn cubecl_hip_sys_agrees() {
-    assert_eq!(ours(), in_every_version!(hip_7:));
+    let mut theirs = in_every_version!(hip_7:);
+    theirs.extend(theirs!(hip_7: hipPointerSetAttribute(_, _, _)));
+    assert_eq!(ours(), theirs);
     assert_eq!(constant("NOT_READY"), hip_7::hipError_t_hipErrorNotReady);
     assert_eq!(constant("STREAM_NON_BLOCKING"), hip_7::hipStreamNonBlocking);
     assert_eq!(constant("CAPTURE_RELAXED"), hip_7::hipStreamCaptureMode_hipStreamCaptureModeRelaxed);
