@@ -40,8 +40,8 @@ async fn print_times(setup: Setup, client: &Client, len: usize) {
     for _ in 0..ROUNDS {
         times.push(go_both_ways(setup, client, len).await);
     }
-    let [put, get] = [0, 1].map(|which| times.iter().map(|pair| pair[which]).min().unwrap());
-    println!("{}, {len} bytes, best of {ROUNDS}: PUT {put:.0?}, GET {get:.0?}", setup.name);
+    let [put, get] = [0, 1].map(|which| times.iter().map(|pair| pair[which]).min().unwrap().as_millis());
+    println!("{}, {len} bytes, best of {ROUNDS}: PUT {put} ms, GET {get} ms", setup.name);
 }
 
 async fn retransmissions() -> usize {
