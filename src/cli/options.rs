@@ -84,7 +84,7 @@ pub struct Globals {
     /// The form of S3 over RDMA; `auto` tries dc and rc-v2
     #[arg(long, global = true, value_enum, ignore_case = true, default_value = "auto")]
     pub rdma_dialect: DialectName,
-    /// The RDMA device, such as mlx5_0 or mlx5_0:2, or several with commas [default: HIPOBJ_NIC_HINT, or the first active one]
+    /// The RDMA device, such as mlx5_0 or mlx5_0:2, or several with commas [default: HIPOBJ_NIC_HINT, or the one on the route]
     #[arg(long, global = true, value_name = "NAME")]
     pub rdma_device: Option<String>,
     /// The GID to send from [default: by its type]

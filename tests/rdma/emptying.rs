@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 
 with_a_device!([rc_v2]: a_server_that_ignores_tokens_never_gets_a_put_with_one);
 with_a_device!([rc_v3]: a_part_whose_token_is_ignored_is_sent_again);
-with_a_device!([rc_v2, rc_v3]: a_mixed_fleet_never_holds_an_empty_or_wrong_object);
+with_a_device!([rc_v2, rc_v3]: a_mixed_fleet_never_holds_an_empty_or_wrong_object, nor_in_a_thousand_uploads);
 
 const LEN: usize = 20_000;
 
@@ -68,9 +68,16 @@ async fn a_part_whose_token_is_ignored_is_sent_again(setup: Setup) {
     }
 }
 
-/// `OBJRING_UPLOADS` sets how many there are.
 async fn a_mixed_fleet_never_holds_an_empty_or_wrong_object(setup: Setup) {
-    let uploads = std::env::var("OBJRING_UPLOADS").map_or(48, |count| count.parse().unwrap());
+    upload_to_a_mixed_fleet(setup, 48).await;
+}
+
+/// An emulated machine takes minutes over this, so it is for scripts/release-check.
+async fn nor_in_a_thousand_uploads(setup: Setup) {
+    upload_to_a_mixed_fleet(setup, 1000).await;
+}
+
+async fn upload_to_a_mixed_fleet(setup: Setup, uploads: u64) {
     let spoilt = Arc::new(Mutex::new(Vec::new()));
     let seen = Arc::clone(&spoilt);
     let front = Front::scripted(setup, move |passing| {
