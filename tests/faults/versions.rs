@@ -202,7 +202,8 @@ async fn without_the_right_to_old_versions_an_object_has_changed(driver: Driver)
 }
 
 async fn a_long_body_that_cannot_be_resumed_starts_over(driver: Driver) {
-    let cuts: [fn(&Response, &mut Turn, u64) -> std::io::Result<()>; 3] = [
+    type Cut = fn(&Response, &mut Turn, u64) -> std::io::Result<()>;
+    let cuts: [Cut; 3] = [
         |response, turn, len| response.send_only(turn.peer, len),
         |response, turn, len| response.send_chunks(turn.peer, len),
         |response, turn, len| response.send_until_close(turn.peer, len),
