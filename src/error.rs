@@ -51,8 +51,6 @@ pub enum ErrorKind {
     Throttled,
     /// Any other error that the server answered with. See [`Error::code`].
     Service,
-    /// The server would ignore a condition of the write, or take the key for another. Nothing was changed.
-    Unsupported,
     /// The object, or the file being uploaded, was replaced during the transfer.
     ObjectChanged,
     /// The bytes do not match their checksum.
@@ -93,6 +91,8 @@ pub enum ErrorKind {
     Stopped,
     /// The client was made before a fork, and this is the child.
     Forked,
+    /// The server would ignore a condition of the write, or take the key for another. Nothing was changed.
+    Unsupported,
 }
 
 impl Error {
