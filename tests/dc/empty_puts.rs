@@ -1,7 +1,7 @@
 //! To a server that ignores its token, an RDMA PUT says "replace this object with nothing".
 
 use crate::prelude::*;
-use crc_fast::CrcAlgorithm::Crc32IsoHdlc;
+use crc_fast::CrcAlgorithm::{Crc32IsoHdlc, Crc64Nvme};
 
 on_the_double!(
     a_server_that_ignores_tokens_gets_none_on_a_users_object,
@@ -106,8 +106,12 @@ async fn a_callers_own_digest_goes_over_tcp(driver: Driver) {
     use md5::Digest;
     let (bucket, bytes) = (conforming(driver), object(2, SINGLE));
     let md5 = base64::engine::general_purpose::STANDARD.encode(md5::Md5::digest(&bytes));
-    for (name, value) in [("x-amz-checksum-crc32", checksum(Crc32IsoHdlc, &bytes)), ("content-md5", md5)] {
-        let written = client(&bucket).put(OBJECT, bytes.clone()).header(name, value).await.unwrap();
+    for (name, value) in [
+        ("x-amz-checksum-crc32", checksum(Crc32IsoHdlc, &bytes)),
+        ("content-md5", md5),
+        (CHECKSUM, checksum(Crc64Nvme, &bytes)),
+    ] {
+        let written = vouching(&bucket).put(OBJECT, bytes.clone()).header(name, value).await.unwrap();
         assert_by_tcp(written.report(), "the caller's own");
     }
     assert!(transfers(&bucket).is_empty());

@@ -15,6 +15,7 @@ on_the_double!(
     a_registration_is_made_once_and_a_sample_token_opens_nothing,
     a_stuck_registration_fails_its_transfer,
     a_wrong_byte_in_a_direct_upload_is_never_stored,
+    a_server_that_reads_zeros_and_repeats_crcs_is_caught_and_remembered,
     an_upload_is_completed_only_once_every_part_is_confirmed,
     a_declined_transfer_is_staged_and_says_so,
     a_dropped_download_is_revoked_before_its_memory_is_freed,
@@ -93,11 +94,12 @@ async fn a_direct_download_is_verified(driver: Driver) {
     let bucket = once_proven(driver, move |turn, window| {
         let (response, bytes) = (transfer(turn, window)?, turn.answer()?.body.bytes());
         if flipping.load(SeqCst) {
-            Window { address: window.address + 100, ..window }.write(&[bytes[100] ^ 1]).unwrap();
+            let middle = bytes.len() / 2;
+            Window { address: window.address + middle as u64, ..window }.write(&[bytes[middle] ^ 1]).unwrap();
         }
         response.send(turn.peer)
     });
-    for (vendor, len) in [(Vendor::Cuda, SINGLE), (Vendor::Hip, LARGE)] {
+    for (vendor, len) in Vendor::BOTH.into_iter().flat_map(|vendor| [(vendor, SINGLE), (vendor, LARGE)]) {
         bucket.generate(KEY, 1, len as u64);
         let (double, client) = (Double::new(vendor), client(&bucket));
         let card = Card::open(&double, 0);
@@ -168,6 +170,26 @@ async fn a_wrong_byte_in_a_direct_upload_is_never_stored(driver: Driver) {
         client(&bucket).put(OBJECT, source).await.unwrap();
         assert_same(&bucket.bytes(KEY), &content);
         assert!(!flips.load(SeqCst));
+    }
+}
+
+async fn a_server_that_reads_zeros_and_repeats_crcs_is_caught_and_remembered(driver: Driver) {
+    for probes in [true, false] {
+        let (double, content) = (Double::new(Vendor::Cuda), object(2, SINGLE));
+        let source = Card::open(&double, 0).holding(&content).await;
+        let device = source.as_ptr().addr() as u64;
+        let bucket = with_tokens(driver, move |turn, window| match window.address == device {
+            true => turn.answer_with(vec![0; SINGLE].into()).with(REPLY, 200).with(COUNT, SINGLE).send(turn.peer),
+            false => serve(turn),
+        });
+        let bucket = bucket.with(Quirks { parrots_crc: true, has_md5_etags: true, ..Quirks::default() });
+        let client = auto(&bucket).probe_server(probes).build().unwrap();
+        let put = |key: usize| client.put(("bucket", key.to_string()), source.clone()).into_future();
+        futures_util::future::try_join_all((0..8).map(put)).await.unwrap();
+        let before = transfers(&bucket).len();
+        assert_path(put(8).await.unwrap().report(), GpuPath::Staged);
+        assert_eq!(transfers(&bucket).len(), before + 1);
+        (0..9).for_each(|key| assert_same(&bucket.bytes(&key.to_string()), &content));
     }
 }
 

@@ -8,6 +8,7 @@ on_the_double!(
     a_server_that_truncates_to_the_window_is_not_believed_past_the_start,
     a_read_without_a_count_is_not_believed,
     a_write_without_a_count_is_confirmed_by_what_there_is,
+    an_encrypted_parts_etag_is_not_taken_for_its_md5,
     a_read_without_an_etag_is_pinned_by_a_head,
     a_short_count_confirms_nothing,
     a_transfer_without_a_reply_header_confirms_nothing,
@@ -93,6 +94,12 @@ async fn a_write_without_a_count_is_confirmed_by_what_there_is(driver: Driver) {
         }
         assert_eq!(bucket.count(Call::ListParts) > 0, lists);
     }
+}
+
+async fn an_encrypted_parts_etag_is_not_taken_for_its_md5(driver: Driver) {
+    let quirks = Quirks { ignores_crc: true, has_md5_etags: true, encrypts_with_kms: true, ..Quirks::default() };
+    let bucket = conforming(driver).with(quirks);
+    assert_by_dc(client(&bucket).put(OBJECT, object(1, SINGLE)).await.unwrap().report());
 }
 
 async fn a_read_without_an_etag_is_pinned_by_a_head(driver: Driver) {

@@ -15,7 +15,7 @@ with_a_device!([rc_v2, rc_v3]:
     other_memory_falls_from_dma_buf_to_staging,
     a_direct_upload_is_summed_or_takes_a_crc,
 );
-with_a_device!([rc_v2]: a_server_without_rdma_means_staging_over_tcp);
+with_a_device!([rc_v2]: a_server_without_rdma_means_staging_over_tcp, a_server_without_parts_gets_only_staged_bytes);
 
 const SMALL: usize = 40_001;
 const VERIFIED: Option<ChecksumAlgorithm> = Some(ChecksumAlgorithm::Crc64Nvme);
@@ -114,4 +114,21 @@ async fn a_server_without_rdma_means_staging_over_tcp(setup: Setup) {
         assert_fell_back(report, SMALL, "rc-v2");
         assert_eq!((report.gpu_path(), report.staged_bytes()), (Some(GpuPath::Staged), SMALL as u64));
     }
+}
+
+/// It would store a single PUT before anything could be compared.
+async fn a_server_without_parts_gets_only_staged_bytes(setup: Setup) {
+    let front = Front::scripted(setup, |passing| match passing.request.header("x-amz-rdma-target") {
+        Some(target) if target.contains('?') => passing.peer.refuse(501, "NotImplemented"),
+        _ => passing.pass(),
+    });
+    front.store("object", b"old");
+    let (double, content) = (double(setup), object(1, SMALL));
+    let (source, client) = (card(&double, true).holding(&content).await, setup.client(&front.url(), Rdma));
+    let wrong = client.put(OBJECT, source.clone()).crc64nvme(1).await;
+    assert_eq!((wrong.unwrap_err().kind(), front.stored("object")), (ErrorKind::ChecksumMismatch, "old".into()));
+
+    let written = client.put(OBJECT, source).await.unwrap();
+    setup.assert_carried(written.report(), SMALL);
+    assert_eq!((written.report().gpu_path(), front.stored("object")), (Some(GpuPath::Staged), content));
 }

@@ -154,6 +154,8 @@ async fn a_server_that_gives_no_etag_carries_both_ways(setup: Setup) {
     let got = client.get(OBJECT).await.unwrap();
     setup.assert_carried(got.report(), LEN);
     assert_eq!((got.bytes(), got.info().etag()), (&object(1, LEN), written.etag()));
+    let listing = wire::ask(front.server.address(), "GET /test?list-type=2", &Vec::new(), b"").body.bytes();
+    assert_eq!(String::from_utf8_lossy(&listing).matches("<Key>").count(), 1, "the probe left an object");
 
     switch.store(true, SeqCst);
     assert_eq!(client.get(OBJECT).await.unwrap_err().kind(), ErrorKind::ObjectChanged);

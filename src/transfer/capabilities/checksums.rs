@@ -1,7 +1,7 @@
 //! An upload carries an MD5, which every server verifies, until the server has refused a wrong CRC.
 
+use super::BucketCapabilities;
 use super::probe::{self, SCRATCH_BYTES, Scratch};
-use super::{BucketCapabilities, lock};
 use crate::http::{Fields, Head};
 use crate::s3::Request;
 use crate::s3::checksum::{Checksum, ChecksumAlgorithm, md5};
@@ -100,18 +100,34 @@ fn may_add_md5(call: &Call, request: &Request) -> bool {
 ///
 /// Only a server that repeats CRCs is asked, and so is nearly sure to refuse the probe and store nothing.
 pub(in crate::transfer) async fn probe_crc(call: &Call, known: &BucketCapabilities, headers: &Headers) {
-    if known.verifies_crc.get().is_some() || known.repeats_crc.get().is_none() || !call.may_probe() {
+    // Meanwhile, other uploads go on with their MD5.
+    if is_worth_a_probe(call, known)
+        && let Ok(mut probed_at) = known.crc_probed_at.try_lock()
+    {
+        Box::pin(probe_if_due(call, known, headers, &mut probed_at)).await;
+    }
+}
+
+/// Whether the CRC that a reply has just repeated was compared. It waits for the probe, so no lane may be held.
+pub(in crate::transfer) async fn verifies_crc(call: &Call, known: &BucketCapabilities, headers: &Headers) -> bool {
+    known.repeats_crc.learn(true);
+    if is_worth_a_probe(call, known) {
+        probe_if_due(call, known, headers, &mut *known.crc_probed_at.lock().await).await;
+    }
+    call.is_on_aws() || known.verifies_crc.get() == Some(true)
+}
+
+fn is_worth_a_probe(call: &Call, known: &BucketCapabilities) -> bool {
+    known.verifies_crc.get().is_none() && known.repeats_crc.get().is_some() && call.may_probe()
+}
+
+async fn probe_if_due(call: &Call, known: &BucketCapabilities, headers: &Headers, probed_at: &mut Option<Instant>) {
+    if known.verifies_crc.get().is_some() || probed_at.is_some_and(|time| time.elapsed() < PROBE_INTERVAL) {
         return;
     }
-    {
-        let mut probed_at = lock(&known.crc_probed_at);
-        if probed_at.is_some_and(|time| time.elapsed() < PROBE_INTERVAL) {
-            return;
-        }
-        *probed_at = Some(Instant::now());
-    }
-    let probing = probe::run(call, headers, Box::new(|scratch| Box::pin(refuses_a_wrong_crc(scratch))));
-    match Box::pin(probing).await {
+    let probed = probe::run(call, headers, Box::new(|scratch| Box::pin(refuses_a_wrong_crc(scratch)))).await;
+    *probed_at = Some(Instant::now());
+    match probed {
         Ok(verifies) => known.verifies_crc.learn(verifies),
         Err(error) => tracing::debug!(%error, "cannot tell whether the server verifies CRCs"),
     }

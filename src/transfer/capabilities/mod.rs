@@ -7,7 +7,7 @@ mod conditions;
 mod keys;
 mod probe;
 
-pub(super) use checksums::{may_be_about_checksums, md5_of, probe_crc, send_with_digest};
+pub(super) use checksums::{may_be_about_checksums, md5_of, probe_crc, send_with_digest, verifies_crc};
 pub(super) use conditions::{Write, check_conditions, honours_conditions, require_conditions};
 pub(super) use keys::{check_read, check_write, is_safe_to_delete};
 pub(super) use probe::for_reads;
@@ -44,8 +44,9 @@ pub(super) struct BucketCapabilities {
     pub(super) multipart_tags: Fact,
     /// Whether a reply has repeated a CRC. That is no proof that it was compared, but makes a probe worth its while.
     pub(super) repeats_crc: Fact,
-    pub(super) verifies_crc: Fact,
-    crc_probed_at: Mutex<Option<Instant>>,
+    verifies_crc: Fact,
+    /// Held while that probe runs.
+    crc_probed_at: tokio::sync::Mutex<Option<Instant>>,
     pub(super) rdma: super::rdma::Knowledge,
     conditions: probe::Findings<(Write, conditions::Condition), conditions::Support>,
     /// Whether such keys are stored as named: those of empty objects, and of others.

@@ -121,7 +121,8 @@ impl Landing for GpuPart {
         let (start, mut sum, mut landed) = (cursor.position, algorithm.map(Summing::new), self.memory.split_to(0));
         if let (&GpuRoute::Direct(path), None) = (&self.route, &cursor.body) {
             (landed, self) = self.land_directly(cursor, path).await?;
-            // Other parts go on moving meanwhile.
+            // Staging is never waited for in a lane. Other parts go on moving meanwhile.
+            cursor.release();
             if let Some(sum) = sum.as_mut().filter(|_| !landed.is_empty()) {
                 cursor.attempts.call.on_gpu(landed.view().scan(|_, chunk| sum.update(chunk))).await?;
             }

@@ -9,7 +9,7 @@ use crate::s3::object::ObjectInfo;
 use crate::s3::put::Stored;
 use crate::s3::{Request, parts};
 use crate::transfer::attempts::Attempts;
-use crate::transfer::capabilities::{for_reads, md5_of};
+use crate::transfer::capabilities::{for_reads, md5_of, verifies_crc};
 use crate::transfer::upload::stage;
 use crate::transfer::{Call, control};
 use crate::transport::{Miss, Receipt};
@@ -30,7 +30,7 @@ pub(super) fn count(dialect: Dialect, receipt: &Receipt) -> Result<(), Miss> {
 
 /// Confirms a PUT or a part by the best evidence there is: its CRC, an ETag that is its MD5, or its size.
 ///
-/// This may give up the lane.
+/// This gives up the lane.
 pub(super) async fn write(
     attempts: &mut Attempts,
     dialect: Dialect,
@@ -40,15 +40,20 @@ pub(super) async fn write(
     let (call, algorithm) = (Arc::clone(&attempts.call), ChecksumAlgorithm::Crc64Nvme);
     let (known, counted) = (call.capabilities(), count(dialect, &receipt));
     let sent = request.headers.get(algorithm.header()).and_then(|text| Checksum::parse(algorithm, text));
+    // Under these two kinds of encryption an ETag only looks like an MD5.
+    let method = receipt.fields.as_ref().and_then(|fields| fields.get("x-amz-server-side-encryption"));
+    let encrypted = method.is_some_and(|method| method.starts_with("aws:kms"))
+        || request.headers.get("x-amz-server-side-encryption-customer-key").is_some();
     let stored = Stored { etag: receipt.etag, version_id: receipt.version_id, confirmed: None };
     let is_part = request.parameter("uploadId").is_some();
     if is_part && stored.etag.is_none() {
         return Ok(Err(botched("the server gave no ETag for a part")));
     }
     let wanted = sent.is_some() || call.core.tuning.upload_digests;
+    // What follows may need a lane, or staging.
+    attempts.leave_lane();
     let (mut checksum, mut etag) = (receipt.checksum, stored.etag.clone());
     if wanted && checksum.is_none() && etag.is_none() {
-        attempts.leave_lane();
         let info = describe(&call, request).await.ok();
         checksum = info.as_ref().and_then(ObjectInfo::checksum).filter(|found| found.algorithm() == algorithm);
         etag = info.as_ref().and_then(ObjectInfo::etag).map(str::to_owned);
@@ -60,16 +65,12 @@ pub(super) async fn write(
         }
         // A server that is not told the CRC cannot merely be repeating it.
         let told = sent.is_some() && dialect != Dialect::RcV2;
-        if told {
-            known.repeats_crc.learn(true);
-        }
-        if !told || known.verifies_crc.get() != Some(false) {
+        if !told || verifies_crc(&call, &known, &request.headers).await {
             return Ok(Ok(Stored { etag, confirmed: sent, ..stored }));
         }
     }
-    attempts.leave_lane();
     let md5 = etag.as_deref().and_then(|etag| hex::FromHex::from_hex(etag.trim_matches('"')).ok());
-    if let Some(reported) = md5.filter(|_: &[u8; 16]| wanted) {
+    if let Some(reported) = md5.filter(|_: &[u8; 16]| wanted && !encrypted) {
         let ours = match request.body.on_gpu() {
             Some(bytes) => {
                 let staged = stage(&call, bytes).await?;

@@ -46,12 +46,18 @@ pub(in crate::transfer) async fn route_of_write(
         return Ok(GpuRoute::Tcp);
     }
     let (rdma, mut attempts) = (call.core.rdma().expect("only a client with RDMA wants it"), Attempts::new(call, None));
-    let request = match whole {
-        Some(whole) if !goes_as_a_part(call, &whole.headers, len).await? => whole,
-        _ => part,
+    let (request, is_part) = match whole {
+        Some(whole) if !goes_as_a_part(call, &whole.headers, len).await? => (whole, false),
+        _ => (part, true),
     };
     let len = if whole.is_some() { len } else { len.min(call.core.tuning.part_size) };
-    if let Err(reason) = rdma.dialect_for(&mut attempts, request, len).await? {
+    if let Err(reason) = rdma.dialect_for(&mut attempts, request, len, is_part).await? {
+        return Ok(GpuRoute::Staged(reason));
+    }
+    if !is_part && !rdma.single_puts && call.core.tuning.upload_digests {
+        return Ok(GpuRoute::Staged("the server would store the bytes before they could be checked".into()));
+    }
+    if let Some(reason) = call.capabilities().rdma.objection_to_direct_uploads() {
         return Ok(GpuRoute::Staged(reason));
     }
     let route = route(call, memory).await?;

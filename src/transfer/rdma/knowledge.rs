@@ -34,6 +34,8 @@ struct State {
     /// A reason to stay away that arose after the probes.
     trouble: Remembered,
     failures_in_a_row: u32,
+    /// A reason to stage a GPU's bytes, although the NIC can reach them.
+    direct_uploads: Remembered,
     /// Why single PUTs are off for good: one of them has spoilt an object.
     spoilt: Option<Arc<str>>,
 }
@@ -88,6 +90,17 @@ impl Knowledge {
         if !matches!(endpoint.get(), Some(Ok(_))) {
             endpoint.set(Ok(dialect));
         }
+    }
+
+    pub(super) fn rest_direct_uploads(&self, reason: &str) {
+        let direct = &mut self.lock().direct_uploads;
+        if direct.get().is_none() {
+            direct.set(Err(reason.into()));
+        }
+    }
+
+    pub(super) fn objection_to_direct_uploads(&self) -> Option<Arc<str>> {
+        self.lock().direct_uploads.get()?.err()
     }
 
     pub(super) fn forbid_single_puts(&self, reason: &str) {

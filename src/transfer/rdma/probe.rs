@@ -14,15 +14,15 @@ use crate::transfer::upload::OpenUpload;
 use crate::transfer::{Call, CallSpec, control};
 use crate::transport::{Failure, Miss, Remedy};
 use crate::{Error, ErrorKind, Location, Result};
-use bytes::Bytes;
 use objring_runtime::Buffer;
 use objring_runtime::rdma::Memory;
+use std::cell::Cell;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 /// Several packets at any MTU, so that ends which differ in theirs fail here.
-const SCRATCH_BYTES: &[u8] = &[0x5a; 10_000];
+const SCRATCH_BYTES: usize = 10_000;
 const LISTED_KEYS_MAX: u32 = 16;
 const TIMEOUT_MIN: Duration = Duration::from_secs(60);
 
@@ -54,7 +54,7 @@ where
 
 pub(super) async fn probe_by_reading(call: Arc<Call>, source: Source) -> Result<Result<Dialect, Negative>> {
     let request = source.get(Some(ByteRange::Bounded { start: 0, end: 1 }));
-    try_dialects(&call, &request, || Memory::Writable(Buffer::new(1))).await
+    try_dialects(&call, &request, || Memory::Writable(Buffer::new(1)), &Cell::default()).await
 }
 
 /// For a server that takes whole objects and no parts: reads the first byte of any object beside the one to write.
@@ -83,18 +83,24 @@ pub(super) async fn probe_by_listing(call: Arc<Call>) -> Result<Result<Dialect, 
 pub(super) async fn probe_by_part(call: Arc<Call>) -> Result<Result<Dialect, Negative>> {
     let integrity = Integrity { signed_payload: false, ..call.core.tuning.integrity };
     let mut open = OpenUpload::create(&call, Headers::default(), integrity).await?;
-    let (request, _) = open.upload().part(1, SCRATCH_BYTES.into());
-    let found = try_dialects(&call, &request, || Memory::Readable(Bytes::from_static(SCRATCH_BYTES))).await;
+    // In pages of its own, since a child that is forked meanwhile may lack those that are registered.
+    let mut bytes = Buffer::new(SCRATCH_BYTES);
+    bytes.fill(0x5a);
+    let (bytes, may_be_stored) = (bytes.into_bytes(), Cell::new(false));
+    let (request, _) = open.upload().part(1, bytes.clone().into());
+    let found = try_dialects(&call, &request, || Memory::Readable(bytes.clone()), &may_be_stored).await;
     let _ = open.abort().await;
-    if !matches!(found, Ok(Ok(Dialect::RcV2))) {
+    if !may_be_stored.get() {
         return found;
     }
     // Some rc-v2 servers ignore the target's query, and would store each part as the whole object.
     let scratch = Source { location: call.location.clone(), version: None, headers: Headers::default() };
     let verdict = match control::head(&call, &scratch).await {
         Err(error) if error.kind() == ErrorKind::NotFound => return found,
-        Ok(_) => {
-            call.capabilities().rdma.proved(Dialect::RcV2);
+        Ok(stored) => {
+            if stored.size() == Some(SCRATCH_BYTES as u64) {
+                call.capabilities().rdma.proved(Dialect::RcV2);
+            }
             Negative::Settled("the server stores an rc-v2 part as a whole object".to_owned())
         }
         // A key that may not be read is refused whether it exists or not.
@@ -106,10 +112,12 @@ pub(super) async fn probe_by_part(call: Arc<Call>) -> Result<Result<Dialect, Neg
     Ok(Err(verdict))
 }
 
+/// Sets `may_be_stored` if an rc-v2 session has got as far as moving the bytes.
 async fn try_dialects(
     call: &Arc<Call>,
     request: &Request,
     memory: impl Fn() -> Memory,
+    may_be_stored: &Cell<bool>,
 ) -> Result<Result<Dialect, Negative>> {
     let rdma = call.core.rdma().expect("only a client with RDMA probes");
     let (mut reasons, mut settled, writes) = (Vec::new(), true, request.method == Method::Put);
@@ -121,7 +129,13 @@ async fn try_dialects(
             continue;
         }
         let miss = loop {
-            let outcome = match attempts.send_by_rdma(&rdma.sender, dialect, request, 0..len, memory()).await?.1 {
+            let outcome = attempts.send_by_rdma(&rdma.sender, dialect, request, 0..len, memory()).await?.1;
+            if dialect == Dialect::RcV2
+                && matches!(outcome, Ok(_) | Err(Miss::Failed(Failure { maybe_applied: true, .. })))
+            {
+                may_be_stored.set(true);
+            }
+            let outcome = match outcome {
                 Ok(receipt) if writes => confirm::write(&mut attempts, dialect, request, receipt).await?.map(drop),
                 outcome => outcome.and_then(|receipt| confirm::count(dialect, &receipt)),
             };

@@ -4,8 +4,8 @@
 use super::knowledge::Finding;
 use super::{Rdma, confirm, is_local};
 use crate::s3::Request;
-use crate::s3::checksum::{Checksum, ChecksumAlgorithm};
-use crate::s3::headers::{Headers, is_checksum};
+use crate::s3::checksum::Checksum;
+use crate::s3::headers::Headers;
 use crate::s3::payload::Payload;
 use crate::s3::put::Stored;
 use crate::transfer::Call;
@@ -32,7 +32,7 @@ pub(in crate::transfer) enum Sent {
 pub(in crate::transfer) async fn goes_as_a_part(call: &Arc<Call>, headers: &Headers, len: u64) -> Result<bool> {
     let Some(rdma) = call.core.rdma().filter(|_| call.wants_rdma(len)) else { return Ok(false) };
     let single = rdma.single_puts && call.capabilities().rdma.objection_to_single_puts().is_none();
-    if single || headers.has_checksum() || digest_in_the_way(call, headers).is_some() {
+    if single || digest_in_the_way(call, headers, false).is_some() {
         return Ok(false);
     }
     Box::pin(async {
@@ -42,11 +42,11 @@ pub(in crate::transfer) async fn goes_as_a_part(call: &Arc<Call>, headers: &Head
     .await
 }
 
-/// Tries to send the body of an UploadPart, or of a single PUT, by RDMA.
-pub(in crate::transfer) async fn write(attempts: &mut Attempts, request: &Request) -> Result<Sent> {
+/// Tries to send the body of an UploadPart, or of a single PUT, by RDMA. `summed` says that its CRC is ours.
+pub(in crate::transfer) async fn write(attempts: &mut Attempts, request: &Request, summed: bool) -> Result<Sent> {
     let (call, len) = (Arc::clone(&attempts.call), request.body.len());
     let (rdma, known) = (call.core.rdma().expect("only a client with RDMA gets here"), &call.capabilities().rdma);
-    let dialect = match rdma.dialect_for(attempts, request, len).await? {
+    let dialect = match rdma.dialect_for(attempts, request, len, summed).await? {
         Ok(dialect) => dialect,
         Err(reason) => return rdma.fall_back(&call, &reason).map(|()| Sent::LeftToTcp),
     };
@@ -79,7 +79,10 @@ pub(in crate::transfer) async fn write(attempts: &mut Attempts, request: &Reques
                 Miss::Failed(failure) if is_local(failure) || failure.error.kind() == ErrorKind::ChecksumMismatch => {
                     return Ok(Sent::LeftToTcp);
                 }
-                Miss::Botched(_) | Miss::Declined(_) if answered => return Ok(Sent::LeftToTcp),
+                Miss::Botched(reason) | Miss::Declined(reason) if answered => {
+                    known.rest_direct_uploads(reason);
+                    return Ok(Sent::LeftToTcp);
+                }
                 _ => {}
             }
         }
@@ -102,8 +105,14 @@ fn spoilt(call: &Call, conditional: bool, reason: String) -> Result<Sent> {
 
 impl Rdma {
     /// The dialect that can carry `len` bytes with `request`, or why none can.
-    pub(super) async fn dialect_for(&self, attempts: &mut Attempts, request: &Request, len: u64) -> Result<Finding> {
-        if let Some(reason) = digest_in_the_way(&attempts.call, &request.headers) {
+    pub(super) async fn dialect_for(
+        &self,
+        attempts: &mut Attempts,
+        request: &Request,
+        len: u64,
+        summed: bool,
+    ) -> Result<Finding> {
+        if let Some(reason) = digest_in_the_way(&attempts.call, &request.headers, summed) {
             return Ok(Err(reason.into()));
         }
         let finding = match request.parameter("uploadId") {
@@ -115,17 +124,13 @@ impl Rdma {
     }
 }
 
-fn digest_in_the_way(call: &Call, headers: &Headers) -> Option<&'static str> {
+fn digest_in_the_way(call: &Call, headers: &Headers, summed: bool) -> Option<&'static str> {
     // The signature and an MD5 are of the HTTP body, which a request with a token does not have.
     if call.core.tuning.integrity.signed_payload {
         return Some("bytes that go by RDMA cannot be signed");
     }
-    let is_digest =
-        |name: &str| name == "content-md5" || (is_checksum(name) && name != ChecksumAlgorithm::Crc64Nvme.header());
-    headers
-        .iter()
-        .any(|(name, _)| is_digest(name))
-        .then_some("a digest of the caller's own cannot cover bytes that go by RDMA")
+    let has_own = headers.get("content-md5").is_some() || (headers.has_checksum() && !summed);
+    has_own.then_some("a digest of the caller's own cannot cover bytes that go by RDMA")
 }
 
 /// The request with a body that the CPU can send. A GPU's bytes are staged, and checked against their CRC.

@@ -71,7 +71,7 @@ async fn check_put(call: &Arc<Call>, headers: &mut Headers, empty: bool) -> Resu
 
 async fn send_whole(mut attempts: Attempts, mut request: Request, sent: Option<Checksum>) -> Result<Stored> {
     let len = request.body.len();
-    let stored = match try_rdma(&mut attempts, &mut request).await? {
+    let stored = match try_rdma(&mut attempts, &mut request, sent.is_some()).await? {
         Sent::Stored(stored) => stored,
         Sent::LeftToTcp => {
             let (fields, sent) = capabilities::send_with_digest(&mut attempts, request, sent, false).await?;
@@ -136,10 +136,10 @@ async fn put_in_parts(
 }
 
 /// If the request is left to TCP, its body is then on the host.
-async fn try_rdma(attempts: &mut Attempts, request: &mut Request) -> Result<Sent> {
+async fn try_rdma(attempts: &mut Attempts, request: &mut Request, summed: bool) -> Result<Sent> {
     loop {
         let sent = match attempts.call.wants_rdma(request.body.len()) {
-            true => Box::pin(rdma::write(attempts, request)).await?,
+            true => Box::pin(rdma::write(attempts, request, summed)).await?,
             false => Sent::LeftToTcp,
         };
         if !matches!(sent, Sent::LeftToTcp) || request.body.on_gpu().is_none() {

@@ -197,7 +197,7 @@ pub(super) async fn put_part(
     let len = payload.len();
     let (mut request, checksum) = upload.part(number, payload);
     let mut attempts = Attempts::new(call, lane);
-    let part = match try_rdma(&mut attempts, &mut request).await? {
+    let part = match try_rdma(&mut attempts, &mut request, checksum.is_some()).await? {
         Sent::Stored(Stored { etag, .. }) => UploadedPart { number, etag: etag.unwrap_or_default(), len, checksum },
         Sent::LeftToTcp | Sent::Spoilt(_) => {
             let (fields, checksum) = capabilities::send_with_digest(&mut attempts, request, checksum, true).await?;

@@ -19,9 +19,11 @@ pub struct Quirks {
     pub refuses_bulk_deletes: bool,
     /// Lets nobody write a key that starts with a dot.
     pub forbids_dot_files: bool,
-    /// These two are no faults.
+    /// These three are no faults.
     pub is_versioned: bool,
     pub has_md5_etags: bool,
+    /// Its ETags then only look like MD5s.
+    pub encrypts_with_kms: bool,
 }
 
 impl Quirks {
@@ -65,7 +67,10 @@ impl Quirks {
         names.join("/")
     }
 
-    pub(super) fn reply(&self, request: &Request, response: Response) -> Response {
+    pub(super) fn reply(&self, request: &Request, mut response: Response) -> Response {
+        if self.encrypts_with_kms {
+            response = response.with("x-amz-server-side-encryption", "aws:kms");
+        }
         match request.header(CHECKSUM) {
             Some(sent) if self.parrots_crc && response.status == 200 => response.with(CHECKSUM, sent),
             _ if self.ignores_crc => response.without_checksum(),

@@ -194,6 +194,7 @@ impl State {
     fn accept(&mut self, content: Content, request: &Request) -> Answer<Object> {
         self.serial += 1;
         let etag = match self.quirks.has_md5_etags {
+            true if self.quirks.encrypts_with_kms => format!("{:032x}", self.serial),
             true => hex::encode(Md5::digest(content.bytes())),
             false => format!("stored{}", self.serial),
         };
