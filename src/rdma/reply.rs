@@ -83,6 +83,11 @@ impl Verdict {
             Some((200 | 204 | 206, Some(count))) if count != len => {
                 Verdict::Unconfirmed(format!("the server moved {count} of {len} bytes"))
             }
+            Some((200 | 204 | 206, None))
+                if fields.all(COUNT_HEADER).chain(fields.all(OTHER_COUNT_HEADER)).count() > 0 =>
+            {
+                Verdict::Unconfirmed("the server's count of bytes is not a number".to_owned())
+            }
             Some((200 | 204 | 206, _)) => Verdict::Moved,
             Some((501, _)) => Verdict::Declined,
             _ => Verdict::Unconfirmed(format!("the server's RDMA reply is '{value:.100}'")),

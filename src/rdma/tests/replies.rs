@@ -81,12 +81,16 @@ fn a_reply_without_the_header_of_the_dialect_ignored_the_token() {
 fn an_unconfirmed_transfer_says_what_is_wrong() {
     for (code, count, reason) in [
         ("200", "x-amz-rdma-bytes-transferred: 9", "the server moved 9 of 10 bytes"),
-        ("200", "content-length: 10", "the server did not say how many bytes it moved"),
-        ("200", "x-amz-rdma-bytes-transferred: +10", "the server did not say how many bytes it moved"),
+        ("200", "x-amz-rdma-bytes-transferred: +10", "the server's count of bytes is not a number"),
         ("err", "x-amz-rdma-bytes-transferred: 10", "the server's RDMA reply is 'err'"),
         ("", "x-amz-rdma-bytes-transferred: 10", "the server's RDMA reply is ''"),
     ] {
         let reply = fields(&[&format!("x-amz-rdma-reply: {code}"), count]);
         assert_eq!(Verdict::of(Dialect::Dc, &reply, 10), Verdict::Unconfirmed(reason.to_owned()));
     }
+}
+
+#[test]
+fn a_reply_needs_no_count() {
+    assert_eq!(Verdict::of(Dialect::Dc, &fields(&["x-amz-rdma-reply: 200", "content-length: 9"]), 10), Verdict::Moved);
 }
