@@ -45,22 +45,21 @@ macro_rules! example_with_client {
 }
 
 mod client;
+mod endpoint;
+mod engine;
 mod error;
 #[cfg(fuzzing)]
 pub mod fuzzing;
-mod http;
 mod libraries;
 mod location;
-mod rdma;
-mod s3;
+mod protocol;
+mod report;
 #[cfg(feature = "safetensors")]
 pub mod safetensors;
 #[cfg(feature = "server")]
 pub mod server;
 #[cfg(feature = "object_store")]
 pub mod store;
-mod transfer;
-mod transport;
 
 #[doc(no_inline)]
 pub use ::http::{HeaderMap, Method};
@@ -71,20 +70,21 @@ pub use client::{
     MultipartUpload, Object, Presign, Put, Ranges, RdmaDialect, Reader, Registration, Results, Saved, TransportChoice,
     Upload, Writer, Written,
 };
+pub use endpoint::LinkStats;
+pub use engine::{Histogram, Snapshot};
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use libraries::{Library, LibraryState, VERSION, libraries};
 pub use location::{IntoLocation, Location};
 pub use objring_runtime::gpu::{Gpu, GpuBuffer, GpuBuilder, GpuBytes, GpuError, GpuStream, GpuVendor};
 pub use objring_runtime::{Buffer, Driver};
-pub use s3::address::Addressing;
-pub use s3::checksum::{Checksum, ChecksumAlgorithm};
-pub use s3::credentials::Credentials;
-pub use s3::list::ListEntry;
-pub use s3::multipart::UploadedPart;
-pub use s3::object::ObjectInfo;
-pub use s3::payload::Payload;
-pub use transfer::{Histogram, Snapshot};
-pub use transport::{GpuPath, LinkStats, Report, Timings, Transport};
+pub use protocol::s3::address::Addressing;
+pub use protocol::s3::checksum::{Checksum, ChecksumAlgorithm};
+pub use protocol::s3::credentials::Credentials;
+pub use protocol::s3::list::ListEntry;
+pub use protocol::s3::multipart::UploadedPart;
+pub use protocol::s3::object::ObjectInfo;
+pub use protocol::s3::payload::Payload;
+pub use report::{GpuPath, Report, Timings, Transport};
 
 /// The completion loop, for running your own tasks, timers and sockets on a ring thread.
 ///

@@ -5,11 +5,10 @@ use std::path::Path;
 /// A module may use those before it. The program in `cli` is another crate, and sees only the public API.
 const LAYERS: &[&[&str]] = &[
     &["error", "location", "libraries"],
-    &["http"],
-    &["s3"],
-    &["rdma"],
-    &["transport", "server"],
-    &["transfer"],
+    &["protocol"],
+    &["report"],
+    &["endpoint", "server"],
+    &["engine"],
     &["client"],
     &["safetensors", "store"],
 ];

@@ -1,6 +1,6 @@
 //! From the bytes of a reply to its head, and to where its body lies.
 
-use crate::http::{Framing, Method, ResponseParser};
+use crate::protocol::http::{Framing, Method, ResponseParser};
 use crate::timer::Timer;
 use std::hint::black_box;
 

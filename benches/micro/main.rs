@@ -4,18 +4,12 @@
 #[allow(dead_code)]
 #[path = "../../src/error.rs"]
 mod error;
-#[allow(dead_code, unused_imports)]
-#[path = "../../src/http/mod.rs"]
-mod http;
 #[allow(dead_code)]
 #[path = "../../src/location.rs"]
 mod location;
 #[allow(dead_code, unused_imports)]
-#[path = "../../src/rdma/mod.rs"]
-mod rdma;
-#[allow(dead_code, unused_imports)]
-#[path = "../../src/s3/mod.rs"]
-mod s3;
+#[path = "../../src/protocol/mod.rs"]
+mod protocol;
 
 mod framing;
 mod round_trip;

@@ -2,13 +2,13 @@
 
 use crate::Location;
 use crate::Result;
-use crate::http::Method;
-use crate::s3::Request;
-use crate::s3::address::{Addressing, Endpoint};
-use crate::s3::credentials::Credentials;
-use crate::s3::headers::Headers;
-use crate::s3::sign::SigningKey;
-use crate::s3::wire::{self, Recipient, Signer};
+use crate::protocol::http::Method;
+use crate::protocol::s3::Request;
+use crate::protocol::s3::address::{Addressing, Endpoint};
+use crate::protocol::s3::credentials::Credentials;
+use crate::protocol::s3::headers::Headers;
+use crate::protocol::s3::sign::SigningKey;
+use crate::protocol::s3::wire::{self, Recipient, Signer};
 use crate::timer::Timer;
 use std::hint::black_box;
 

@@ -1,7 +1,7 @@
 //! Reading and writing the tokens of the RDMA dialects.
 
-use crate::rdma::reply::{DialReply, ReplyCode};
-use crate::rdma::token::{DcToken, DialToken, QueuePairToken};
+use crate::protocol::rdma::reply::{DialReply, ReplyCode};
+use crate::protocol::rdma::token::{DcToken, DialToken, QueuePairToken};
 use crate::timer::Timer;
 use std::hint::black_box;
 

@@ -4,13 +4,12 @@ use super::environment::{self, Environment};
 use super::nics::NicSettings;
 use super::rdma::RdmaSettings;
 use super::{Client, defaults};
-use crate::s3::address::{Addressing, Endpoint, check_region};
-use crate::s3::multipart::PART_MAX_BYTES;
-use crate::s3::put::Integrity;
-use crate::transfer::{Core, Engine, EngineSettings, Tuning};
-use crate::transport::{
-    CredentialSource, Network, Paths, Proxies, Resolver, Roots, Sender, SenderSettings, tls_config,
-};
+use crate::endpoint::{CredentialSource, Network, Paths, Proxies, Resolver, Roots, tls_config};
+use crate::engine::connection::{Sender, SenderSettings};
+use crate::engine::{Engine, EngineSettings, Tenant, Tuning};
+use crate::protocol::s3::address::{Addressing, Endpoint, check_region};
+use crate::protocol::s3::multipart::PART_MAX_BYTES;
+use crate::protocol::s3::put::Integrity;
 use crate::{BoxError, Credentials, Error, ErrorKind, Result};
 use objring_runtime::Driver;
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -193,7 +192,7 @@ impl ClientBuilder {
 
     /// Uses the ring threads of `other`, and shares its limits on requests, sockets, memory and retries.
     pub fn share_with(mut self, other: &Client) -> ClientBuilder {
-        self.shared = Some(Arc::clone(&other.core.engine));
+        self.shared = Some(Arc::clone(&other.tenant.engine));
         self
     }
 
@@ -227,17 +226,17 @@ impl ClientBuilder {
             // The AWS setting is about its checksum headers, and must not leave an upload with no digest at all.
             upload_digests: self.upload_checksums.unwrap_or(true),
             verify_downloads: self.verify_downloads.or(environment.verify_downloads).unwrap_or(true),
-            // Under a ceiling on bandwidth, slowness is our own doing.
-            hedging: self.hedging.unwrap_or(true) && engine.ceiling.is_none(),
+            // Under a limit on bandwidth, slowness is our own doing.
+            hedging: self.hedging.unwrap_or(true) && engine.rate_limit.is_none(),
             gpu_staging: self.gpu_staging.unwrap_or(true),
             probe_server: self.probe_server.unwrap_or(true),
         };
         let endpoint = settings.endpoints[0].clone();
         let (nics, rings) = (Arc::clone(&engine.nics), engine.rings.iter().map(|ring| ring.handle().clone()).collect());
-        let paths = Paths::new(nics, rings, &settings.endpoints, engine.ceiling.clone(), self.nics.chunk_size()?);
+        let paths = Paths::new(nics, rings, &settings.endpoints, engine.rate_limit.clone(), self.nics.chunk_size()?);
         let sender = Arc::new(Sender::new(settings, Arc::clone(&engine.pool), paths)?);
         let rdma = self.rdma.open(&endpoint, &sender, &engine.nics, self.reads_environment())?;
-        Ok(Client { core: Arc::new(Core::new(sender, rdma, tuning, engine)) })
+        Ok(Client { tenant: Arc::new(Tenant::new(sender, rdma, tuning, engine)) })
     }
 
     fn reads_environment(&self) -> bool {
@@ -266,7 +265,7 @@ impl ClientBuilder {
         };
         let credentials = self.stated_credentials()?;
         #[cfg(not(feature = "aws-config"))]
-        let region = crate::transport::FirstRegion::stated(region);
+        let region = crate::endpoint::FirstRegion::stated(region);
         #[cfg(feature = "aws-config")]
         let (region, credentials) = {
             let asks_instance = stated_region.is_none() && self.reads_environment();
@@ -324,7 +323,7 @@ impl ClientBuilder {
             }
             return Ok(Arc::clone(shared));
         }
-        let (nics, ceiling) = (self.nics.find()?, self.nics.ceiling()?);
+        let (nics, rate_limit) = (self.nics.find()?, self.nics.rate_limit()?);
         let ranks = if self.reads_environment() { environment::ranks_on_this_node() } else { 1 };
         let threads = self.threads.unwrap_or_else(|| defaults::threads(ranks).next_multiple_of(nics.len().max(1)));
         let threads = within("the number of threads", threads, 1..=1024)?.max(nics.len());
@@ -349,7 +348,7 @@ impl ClientBuilder {
             open_files,
             memory_limit,
             nics,
-            ceiling,
+            rate_limit,
         })
     }
 

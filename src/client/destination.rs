@@ -10,7 +10,7 @@ impl Destination for GpuBuffer {}
 
 pub(super) mod sealed {
     use crate::client::{FillError, Filled, Get};
-    use crate::transfer::download;
+    use crate::engine::fetch;
     use crate::{Buffer, GpuBuffer};
 
     pub trait Sealed: Sized {
@@ -19,13 +19,13 @@ pub(super) mod sealed {
 
     impl Sealed for Buffer {
         fn filled_by(self, get: Get) -> impl Future<Output = Result<Filled, FillError>> + Send {
-            get.fill_lent(self, Buffer::lend, download::to_buffer)
+            get.fill_lent(self, Buffer::lend, fetch::to_buffer)
         }
     }
 
     impl Sealed for GpuBuffer {
         fn filled_by(self, get: Get) -> impl Future<Output = Result<Filled<Self>, FillError<Self>>> + Send {
-            get.fill_lent(self, GpuBuffer::lend, download::to_gpu)
+            get.fill_lent(self, GpuBuffer::lend, fetch::to_gpu)
         }
     }
 }

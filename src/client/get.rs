@@ -1,13 +1,13 @@
 //! Reading an object, or only its description.
 
-use super::draft::{Draft, call_options, object_options};
+use super::request_builder::{RequestBuilder, call_options, object_options};
 use super::{Client, Destination, FillError, Filled, Object, Ranges, Reader, Saved};
-use crate::http::ByteRange;
-use crate::s3::get::Source;
-use crate::s3::object::ObjectInfo;
-use crate::transfer::download::{self, Selection};
-use crate::transfer::limits::Holder;
-use crate::transfer::{Call, CallSpec, control};
+use crate::engine::fetch::{self, Selection};
+use crate::engine::limits::Holder;
+use crate::engine::{Call, Job, control};
+use crate::protocol::http::ByteRange;
+use crate::protocol::s3::get::ObjectRef;
+use crate::protocol::s3::object::ObjectInfo;
 use crate::{Error, ErrorKind, IntoLocation, Result};
 use futures_util::future::BoxFuture;
 use objring_runtime::TaskError;
@@ -34,20 +34,20 @@ impl Client {
     /// # Ok(()) }
     /// ```
     pub fn get(&self, object: impl IntoLocation) -> Get {
-        let draft = Draft::object(self, "GET", object);
-        Get { draft, version: None, selection: Selection::Whole, merge_gap: DEFAULT_MERGE_GAP_BYTES }
+        let request = RequestBuilder::object(self, "GET", object);
+        Get { request, version: None, selection: Selection::Whole, merge_gap: DEFAULT_MERGE_GAP_BYTES }
     }
 
     /// Asks for an object's size, ETag and metadata.
     pub fn head(&self, object: impl IntoLocation) -> Head {
-        Head { draft: Draft::object(self, "HEAD", object), version: None }
+        Head { request: RequestBuilder::object(self, "HEAD", object), version: None }
     }
 }
 
 /// A download. Awaiting it gives an [`Object`], which must fit the memory limit.
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Get {
-    draft: Draft,
+    request: RequestBuilder,
     version: Option<String>,
     selection: Selection,
     merge_gap: u64,
@@ -56,7 +56,7 @@ pub struct Get {
 /// A HEAD request. Awaiting it gives an [`ObjectInfo`].
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Head {
-    draft: Draft,
+    request: RequestBuilder,
     version: Option<String>,
 }
 
@@ -104,9 +104,9 @@ impl Get {
         };
         match end {
             _ if start > OFFSET_MAX => {
-                self.draft.refuse(Error::new(ErrorKind::InvalidRange, "the range starts past the end of any object"));
+                self.request.refuse(Error::new(ErrorKind::InvalidRange, "the range starts past the end of any object"));
             }
-            Some(end) if end < start => self.draft.refuse(backwards(&(start..end))),
+            Some(end) if end < start => self.request.refuse(backwards(&(start..end))),
             Some(end) if end == start => self.selection = Selection::Empty,
             Some(end) if end <= OFFSET_MAX => self.selection = Selection::Range(ByteRange::Bounded { start, end }),
             _ => self.selection = Selection::Range(ByteRange::From(start)),
@@ -131,7 +131,7 @@ impl Get {
     ///
     /// What a NIC wrote straight into a GPU is copied back for that.
     pub fn read_back(mut self) -> Get {
-        self.draft.headers.ask_for_checksum();
+        self.request.headers.ask_for_checksum();
         self
     }
 
@@ -156,27 +156,27 @@ impl Get {
         self,
         buffer: B,
         lend: impl FnOnce(B) -> (B, L),
-        download: impl FnOnce(Arc<Call>, Source, Selection, B) -> F + Send + 'static,
+        download: impl FnOnce(Arc<Call>, ObjectRef, Selection, B) -> F + Send + 'static,
     ) -> Result<Filled<B>, FillError<B>>
     where
         F: Future<Output = Result<ObjectInfo>> + 'static,
     {
         let selection = self.selection;
-        let (spec, source) = match source(self.draft, self.version) {
+        let (job, source) = match source(self.request, self.version) {
             Ok(call) => call,
             Err(error) => return Err(FillError { error, buffer: Some(buffer) }),
         };
         let (lent, loan) = lend(buffer);
-        let process = spec.core.engine.process;
+        let process = job.tenant.engine.process;
         let forked_before = process.has_forked();
-        let outcome = spec.run(move |call| download(call, source, selection, lent)).await;
+        let outcome = job.run(move |call| download(call, source, selection, lent)).await;
         if process.has_forked() && !forked_before {
             // In a child, a slice that a ring thread held at the fork never comes back.
             return Err(FillError { error: TaskError::Forked.into(), buffer: None });
         }
         match (outcome, loan.await) {
             (Ok((info, report)), Some(buffer)) => Ok(Filled { buffer, info, report }),
-            (Ok(_), None) => Err(FillError { error: download::forfeited(), buffer: None }),
+            (Ok(_), None) => Err(FillError { error: fetch::forfeited(), buffer: None }),
             (Err(error), buffer) => Err(FillError { error, buffer }),
         }
     }
@@ -191,8 +191,8 @@ impl Get {
     /// ```
     pub async fn reader(self) -> Result<Reader> {
         let selection = self.selection;
-        let (spec, source) = source(self.draft, self.version)?;
-        Reader::open(spec, source, selection).await
+        let (job, source) = source(self.request, self.version)?;
+        Reader::open(job, source, selection).await
     }
 
     /// Writes the bytes to a file that gets the name `path` once it is whole and verified, and synced if it replaces one.
@@ -201,8 +201,8 @@ impl Get {
     pub fn to_file<P: Into<PathBuf>>(self, path: P) -> impl Future<Output = Result<Saved>> + Send + use<P> {
         let (path, selection) = (path.into(), self.selection);
         async move {
-            let (spec, source) = source(self.draft, self.version)?;
-            let (info, report) = spec.run(move |call| download::to_file(call, source, selection, path)).await?;
+            let (job, source) = source(self.request, self.version)?;
+            let (info, report) = job.run(move |call| fetch::to_file(call, source, selection, path)).await?;
             Ok(Saved { info, report })
         }
     }
@@ -220,17 +220,17 @@ impl Get {
     {
         let ranges: Vec<Range<u64>> = ranges.into_iter().take(RANGES_MAX + 1).collect();
         if ranges.len() > RANGES_MAX {
-            self.draft.refuse(Error::limit(format!("one call is limited to {RANGES_MAX} ranges")));
+            self.request.refuse(Error::limit(format!("one call is limited to {RANGES_MAX} ranges")));
         } else if let Some(range) = ranges.iter().find(|range| range.end < range.start) {
-            self.draft.refuse(backwards(range));
+            self.request.refuse(backwards(range));
         } else if !matches!(self.selection, Selection::Whole) {
-            self.draft.refuse(Error::invalid("`ranges` cannot be combined with `range` or `suffix`"));
+            self.request.refuse(Error::invalid("`ranges` cannot be combined with `range` or `suffix`"));
         }
         async move {
             let gap = self.merge_gap;
-            let (spec, source) = source(self.draft, self.version)?;
+            let (job, source) = source(self.request, self.version)?;
             let ((parts, info, _held), report) =
-                spec.run(move |call| download::to_ranges(call, source, ranges, gap)).await?;
+                job.run(move |call| fetch::to_ranges(call, source, ranges, gap)).await?;
             Ok(Ranges { parts, info, report })
         }
     }
@@ -243,17 +243,17 @@ impl Get {
     /// Declines a body that may be over `len_max`, or over a quarter of the memory limit.
     #[cfg(feature = "object_store")]
     pub(crate) fn up_to(self, len_max: u64) -> impl Future<Output = Result<Option<Object>>> + Send {
-        let share = self.draft.core.engine.memory.limit() / 4;
+        let share = self.request.tenant.engine.memory.limit() / 4;
         self.allocate_up_to(None, len_max.min(share))
     }
 
     async fn allocate_up_to(self, holder: Option<Holder>, len_max: u64) -> Result<Option<Object>> {
         let selection = self.selection;
-        let (spec, source) = source(self.draft, self.version)?;
+        let (job, source) = source(self.request, self.version)?;
         let in_stream = holder.is_some();
-        let work = move |call| download::to_new_buffer(call, source, selection, holder, len_max);
+        let work = move |call| fetch::to_new_buffer(call, source, selection, holder, len_max);
         // A stream bounds its own calls, and they wait for memory for as long as nobody reads it.
-        let (whole, report) = if in_stream { spec.start(work)?.await? } else { spec.run(work).await? };
+        let (whole, report) = if in_stream { job.start(work)?.await? } else { job.run(work).await? };
         let start = |info: &ObjectInfo| info.size().map_or(0, |size| selection.within(size).start);
         Ok(whole.map(|(bytes, info, _held)| Object { bytes, start: start(&info), info, report }))
     }
@@ -274,19 +274,19 @@ impl IntoFuture for Head {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let (spec, source) = source(self.draft, self.version)?;
-            Ok(spec.run(async move |call| control::describe(&call, &source).await).await?.0)
+            let (job, source) = source(self.request, self.version)?;
+            Ok(job.run(async move |call| control::describe(&call, &source).await).await?.0)
         })
     }
 }
 
-fn source(draft: Draft, version: Option<String>) -> Result<(CallSpec, Source)> {
-    let (spec, mut headers) = draft.finish()?;
-    if spec.core.tuning.verify_downloads {
+fn source(request: RequestBuilder, version: Option<String>) -> Result<(Job, ObjectRef)> {
+    let (job, mut headers) = request.finish()?;
+    if job.tenant.tuning.verify_downloads {
         headers.ask_for_checksum();
     }
-    let source = Source { location: spec.location.clone(), version, headers };
-    Ok((spec, source))
+    let source = ObjectRef { location: job.location.clone(), version, headers };
+    Ok((job, source))
 }
 
 fn backwards(range: &Range<u64>) -> Error {

@@ -1,8 +1,8 @@
 //! GPU memory and the client's NIC.
 
 use super::Client;
-use crate::s3::payload::Payload;
-use crate::transfer::Core;
+use crate::engine::Tenant;
+use crate::protocol::s3::payload::Payload;
 use crate::{Error, GpuBuffer, GpuPath, Result};
 use objring_runtime::rdma::Memory;
 use std::sync::Arc;
@@ -34,8 +34,8 @@ impl Client {
     /// and lasts until the memory is freed.
     pub fn register(&self, buffer: &GpuBuffer) -> impl Future<Output = Result<Registration>> + Send + use<> {
         let memory = buffer.view();
-        self.clone().on_a_ring(async move |core| {
-            core.register(memory).await.map(|(path, reason)| Registration { path, reason })
+        self.clone().on_a_ring(async move |tenant| {
+            tenant.register(memory).await.map(|(path, reason)| Registration { path, reason })
         })
     }
 
@@ -49,32 +49,32 @@ impl Client {
         P: Into<Payload>,
     {
         let bytes: Payload = bytes.into();
-        self.clone().on_a_ring(async move |core| {
-            let part = bytes.clone().split_to(core.tuning.part_size);
+        self.clone().on_a_ring(async move |tenant| {
+            let part = bytes.clone().split_to(tenant.tuning.part_size);
             let host = match part.on_gpu() {
                 _ if part.is_empty() => return Err(Error::invalid("no bytes have no RDMA token")),
-                Some(device) if core.register(device.clone()).await?.0 != GpuPath::Staged => {
-                    return core.sample_token(|| Memory::GpuReadable(device.clone())).await;
+                Some(device) if tenant.register(device.clone()).await?.0 != GpuPath::Staged => {
+                    return tenant.sample_token(|| Memory::GpuReadable(device.clone())).await;
                 }
                 Some(device) => device.gpu().stage(device.len().min(device.gpu().staging_size())).await?.into_bytes(),
                 None => part.chunks().next().expect("it is not empty").clone(),
             };
-            core.sample_token(|| Memory::Readable(host.clone())).await
+            tenant.sample_token(|| Memory::Readable(host.clone())).await
         })
     }
 
     #[cfg(feature = "safetensors")]
     pub(crate) fn allows_gpu_staging(&self) -> bool {
-        self.core.tuning.gpu_staging
+        self.tenant.tuning.gpu_staging
     }
 
-    async fn on_a_ring<T, F>(self, work: impl FnOnce(Arc<Core>) -> F + Send + 'static) -> Result<T>
+    async fn on_a_ring<T, F>(self, work: impl FnOnce(Arc<Tenant>) -> F + Send + 'static) -> Result<T>
     where
         T: Send + 'static,
         F: Future<Output = Result<T>> + 'static,
     {
-        self.core.check_process()?;
-        let core = Arc::clone(&self.core);
-        self.core.engine.nearest_ring().spawn(move || work(core)).await?
+        self.tenant.check_process()?;
+        let tenant = Arc::clone(&self.tenant);
+        self.tenant.engine.nearest_ring().spawn(move || work(tenant)).await?
     }
 }

@@ -1,10 +1,10 @@
 //! Listing.
 
-use super::draft::{Draft, call_options};
+use super::request_builder::{RequestBuilder, call_options};
 use super::{Client, Results};
+use crate::engine::{Job, control};
 use crate::location::{IntoLocation, KEY_MAX_BYTES};
-use crate::s3::list::{ListEntry, Listing};
-use crate::transfer::{CallSpec, control};
+use crate::protocol::s3::list::{ListEntry, Listing};
 use crate::{Error, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use std::sync::Arc;
@@ -21,14 +21,19 @@ impl Client {
     /// # Ok(()) }
     /// ```
     pub fn list(&self, prefix: impl IntoLocation) -> List {
-        List { draft: Draft::bucket(self, "LIST", prefix), delimiter: None, start_after: None, page_size: None }
+        List {
+            request: RequestBuilder::bucket(self, "LIST", prefix),
+            delimiter: None,
+            start_after: None,
+            page_size: None,
+        }
     }
 }
 
 /// The options of a listing. A `timeout` applies to each page.
 #[must_use = "call `stream`"]
 pub struct List {
-    draft: Draft,
+    request: RequestBuilder,
     delimiter: Option<String>,
     start_after: Option<String>,
     page_size: Option<u32>,
@@ -73,19 +78,19 @@ impl List {
 
     fn pager(mut self) -> Result<Pager> {
         if [&self.delimiter, &self.start_after].into_iter().flatten().any(|text| text.len() > KEY_MAX_BYTES) {
-            self.draft.refuse(Error::limit(format!("a delimiter or start key is limited to {KEY_MAX_BYTES} bytes")));
+            self.request.refuse(Error::limit(format!("a delimiter or start key is limited to {KEY_MAX_BYTES} bytes")));
         }
-        let List { draft, delimiter, start_after, page_size } = self;
-        draft.finish().map(|(spec, headers)| {
+        let List { request, delimiter, start_after, page_size } = self;
+        request.finish().map(|(job, headers)| {
             let listing =
-                Arc::new(Listing { prefix: spec.location.clone(), delimiter, start_after, page_size, headers });
-            Pager { spec, listing, token: None, landmark: None, pages: 0 }
+                Arc::new(Listing { prefix: job.location.clone(), delimiter, start_after, page_size, headers });
+            Pager { job, listing, token: None, landmark: None, pages: 0 }
         })
     }
 }
 
 struct Pager {
-    spec: CallSpec,
+    job: Job,
     listing: Arc<Listing>,
     token: Option<String>,
     /// An earlier token, renewed at each power of two, which a loop of any length comes back to.
@@ -96,12 +101,11 @@ struct Pager {
 impl Pager {
     async fn next(mut self) -> Result<(Vec<ListEntry>, Option<Pager>)> {
         let (listing, token) = (Arc::clone(&self.listing), self.token.clone());
-        let fetch =
-            self.spec.clone().run(async move |call| control::list_page(&call, &listing, token.as_deref()).await);
+        let fetch = self.job.clone().run(async move |call| control::list_page(&call, &listing, token.as_deref()).await);
         let (page, _) = fetch.await?;
         if page.next.is_some() && [&self.token, &self.landmark].contains(&&page.next) {
             let error = Error::protocol("the listing repeats a continuation token, and would never end");
-            return Err(error.during(self.spec.operation, &self.spec.location));
+            return Err(error.during(self.job.operation, &self.job.location));
         }
         self.pages += 1;
         if self.pages.is_power_of_two() {

@@ -1,11 +1,11 @@
 //! Copying and deleting objects, and making buckets.
 
-use super::draft::{Draft, attribute_options, call_options, object_options};
+use super::request_builder::{RequestBuilder, attribute_options, call_options, object_options};
 use super::{Client, Written};
-use crate::s3::get::Source;
-use crate::s3::{bucket, copy};
-use crate::transfer::upload::{self, Splitting};
-use crate::transfer::{control, delete};
+use crate::engine::upload::{self, Splitting};
+use crate::engine::{control, delete};
+use crate::protocol::s3::get::ObjectRef;
+use crate::protocol::s3::{bucket, copy};
 use crate::{Error, IntoLocation, Location, Result};
 use futures_util::future::BoxFuture;
 
@@ -14,7 +14,7 @@ impl Client {
     pub fn copy(&self, source: impl IntoLocation, destination: impl IntoLocation) -> CopyObject {
         let source = source.into_location().and_then(Location::into_object);
         CopyObject {
-            draft: Draft::object(self, "COPY to", destination),
+            request: RequestBuilder::object(self, "COPY to", destination),
             source,
             version: None,
             split: Splitting::default(),
@@ -23,16 +23,16 @@ impl Client {
 
     /// Deletes an object. One that does not exist counts as deleted.
     pub fn delete(&self, object: impl IntoLocation) -> Delete {
-        Delete { draft: Draft::object(self, "DELETE", object), version: None }
+        Delete { request: RequestBuilder::object(self, "DELETE", object), version: None }
     }
 
     /// Makes the bucket `s3://name`, in the client's region.
     pub fn create_bucket(&self, bucket: impl IntoLocation) -> CreateBucket {
-        let mut draft = Draft::bucket(self, "CREATE", bucket);
-        if draft.location().is_some_and(|location| !location.key().is_empty()) {
-            draft.refuse(Error::invalid("a bucket's URL has no key"));
+        let mut request = RequestBuilder::bucket(self, "CREATE", bucket);
+        if request.location().is_some_and(|location| !location.key().is_empty()) {
+            request.refuse(Error::invalid("a bucket's URL has no key"));
         }
-        CreateBucket { draft }
+        CreateBucket { request }
     }
 }
 
@@ -41,7 +41,7 @@ impl Client {
 /// The source's content headers, metadata and tags are kept, except those set here. Conditions apply to the destination.
 #[must_use = "a call does nothing until it is awaited"]
 pub struct CopyObject {
-    draft: Draft,
+    request: RequestBuilder,
     source: Result<Location>,
     version: Option<String>,
     split: Splitting,
@@ -50,14 +50,14 @@ pub struct CopyObject {
 /// The deletion of one object.
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Delete {
-    draft: Draft,
+    request: RequestBuilder,
     version: Option<String>,
 }
 
 /// The making of a bucket.
 #[must_use = "a call does nothing until it is awaited"]
 pub struct CreateBucket {
-    draft: Draft,
+    request: RequestBuilder,
 }
 
 call_options!(CopyObject, Delete, CreateBucket);
@@ -98,11 +98,11 @@ impl IntoFuture for CopyObject {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let (spec, headers) = self.draft.finish()?;
+            let (job, headers) = self.request.finish()?;
             let source =
-                Source { location: self.source?, version: self.version, headers: copy::source_headers(&headers) };
-            let (location, split) = (spec.location.clone(), self.split);
-            Ok(Written::new(location, spec.run(move |call| upload::copy(call, source, headers, split)).await?))
+                ObjectRef { location: self.source?, version: self.version, headers: copy::source_headers(&headers) };
+            let (location, split) = (job.location.clone(), self.split);
+            Ok(Written::new(location, job.run(move |call| upload::copy(call, source, headers, split)).await?))
         })
     }
 }
@@ -113,8 +113,8 @@ impl IntoFuture for Delete {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let (spec, headers) = self.draft.finish()?;
-            spec.run(async move |call| delete::one(&call, self.version.as_deref(), headers).await).await.map(drop)
+            let (job, headers) = self.request.finish()?;
+            job.run(async move |call| delete::one(&call, self.version.as_deref(), headers).await).await.map(drop)
         })
     }
 }
@@ -125,10 +125,10 @@ impl IntoFuture for CreateBucket {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let (spec, headers) = self.draft.finish()?;
-            let location = spec.location.clone();
-            let create = spec.run(async move |call| {
-                let request = bucket::create(&location, call.core.sender.default_region().await, headers);
+            let (job, headers) = self.request.finish()?;
+            let location = job.location.clone();
+            let create = job.run(async move |call| {
+                let request = bucket::create(&location, call.tenant.sender.default_region().await, headers);
                 control::perform(&call, &request).await
             });
             create.await.map(drop)

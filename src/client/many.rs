@@ -1,11 +1,11 @@
 //! Streams of many calls. They take input only as they have room, and one failure does not end the rest.
 
 use super::{Client, Object, Written};
-use crate::s3::delete::BATCH_MAX_KEYS;
-use crate::s3::headers::Headers;
-use crate::s3::payload::Payload;
-use crate::transfer::delete;
-use crate::transfer::limits::Holder;
+use crate::engine::delete;
+use crate::engine::limits::Holder;
+use crate::protocol::s3::delete::BATCH_MAX_KEYS;
+use crate::protocol::s3::headers::Headers;
+use crate::protocol::s3::payload::Payload;
 use crate::{IntoLocation, Location, Result};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
@@ -69,7 +69,7 @@ impl Client {
     pub fn get_stream<'a>(&self, objects: impl Stream<Item: IntoLocation> + Send + 'a) -> Results<'a, Object> {
         let (client, holder) = (self.clone(), Holder::default());
         let gets = objects.map(move |object| client.get(object).allocate(Some(holder.clone())));
-        Results::new(gets.buffer_unordered(self.core.engine.window.full_size()))
+        Results::new(gets.buffer_unordered(self.tenant.engine.window.full_size()))
     }
 
     /// Writes many objects, and reports each as it finishes.
@@ -90,7 +90,7 @@ impl Client {
     {
         let client = self.clone();
         let puts = objects.map(move |(object, bytes)| client.put(object, bytes).into_future());
-        Results::new(puts.buffer_unordered(self.core.engine.window.full_size()))
+        Results::new(puts.buffer_unordered(self.tenant.engine.window.full_size()))
     }
 
     /// Deletes many objects, hundreds with each request, and reports each one.
@@ -120,8 +120,8 @@ impl Client {
             batch.chunk_by(|one, other| one.bucket() == other.bucket()).map(Vec::from).collect();
         let mut results = Vec::new();
         for keys in buckets {
-            let (spec, owned, headers) = (self.call("DELETE", keys[0].clone()), keys.clone(), headers.clone());
-            match spec.run(async move |call| Ok(delete::batch(&call, owned, &headers).await)).await {
+            let (job, owned, headers) = (self.call("DELETE", keys[0].clone()), keys.clone(), headers.clone());
+            match job.run(async move |call| Ok(delete::batch(&call, owned, &headers).await)).await {
                 Ok((outcomes, _)) => results.extend(outcomes),
                 Err(error) => results.extend(keys.iter().map(|key| Err(error.clone().moved_to(key)))),
             }

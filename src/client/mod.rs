@@ -5,7 +5,6 @@ mod aws;
 mod builder;
 mod defaults;
 mod destination;
-mod draft;
 mod environment;
 mod get;
 mod gpu;
@@ -18,6 +17,7 @@ mod presign;
 mod put;
 mod rdma;
 mod reader;
+mod request_builder;
 mod results;
 mod writer;
 
@@ -36,7 +36,7 @@ pub use reader::Reader;
 pub use results::{FillError, Filled, Object, Ranges, Saved, Written};
 pub use writer::Writer;
 
-use crate::transfer::{CallSpec, Core, Snapshot};
+use crate::engine::{Job, Snapshot, Tenant};
 use crate::{Location, Result};
 use objring_runtime::{DriverInfo, Handle, RingThread};
 use std::fmt;
@@ -48,7 +48,7 @@ use std::sync::Arc;
 /// runs there, with no thread hop. Dropping a future cancels its call, at any moment.
 #[derive(Clone)]
 pub struct Client {
-    core: Arc<Core>,
+    tenant: Arc<Tenant>,
 }
 
 impl Client {
@@ -64,22 +64,22 @@ impl Client {
 
     /// The ring threads, to run your own tasks on.
     pub fn rings(&self) -> impl ExactSizeIterator<Item = &Handle> {
-        self.core.engine.rings.iter().map(RingThread::handle)
+        self.tenant.engine.rings.iter().map(RingThread::handle)
     }
 
     /// The driver in use, and the reason if it is a fallback.
     pub fn driver(&self) -> &DriverInfo {
-        self.core.engine.rings[0].handle().driver()
+        self.tenant.engine.rings[0].handle().driver()
     }
 
     /// The size above which a download is split.
     pub fn part_size(&self) -> u64 {
-        self.core.tuning.part_size
+        self.tenant.tuning.part_size
     }
 
     /// The counters and gauges at this moment.
     pub fn snapshot(&self) -> Snapshot {
-        self.core.snapshot()
+        self.tenant.snapshot()
     }
 
     /// Waits until no call is running and all cleaning up is done.
@@ -88,13 +88,13 @@ impl Client {
     /// before the process exits, so that they get to finish. An unfinished reader, writer or multipart upload counts
     /// as a running call, so drop those first.
     pub async fn idle(&self) {
-        if self.core.check_process().is_ok() {
-            self.core.engine.activity.idle().await;
+        if self.tenant.check_process().is_ok() {
+            self.tenant.engine.activity.idle().await;
         }
     }
 
-    pub(crate) fn call(&self, operation: &'static str, location: Location) -> CallSpec {
-        CallSpec { core: Arc::clone(&self.core), operation, location, timeout: None }
+    pub(crate) fn call(&self, operation: &'static str, location: Location) -> Job {
+        Job { tenant: Arc::clone(&self.tenant), operation, location, timeout: None }
     }
 }
 

@@ -2,25 +2,25 @@
 
 use super::Written;
 use crate::Result;
-use crate::s3::headers::Headers;
-use crate::s3::multipart::UploadedPart;
-use crate::s3::payload::Payload;
-use crate::transfer::CallSpec;
-use crate::transfer::upload::{self, OpenUpload};
+use crate::engine::Job;
+use crate::engine::upload::{self, OpenUpload};
+use crate::protocol::s3::headers::Headers;
+use crate::protocol::s3::multipart::UploadedPart;
+use crate::protocol::s3::payload::Payload;
 use std::fmt;
 use std::sync::Arc;
 
 /// An upload that is open on the server. Dropping it aborts it.
 pub struct MultipartUpload {
-    spec: CallSpec,
+    job: Job,
     open: OpenUpload,
 }
 
 impl MultipartUpload {
-    pub(super) async fn open(spec: CallSpec, headers: Headers) -> Result<MultipartUpload> {
-        let integrity = spec.core.tuning.integrity;
-        let (open, _) = spec.clone().run(async move |call| OpenUpload::create(&call, headers, integrity).await).await?;
-        Ok(MultipartUpload { spec, open })
+    pub(super) async fn open(job: Job, headers: Headers) -> Result<MultipartUpload> {
+        let integrity = job.tenant.tuning.integrity;
+        let (open, _) = job.clone().run(async move |call| OpenUpload::create(&call, headers, integrity).await).await?;
+        Ok(MultipartUpload { job, open })
     }
 
     /// The server's id for the upload.
@@ -35,8 +35,8 @@ impl MultipartUpload {
     where
         P: Into<Payload>,
     {
-        let (spec, upload, bytes) = (self.spec.clone(), Arc::clone(self.open.upload()), bytes.into());
-        async move { Ok(spec.run(async move |call| upload::put_callers_part(&call, &upload, number, bytes).await).await?.0) }
+        let (job, upload, bytes) = (self.job.clone(), Arc::clone(self.open.upload()), bytes.into());
+        async move { Ok(job.run(async move |call| upload::put_callers_part(&call, &upload, number, bytes).await).await?.0) }
     }
 
     /// Joins the parts, in the order of their numbers, into the object. If that fails, the upload is aborted.
@@ -44,10 +44,10 @@ impl MultipartUpload {
     where
         I: IntoIterator<Item = UploadedPart>,
     {
-        let (MultipartUpload { spec, open }, parts) = (self, parts.into_iter().collect());
+        let (MultipartUpload { job, open }, parts) = (self, parts.into_iter().collect());
         async move {
-            let location = spec.location.clone();
-            Ok(Written::new(location, spec.run(async move |call| open.conclude(&call, Ok(parts)).await).await?))
+            let location = job.location.clone();
+            Ok(Written::new(location, job.run(async move |call| open.conclude(&call, Ok(parts)).await).await?))
         }
     }
 
@@ -59,6 +59,6 @@ impl MultipartUpload {
 
 impl fmt::Debug for MultipartUpload {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("MultipartUpload").field("location", &self.spec.location).field("id", &self.id()).finish()
+        f.debug_struct("MultipartUpload").field("location", &self.job.location).field("id", &self.id()).finish()
     }
 }

@@ -1,8 +1,8 @@
-//! A client's NICs, the places of their threads, and the ceiling on what they carry.
+//! A client's NICs, the places of their threads, and the rate limit on what they carry.
 
 use super::ClientBuilder;
 use super::builder::within;
-use crate::transport::{Ceiling, NICS_MAX, Nic};
+use crate::endpoint::{NICS_MAX, Nic, RateLimit};
 use crate::{Error, ErrorKind, Result};
 use objring_runtime::topology::{CpuSet, NicBinding, Topology};
 use objring_runtime::{Interface, Placement};
@@ -42,7 +42,7 @@ impl ClientBuilder {
         self
     }
 
-    /// A ceiling on each direction, over all NICs and transports together. It is at least 256 KiB a second.
+    /// A rate limit on each direction, over all NICs and transports together. It is at least 256 KiB a second.
     pub fn max_bandwidth(mut self, bytes_per_second: u64) -> ClientBuilder {
         self.nics.max_bandwidth = Some(bytes_per_second);
         self
@@ -67,9 +67,9 @@ impl NicSettings {
         self.chunk_size.map(|size| Ok(within("the chunk size", size, 4096..=1 << 30)? as usize)).transpose()
     }
 
-    pub(super) fn ceiling(&self) -> Result<Option<Arc<Ceiling>>> {
+    pub(super) fn rate_limit(&self) -> Result<Option<Arc<RateLimit>>> {
         let checked = |rate| within("the bandwidth ceiling, in bytes a second,", rate, BANDWIDTH_MIN..=1 << 50);
-        Ok(self.max_bandwidth.map(checked).transpose()?.map(|rate| Arc::new(Ceiling::new(rate))))
+        Ok(self.max_bandwidth.map(checked).transpose()?.map(|rate| Arc::new(RateLimit::new(rate))))
     }
 
     /// Finds the NICs on this host, and places their threads.

@@ -1,9 +1,9 @@
 //! Presigned URLs.
 
 use super::Client;
-use super::draft::{Draft, call_options};
-use crate::http::Method;
-use crate::s3::Request;
+use super::request_builder::{RequestBuilder, call_options};
+use crate::protocol::http::Method;
+use crate::protocol::s3::Request;
 use crate::{Error, IntoLocation, Result};
 use futures_util::future::BoxFuture;
 use std::time::Duration;
@@ -23,7 +23,12 @@ impl Client {
     /// # Ok(()) }
     /// ```
     pub fn presign(&self, object: impl IntoLocation) -> Presign {
-        Presign { draft: Draft::object(self, "PRESIGN", object), method: Method::Get, query: Vec::new(), seconds: 3600 }
+        Presign {
+            request: RequestBuilder::object(self, "PRESIGN", object),
+            method: Method::Get,
+            query: Vec::new(),
+            seconds: 3600,
+        }
     }
 }
 
@@ -32,7 +37,7 @@ impl Client {
 /// Whoever uses the URL must send the headers that were set here.
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Presign {
-    draft: Draft,
+    request: RequestBuilder,
     method: Method,
     query: Vec<(String, String)>,
     seconds: u64,
@@ -46,7 +51,7 @@ impl Presign {
         let offered = [Method::Get, Method::Head, Method::Put, Method::Post, Method::Delete];
         match offered.into_iter().find(|known| known.as_str().eq_ignore_ascii_case(method.as_str())) {
             Some(method) => self.method = method,
-            None => self.draft.refuse(Error::invalid("only GET, HEAD, PUT, POST and DELETE can be presigned")),
+            None => self.request.refuse(Error::invalid("only GET, HEAD, PUT, POST and DELETE can be presigned")),
         }
         self
     }
@@ -55,7 +60,7 @@ impl Presign {
     pub fn expires_in(mut self, time: Duration) -> Presign {
         self.seconds = time.as_secs();
         if !(1..=EXPIRY_MAX_SECONDS).contains(&self.seconds) {
-            self.draft.refuse(Error::limit("a presigned URL's life is limited to between 1 second and 7 days"));
+            self.request.refuse(Error::limit("a presigned URL's life is limited to between 1 second and 7 days"));
         }
         self
     }
@@ -70,7 +75,7 @@ impl Presign {
         let name: String = name.into();
         let reserved = name.to_ascii_lowercase().strip_prefix("x-amz-").is_some_and(|rest| SIGNATURE.contains(&rest));
         if reserved {
-            self.draft.refuse(Error::invalid(format!("the parameter {name} is set by objring itself")));
+            self.request.refuse(Error::invalid(format!("the parameter {name} is set by objring itself")));
         }
         self.query.retain(|(earlier, _)| *earlier != name);
         self.query.push((name, value.into()));
@@ -84,10 +89,10 @@ impl IntoFuture for Presign {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let ((spec, headers), seconds) = (self.draft.finish()?, self.seconds);
-            let request = Request::new(self.method, &spec.location, headers);
+            let ((job, headers), seconds) = (self.request.finish()?, self.seconds);
+            let request = Request::new(self.method, &job.location, headers);
             let request = self.query.into_iter().fold(request, |request, (name, value)| request.query(name, value));
-            Ok(spec.run(async move |call| call.core.sender.presign(&request, seconds, &call.trace).await).await?.0)
+            Ok(job.run(async move |call| call.tenant.sender.presign(&request, seconds, &call.trace).await).await?.0)
         })
     }
 }

@@ -1,10 +1,10 @@
 //! Writing an object.
 
-use super::draft::{Draft, attribute_options, call_options, object_options};
+use super::request_builder::{RequestBuilder, attribute_options, call_options, object_options};
 use super::{Client, MultipartUpload, Writer, Written};
-use crate::s3::checksum::Checksum;
-use crate::s3::payload::Payload;
-use crate::transfer::upload;
+use crate::engine::upload;
+use crate::protocol::s3::checksum::Checksum;
+use crate::protocol::s3::payload::Payload;
 use crate::{GpuStream, IntoLocation, Result};
 use futures_util::future::BoxFuture;
 use std::path::PathBuf;
@@ -22,17 +22,17 @@ impl Client {
     /// # Ok(()) }
     /// ```
     pub fn put(&self, object: impl IntoLocation, bytes: impl Into<Payload>) -> Put {
-        Put::new(Draft::object(self, "PUT", object), Origin::Memory(bytes.into()))
+        Put::new(RequestBuilder::object(self, "PUT", object), Origin::Memory(bytes.into()))
     }
 
     /// Writes an object from a regular file, a few parts at a time. It fails if the file changes meanwhile.
     pub fn put_file(&self, object: impl IntoLocation, path: impl Into<PathBuf>) -> Put {
-        Put::new(Draft::object(self, "PUT", object), Origin::File(path.into()))
+        Put::new(RequestBuilder::object(self, "PUT", object), Origin::File(path.into()))
     }
 
     /// Writes an object whose bytes come later: through a [`Writer`], or as numbered parts.
     pub fn upload(&self, object: impl IntoLocation) -> Upload {
-        Upload { draft: Draft::object(self, "PUT", object), expected_size: None }
+        Upload { request: RequestBuilder::object(self, "PUT", object), expected_size: None }
     }
 }
 
@@ -44,7 +44,7 @@ impl Client {
 /// On a server that would ignore the condition it is refused, as [`Unsupported`](crate::ErrorKind::Unsupported).
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Put {
-    draft: Draft,
+    request: RequestBuilder,
     origin: Origin,
     stated: Option<Checksum>,
     after: Option<GpuStream>,
@@ -58,7 +58,7 @@ enum Origin {
 /// The options of an upload whose bytes come later.
 #[must_use = "choose `writer` or `multipart`"]
 pub struct Upload {
-    draft: Draft,
+    request: RequestBuilder,
     expected_size: Option<u64>,
 }
 
@@ -67,8 +67,8 @@ object_options!(Put, Upload);
 attribute_options!(Put, Upload);
 
 impl Put {
-    fn new(draft: Draft, origin: Origin) -> Put {
-        Put { draft, origin, stated: None, after: None }
+    fn new(request: RequestBuilder, origin: Origin) -> Put {
+        Put { request, origin, stated: None, after: None }
     }
 
     /// States the CRC-64/NVME of all the bytes. If they have another, the upload fails.
@@ -92,10 +92,10 @@ impl IntoFuture for Put {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let (spec, headers) = self.draft.finish()?;
-            let location = spec.location.clone();
+            let (job, headers) = self.request.finish()?;
+            let location = job.location.clone();
             let Put { origin, stated, after, .. } = self;
-            let uploading = spec.run(async move |call| {
+            let uploading = job.run(async move |call| {
                 if let Some(stream) = after {
                     Box::pin(call.on_gpu(stream.finished())).await?;
                 }
@@ -128,8 +128,8 @@ impl Upload {
     /// # Ok(()) }
     /// ```
     pub fn writer(self) -> Result<Writer> {
-        let (spec, headers) = self.draft.finish()?;
-        Writer::start(spec, headers, self.expected_size)
+        let (job, headers) = self.request.finish()?;
+        Writer::start(job, headers, self.expected_size)
     }
 
     /// Opens a multipart upload whose parts you number and send yourself. A `timeout` applies to each step.
@@ -142,7 +142,7 @@ impl Upload {
     /// # Ok(()) }
     /// ```
     pub async fn multipart(self) -> Result<MultipartUpload> {
-        let (spec, headers) = self.draft.finish()?;
-        MultipartUpload::open(spec, headers).await
+        let (job, headers) = self.request.finish()?;
+        MultipartUpload::open(job, headers).await
     }
 }

@@ -2,10 +2,11 @@
 
 use super::ClientBuilder;
 use super::environment::variable;
-use crate::rdma::dialect::Dialect;
-use crate::s3::address::Endpoint;
-use crate::transfer::{Rdma, RdmaState};
-use crate::transport::{Devices, Nic, RdmaSender, Resolver, Sender};
+use crate::endpoint::{Nic, Resolver};
+use crate::engine::connection::{Devices, RdmaSender, Sender};
+use crate::engine::{Rdma, RdmaState};
+use crate::protocol::rdma::dialect::Dialect;
+use crate::protocol::s3::address::Endpoint;
 use crate::{Error, ErrorKind, Result};
 use objring_runtime::rdma::{Device, DeviceSettings};
 use std::net::SocketAddr;

@@ -1,9 +1,9 @@
 //! A download as a stream.
 
-use crate::s3::get::Source;
-use crate::s3::object::ObjectInfo;
-use crate::transfer::download::{self, Chunk, Selection};
-use crate::transfer::{CallSpec, Running};
+use crate::engine::fetch::{self, Chunk, Selection};
+use crate::engine::{Job, Running};
+use crate::protocol::s3::get::ObjectRef;
+use crate::protocol::s3::object::ObjectInfo;
 use crate::{Error, ErrorKind, Report, Result};
 use bytes::{Buf, Bytes};
 use futures_util::Stream;
@@ -44,9 +44,9 @@ enum State {
 }
 
 impl Reader {
-    pub(super) async fn open(spec: CallSpec, source: Source, selection: Selection) -> Result<Reader> {
+    pub(super) async fn open(job: Job, source: ObjectRef, selection: Selection) -> Result<Reader> {
         let ((announce, announced), (deliver, chunks)) = (oneshot::channel(), mpsc::unbounded_channel());
-        let running = spec.start(move |call| download::to_stream(call, source, selection, announce, deliver))?;
+        let running = job.start(move |call| fetch::to_stream(call, source, selection, announce, deliver))?;
         let Ok(info) = announced.await else {
             return Err(running
                 .await
@@ -99,7 +99,7 @@ impl Reader {
             State::Ended(_) => return Poll::Ready(Ok(())),
             State::Failed { error, .. } => return Poll::Ready(Err(error.clone())),
         };
-        if running.call.core.check_process().is_ok() {
+        if running.call.tenant.check_process().is_ok() {
             if let Some(since) = self.handed_over.take() {
                 running.call.trace.spent(|time| &mut time.caller, since);
             }

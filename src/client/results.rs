@@ -1,7 +1,7 @@
 //! What calls give back.
 
-use crate::s3::object::ObjectInfo;
-use crate::s3::put::Stored;
+use crate::protocol::s3::object::ObjectInfo;
+use crate::protocol::s3::put::Stored;
 use crate::{Buffer, Error, GpuBuffer, GpuBytes, Location, Report};
 use bytes::Bytes;
 use std::fmt;

@@ -1,11 +1,11 @@
 //! An upload as a sink.
 
 use super::Written;
-use crate::s3::headers::Headers;
-use crate::s3::multipart::{GrowingParts, part_size};
-use crate::s3::put::Stored;
-use crate::transfer::upload::{self, Piece};
-use crate::transfer::{Call, CallSpec, Room, Rooms, Running};
+use crate::engine::upload::{self, Piece};
+use crate::engine::{Call, Job, Room, Rooms, Running};
+use crate::protocol::s3::headers::Headers;
+use crate::protocol::s3::multipart::{GrowingParts, part_size};
+use crate::protocol::s3::put::Stored;
 use crate::{Buffer, Error, Result};
 use objring_runtime::Task;
 use std::future::poll_fn;
@@ -46,23 +46,23 @@ struct Part {
 }
 
 impl Writer {
-    pub(super) fn start(spec: CallSpec, headers: Headers, expected_size: Option<u64>) -> Result<Writer> {
+    pub(super) fn start(job: Job, headers: Headers, expected_size: Option<u64>) -> Result<Writer> {
         // An estimate may be low, and some servers need all parts to have one size.
         let ample = expected_size.map(|size| size.saturating_add(size / 4));
-        let sized = part_size(spec.core.tuning.part_size, expected_size).and_then(|least| {
+        let sized = part_size(job.tenant.tuning.part_size, expected_size).and_then(|least| {
             let size = part_size(least, ample).unwrap_or(least);
-            spec.core.engine.memory.check(size).map(|()| size)
+            job.tenant.engine.memory.check(size).map(|()| size)
         });
-        let part_size = sized.map_err(|error| error.during(spec.operation, &spec.location))?;
-        let may_grow = !spec.core.sender.endpoint().needs_equal_parts();
+        let part_size = sized.map_err(|error| error.during(job.operation, &job.location))?;
+        let may_grow = !job.tenant.sender.endpoint().needs_equal_parts();
         // Several parts must fit the memory, or nothing is sent while one is filled.
-        let size_max = if may_grow { spec.core.engine.memory.limit() / 4 } else { part_size };
+        let size_max = if may_grow { job.tenant.engine.memory.limit() / 4 } else { part_size };
         let part_sizes = GrowingParts::new(part_size, ample.unwrap_or(0), size_max);
         let (pieces, received) = mpsc::unbounded_channel();
-        let running = spec.start(move |call| upload::from_stream(call, headers, received))?;
+        let running = job.start(move |call| upload::from_stream(call, headers, received))?;
         Ok(Writer {
             call: Arc::clone(&running.call),
-            rooms: Arc::new(Rooms::new(&running.call.core)),
+            rooms: Arc::new(Rooms::new(&running.call.tenant)),
             state: State::Running(running),
             pieces: Some(pieces),
             filling: None,
@@ -144,7 +144,7 @@ impl Writer {
 
     fn poll_finish(&mut self, cx: &mut Context<'_>) -> Poll<Result<Written>> {
         self.count_callers_time();
-        if self.call.core.check_process().is_ok() {
+        if self.call.tenant.check_process().is_ok() {
             self.send_part(true);
         }
         (self.pieces, self.next_part) = (None, None);
@@ -169,7 +169,7 @@ impl Writer {
     }
 
     fn count_callers_time(&mut self) {
-        if let Some(since) = self.accepted_at.take().filter(|_| self.call.core.check_process().is_ok()) {
+        if let Some(since) = self.accepted_at.take().filter(|_| self.call.tenant.check_process().is_ok()) {
             self.call.trace.spent(|time| &mut time.caller, since);
         }
     }

@@ -1,7 +1,7 @@
 //! One file of a model, held to the version whose header was read.
 
 use super::header::{self, Header};
-use crate::s3::get::{self, Identity};
+use crate::protocol::s3::get::{self, Identity};
 use crate::{Client, Error, Get, Location, Object, ObjectInfo, Result};
 use std::ops::Range;
 

@@ -2,10 +2,10 @@
 
 use super::fault::Fault;
 use super::request::Request;
-use crate::http::decimal;
-use crate::s3::credentials::Credentials;
-use crate::s3::encode;
-use crate::s3::sign::{self, Canonical, SigningKey};
+use crate::protocol::http::decimal;
+use crate::protocol::s3::credentials::Credentials;
+use crate::protocol::s3::encode;
+use crate::protocol::s3::sign::{self, Canonical, SigningKey};
 use arc_swap::ArcSwapOption;
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use jiff::Timestamp;

@@ -2,7 +2,7 @@
 
 use super::fault::Fault;
 use super::object::Object;
-use crate::http::Fields;
+use crate::protocol::http::Fields;
 use httpdate::HttpDate;
 use std::sync::Arc;
 

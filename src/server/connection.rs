@@ -4,7 +4,7 @@ use super::fault::Fault;
 use super::imitation::{Imitation, Pace};
 use super::reply::Reply;
 use super::service::{Admission, Service};
-use crate::http::{HEAD_MAX_BYTES, Method, RequestBody, RequestHead};
+use crate::protocol::http::{HEAD_MAX_BYTES, Method, RequestBody, RequestHead};
 use bytes::Bytes;
 use objring_runtime::{Buffer, TcpStream, timeout, timeout_at};
 use std::collections::VecDeque;

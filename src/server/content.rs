@@ -2,7 +2,7 @@
 
 use super::fault::Fault;
 use super::quota::Charge;
-use crate::s3::checksum::{Checksum, ChecksumAlgorithm};
+use crate::protocol::s3::checksum::{Checksum, ChecksumAlgorithm};
 use bytes::Bytes;
 use objring_runtime::{Buffer, pool};
 use std::ops::Range;

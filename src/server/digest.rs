@@ -2,9 +2,9 @@
 
 use super::content::Content;
 use super::fault::Fault;
-use crate::http::Fields;
-use crate::s3::checksum::{Checksum, ChecksumAlgorithm};
-use crate::s3::sign;
+use crate::protocol::http::Fields;
+use crate::protocol::s3::checksum::{Checksum, ChecksumAlgorithm};
+use crate::protocol::s3::sign;
 use aws_lc_rs::digest;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;

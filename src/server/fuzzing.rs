@@ -3,8 +3,8 @@
 use super::rdma::offer;
 use super::reply::Reply;
 use super::service::{Admission, Service};
-use crate::http::{Fields, Method, RequestHead};
-use crate::s3::credentials::Credentials;
+use crate::protocol::http::{Fields, Method, RequestHead};
+use crate::protocol::s3::credentials::Credentials;
 use std::time::SystemTime;
 
 /// Reads `fields` as rc-v2's PREPARE and as its READY, and returns the length of an offer that is accepted.

@@ -32,7 +32,7 @@ mod tests;
 
 pub use rdma::RdmaMode;
 
-use crate::s3::credentials::Credentials;
+use crate::protocol::s3::credentials::Credentials;
 use imitation::Imitation;
 use objring_runtime::rdma::DeviceSettings;
 use objring_runtime::{Driver, DriverInfo, RingThread, TcpListener};

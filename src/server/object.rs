@@ -3,8 +3,8 @@
 use super::content::Content;
 use super::fault::Fault;
 use super::quota::Charge;
-use crate::http::Fields;
-use crate::s3::copy;
+use crate::protocol::http::Fields;
+use crate::protocol::s3::copy;
 use std::time::SystemTime;
 
 const METADATA_MAX_BYTES: usize = 2 << 10;

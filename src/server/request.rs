@@ -1,8 +1,8 @@
 //! A request with its target decoded into a bucket, a key and a query.
 
 use super::fault::Fault;
-use crate::http::{Fields, Method, RequestBody, RequestHead, decimal};
 use crate::location::KEY_MAX_BYTES;
+use crate::protocol::http::{Fields, Method, RequestBody, RequestHead, decimal};
 use percent_encoding::percent_decode_str;
 
 const PARAMETERS_MAX: usize = 64;

@@ -3,7 +3,7 @@
 use super::auth::PRESIGNED_PARAMETERS;
 use super::fault::Fault;
 use super::request::Request;
-use crate::http::Method;
+use crate::protocol::http::Method;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Call {

@@ -2,7 +2,7 @@
 
 use super::error::{convert, generic};
 use super::{AmazonS3, with_headers};
-use crate::s3::delete::BATCH_MAX_KEYS;
+use crate::protocol::s3::delete::BATCH_MAX_KEYS;
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 use object_store::Result;

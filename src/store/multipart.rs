@@ -3,10 +3,10 @@
 use super::error::{convert, generic};
 use super::write::{new_object_headers, payload, put_result};
 use super::{AmazonS3, with_headers};
-use crate::s3::multipart::{self, UploadedPart};
-use crate::s3::put::Integrity;
-use crate::transfer::upload::{self, OpenUpload};
-use crate::transfer::{CallSpec, control};
+use crate::engine::upload::{self, OpenUpload};
+use crate::engine::{Job, control};
+use crate::protocol::s3::multipart::{self, UploadedPart};
+use crate::protocol::s3::put::Integrity;
 use crate::{MultipartUpload, Written};
 use async_trait::async_trait;
 use object_store::multipart::{MultipartStore, PartId};
@@ -72,14 +72,14 @@ fn ended() -> object_store::Error {
 }
 
 impl AmazonS3 {
-    fn resume(&self, path: &Path, id: &str) -> Result<(CallSpec, multipart::Upload)> {
+    fn resume(&self, path: &Path, id: &str) -> Result<(Job, multipart::Upload)> {
         // With an empty id, a server could take the abort for a plain DELETE of the object.
         if id.is_empty() {
             return Err(generic("the upload's id is empty"));
         }
         let (location, headers) = (self.at(path).map_err(generic)?, self.policy.write.clone());
-        let spec = self.client.call("PUT", location.clone());
-        Ok((spec, multipart::Upload { location, id: id.to_owned(), headers, integrity: BY_SIGNATURE }))
+        let job = self.client.call("PUT", location.clone());
+        Ok((job, multipart::Upload { location, id: id.to_owned(), headers, integrity: BY_SIGNATURE }))
     }
 }
 
@@ -91,15 +91,15 @@ impl MultipartStore for AmazonS3 {
 
     async fn create_multipart_opts(&self, path: &Path, opts: PutMultipartOptions) -> Result<MultipartId> {
         let headers = new_object_headers(self, &opts.attributes, &opts.tags)?;
-        let spec = self.client.call("PUT", self.at(path).map_err(generic)?);
-        let creating = spec.run(async move |call| OpenUpload::create(&call, headers, BY_SIGNATURE).await);
+        let job = self.client.call("PUT", self.at(path).map_err(generic)?);
+        let creating = job.run(async move |call| OpenUpload::create(&call, headers, BY_SIGNATURE).await);
         Ok(creating.await.map_err(convert)?.0.leave_open())
     }
 
     async fn put_part(&self, path: &Path, id: &MultipartId, part_idx: usize, data: PutPayload) -> Result<PartId> {
-        let (spec, open) = self.resume(path, id)?;
+        let (job, open) = self.resume(path, id)?;
         let number = u32::try_from(part_idx).map_or(u32::MAX, |index| index.saturating_add(1));
-        let sending = spec.run(async move |call| upload::put_callers_part(&call, &open, number, payload(data)).await);
+        let sending = job.run(async move |call| upload::put_callers_part(&call, &open, number, payload(data)).await);
         Ok(PartId { content_id: sending.await.map_err(convert)?.0.etag })
     }
 
@@ -107,17 +107,17 @@ impl MultipartStore for AmazonS3 {
         if parts.is_empty() {
             parts.push(self.put_part(path, id, 0, PutPayload::new()).await?);
         }
-        let (spec, open) = self.resume(path, id)?;
+        let (job, open) = self.resume(path, id)?;
         // A part's length serves only to join checksums.
         let part = |(id, number): (PartId, u32)| UploadedPart { number, etag: id.content_id, len: 0, checksum: None };
         let (location, parts) = (open.location.clone(), parts.into_iter().zip(1..).map(part).collect());
-        let stored = spec.run(async move |call| upload::complete(&call, &open, parts).await).await.map_err(convert)?;
+        let stored = job.run(async move |call| upload::complete(&call, &open, parts).await).await.map_err(convert)?;
         Ok(put_result(&Written::new(location, stored)))
     }
 
     async fn abort_multipart(&self, path: &Path, id: &MultipartId) -> Result<()> {
-        let (spec, open) = self.resume(path, id)?;
-        let spec = CallSpec { operation: "ABORT", ..spec };
-        spec.run(async move |call| control::perform(&call, &open.abort()).await).await.map(drop).map_err(convert)
+        let (job, open) = self.resume(path, id)?;
+        let job = Job { operation: "ABORT", ..job };
+        job.run(async move |call| control::perform(&call, &open.abort()).await).await.map(drop).map_err(convert)
     }
 }

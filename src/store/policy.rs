@@ -2,7 +2,7 @@
 
 use super::error::generic;
 use super::options::{Options, refusal};
-use crate::s3::headers::{self, Headers};
+use crate::protocol::s3::headers::{self, Headers};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use object_store::Result;

@@ -3,7 +3,7 @@
 use super::error::{self, convert, generic, not_supported};
 use super::read::ATTRIBUTE_HEADERS;
 use super::{AmazonS3, with_headers};
-use crate::s3::headers::Headers;
+use crate::protocol::s3::headers::Headers;
 use crate::{Payload, Written};
 use object_store::path::Path;
 use object_store::{

@@ -7,9 +7,9 @@ use super::address::Address;
 use super::alarm::{Alarm, Watched};
 use super::connection_manager::{Manager, Stage};
 use super::events::{Polling, Queues, RingQueues};
-use super::holdings::{Holdings, Memory, Revoker};
 use super::queue_pair::{Peer, QueuePair};
 use super::region::Ordering;
+use super::resources::{LeaseResources, Memory, Revoker};
 use super::sys::*;
 use super::{Device, lock, route};
 use crate::driver::{Operation, Pending};
@@ -32,7 +32,7 @@ const KNOCK_WAITS_MS: [u64; 8] = [1, 2, 4, 8, 12, 18, 27, 40];
 /// Memory that a NIC may touch. It belongs to the ring on which it was made.
 pub struct Lease {
     device: Device,
-    holdings: Arc<Mutex<Holdings>>,
+    resources: Arc<Mutex<LeaseResources>>,
     alarm: Arc<Alarm>,
     writable: bool,
     polling: RefCell<Option<Rc<Polling>>>,
@@ -73,23 +73,23 @@ impl Lease {
     /// Takes `memory`, which must not be empty. Nothing can touch it yet.
     pub fn new(device: &Device, memory: Memory) -> Lease {
         let writable = memory.is_writable();
-        let holdings = Arc::new(Mutex::new(Holdings::new(Arc::clone(&device.0), memory)));
-        let entry = Pending::start(Operation::Lease { _revoker: Revoker::new(Arc::clone(&holdings)) });
+        let resources = Arc::new(Mutex::new(LeaseResources::new(Arc::clone(&device.0), memory)));
+        let entry = Pending::start(Operation::Lease { _revoker: Revoker::new(Arc::clone(&resources)) });
         let alarm = Arc::new(Alarm::new(device.0.context, Some(device.port())));
-        Lease { device: device.clone(), holdings, alarm, writable, polling: RefCell::default(), entry: Some(entry) }
+        Lease { device: device.clone(), resources, alarm, writable, polling: RefCell::default(), entry: Some(entry) }
     }
 
     /// Chooses the address that this lease sends from: one like the GID `peer`, if the port has such a one.
     ///
     /// Without this call it is the port's best. Either way it stays until the next call.
     pub async fn address(&self, peer: Option<[u8; 16]>) -> io::Result<Address> {
-        self.step(move |holdings, _, _| holdings.choose_source(peer)).await
+        self.step(move |resources, _, _| resources.choose_source(peer)).await
     }
 
     /// Registers the memory for [`Lease::write`] and [`Lease::read`]. The key that this returns grants nothing.
     pub async fn register(&self) -> io::Result<Remote> {
-        self.step(|holdings, _, _| {
-            Ok(Remote { key: holdings.register()?.keys().1, address: holdings.address, len: holdings.len as u64 })
+        self.step(|resources, _, _| {
+            Ok(Remote { key: resources.register()?.keys().1, address: resources.address, len: resources.len as u64 })
         })
         .await
     }
@@ -97,20 +97,20 @@ impl Lease {
     /// Registers a GPU's memory, for as long as its allocation lasts where the NIC can take all of that.
     pub async fn register_gpu(&self) -> io::Result<GpuRegistration> {
         let _entry = Pending::start(Operation::Registration);
-        let refusal = self.step(|holdings, _, _| Ok(holdings.register()?.no_dma_buf.clone())).await?;
+        let refusal = self.step(|resources, _, _| Ok(resources.register()?.no_dma_buf.clone())).await?;
         Ok(refusal.map_or(GpuRegistration::DmaBuf, GpuRegistration::Region))
     }
 
     /// Opens the memory, in its one direction, to whoever is told the result.
     pub async fn expose(&self) -> io::Result<Remote> {
-        self.step(|holdings, _, _| holdings.expose(holdings.ordering_without_completion())).await
+        self.step(|resources, _, _| resources.expose(resources.ordering_without_completion())).await
     }
 
     /// As [`Lease::expose`], but memory that stays registered is opened through a window, which pins nothing anew.
     pub async fn expose_by_window(&self) -> io::Result<Remote> {
-        self.step(|holdings, _, _| match holdings.expose_by_window() {
+        self.step(|resources, _, _| match resources.expose_by_window() {
             Some(remote) => Ok(remote),
-            None => holdings.expose(holdings.ordering_without_completion()),
+            None => resources.expose(resources.ordering_without_completion()),
         })
         .await
     }
@@ -120,14 +120,14 @@ impl Lease {
     ///
     /// Call it once. Where the device or the memory takes no window, it does as [`Lease::expose`] does.
     pub async fn expose_to_peer(&self) -> io::Result<Remote> {
-        let prepared = self.step(|holdings, _, _| holdings.prepare_window());
+        let prepared = self.step(|resources, _, _| resources.prepare_window());
         let Some(remote) = prepared.await? else {
-            return self.step(|holdings, _, _| holdings.expose(Ordering::Relaxed)).await;
+            return self.step(|resources, _, _| resources.expose(Ordering::Relaxed)).await;
         };
-        let bind = self.post(move |holdings, request| {
+        let bind = self.post(move |resources, request| {
             let (window, region) =
-                holdings.window.as_ref().zip(holdings.registered()).ok_or(io::ErrorKind::NotFound)?;
-            let (mr, mw_access_flags) = (region.raw(), holdings.remote_access);
+                resources.window.as_ref().zip(resources.registered()).ok_or(io::ErrorKind::NotFound)?;
+            let (mr, mw_access_flags) = (region.raw(), resources.remote_access);
             let bind_info = ibv_mw_bind_info { mr, addr: remote.address, length: remote.len, mw_access_flags };
             let request = ibv_send_wr {
                 opcode: IBV_WR_BIND_MW,
@@ -137,23 +137,23 @@ impl Lease {
                 ..request
             };
             // SAFETY: the window covers only the lease's memory, and is released before it.
-            unsafe { holdings.queue_pair()?.post_send(request) }
+            unsafe { resources.queue_pair()?.post_send(request) }
         });
         bind.await.map(|_| remote)
     }
 
     /// Makes a reliable queue pair that waits to be connected, and returns its number.
     pub async fn open_queue_pair(&self) -> io::Result<u32> {
-        self.step(|holdings, queues, alarm| {
-            make_queue_pair(holdings, queues, alarm)?;
-            Ok(holdings.queue_pair()?.number())
+        self.step(|resources, queues, alarm| {
+            make_queue_pair(resources, queues, alarm)?;
+            Ok(resources.queue_pair()?.number())
         })
         .await
     }
 
     /// Connects the queue pair. `first_packet` is the sequence number that the peer was told to expect.
     pub async fn connect(&self, peer: Peer, first_packet: u32) -> io::Result<()> {
-        self.step(move |holdings, _, _| connect(holdings, peer, first_packet)).await
+        self.step(move |resources, _, _| connect(resources, peer, first_packet)).await
     }
 
     /// Waits until a peer that connects late has done so. Call it after [`Lease::connect`], with the same arguments.
@@ -170,12 +170,12 @@ impl Lease {
                 return outcome;
             }
             // Flushed first, since Soft-RoCE garbles a send queue that is reset with work in it.
-            self.step(|holdings, _, _| holdings.queue_pair().map(QueuePair::halt)).await?;
+            self.step(|resources, _, _| resources.queue_pair().map(QueuePair::halt)).await?;
             let _ = attempt.await;
-            let restart = self.step(move |holdings, _, _| {
-                holdings.queue_pair()?.reset()?;
-                holdings.queue_pair()?.initialise(&holdings.port, holdings.remote_access)?;
-                connect(holdings, peer, first_packet)
+            let restart = self.step(move |resources, _, _| {
+                resources.queue_pair()?.reset()?;
+                resources.queue_pair()?.initialise(&resources.port, resources.remote_access)?;
+                connect(resources, peer, first_packet)
             });
             restart.await?;
         }
@@ -184,9 +184,9 @@ impl Lease {
 
     /// The number of the port's DC target, through which a server reaches exposed memory.
     pub async fn dc_target(&self) -> io::Result<u32> {
-        self.step(|holdings, _, alarm| {
-            let own = holdings.source()?;
-            let target = holdings.dc_target.insert(holdings.port.dc_target(own)?);
+        self.step(|resources, _, alarm| {
+            let own = resources.source()?;
+            let target = resources.dc_target.insert(resources.port.dc_target(own)?);
             alarm.watch(target.watched());
             Ok(target.number())
         })
@@ -195,10 +195,10 @@ impl Lease {
 
     /// Listens for one RDMA-CM connection, until the lease ends. It is accepted while [`Lease::failure`] is polled.
     pub async fn listen(&self) -> io::Result<SocketAddr> {
-        self.step(|holdings, queues, alarm| {
-            make_queue_pair(holdings, queues, alarm)?;
-            let (manager, address) = Manager::listen(holdings.source()?)?;
-            holdings.manager = Some(manager);
+        self.step(|resources, queues, alarm| {
+            make_queue_pair(resources, queues, alarm)?;
+            let (manager, address) = Manager::listen(resources.source()?)?;
+            resources.manager = Some(manager);
             Ok(address)
         })
         .await
@@ -206,10 +206,10 @@ impl Lease {
 
     /// Connects to a peer's RDMA-CM listener.
     pub async fn dial(&self, peer: SocketAddr) -> io::Result<()> {
-        self.step(move |holdings, queues, alarm| {
-            make_queue_pair(holdings, queues, alarm)?;
-            let own = holdings.choose_source(Some(route::gid_of(peer.ip())))?;
-            holdings.manager = Some(Manager::dial(own, peer)?);
+        self.step(move |resources, queues, alarm| {
+            make_queue_pair(resources, queues, alarm)?;
+            let own = resources.choose_source(Some(route::gid_of(peer.ip())))?;
+            resources.manager = Some(Manager::dial(own, peer)?);
             Ok(())
         })
         .await?;
@@ -219,8 +219,8 @@ impl Lease {
 
     /// Ends the connection that was dialled, and waits for the peer to agree.
     pub async fn hang_up(&self) -> io::Result<()> {
-        let asked = self.step(|holdings, _, _| {
-            let manager = holdings.manager.as_ref().ok_or(io::ErrorKind::NotConnected)?;
+        let asked = self.step(|resources, _, _| {
+            let manager = resources.manager.as_ref().ok_or(io::ErrorKind::NotConnected)?;
             manager.disconnect().map(|()| manager.stage)
         });
         let mut stage = asked.await?;
@@ -241,7 +241,7 @@ impl Lease {
 
     /// Posts a receive at once, and gives the future of the peer's write with an immediate value.
     pub fn expect_write(&self) -> impl Future<Output = io::Result<Arrival>> {
-        let receive = self.post(|holdings, request| holdings.queue_pair()?.post_empty_receive(request.wr_id));
+        let receive = self.post(|resources, request| resources.queue_pair()?.post_empty_receive(request.wr_id));
         async {
             match receive.await? {
                 done if done.opcode == IBV_WC_RECV_RDMA_WITH_IMM => {
@@ -287,14 +287,14 @@ impl Lease {
 
     /// Moves `length` bytes at `addr`, which must be the lease's own, and writable for a read.
     async fn post_piece(&self, addr: u64, length: u32, remote: Remote, opcode: u32, imm_data: u32) -> io::Result<()> {
-        let work = self.post(move |holdings, request| {
-            let lkey = holdings.registered().ok_or(io::ErrorKind::NotFound)?.keys().0;
+        let work = self.post(move |resources, request| {
+            let lkey = resources.registered().ok_or(io::ErrorKind::NotFound)?.keys().0;
             let mut piece = ibv_sge { addr, length, lkey };
             let (remote_addr, rkey, sg_list) = (remote.address, remote.key, &raw mut piece);
             let request = ibv_send_wr { opcode, imm_data, remote_addr, rkey, sg_list, num_sge: 1, ..request };
             // SAFETY: both callers keep within the lease's memory, which outlives the queue pair, and `transfer`
             // checks that a read has a writable destination.
-            unsafe { holdings.queue_pair()?.post_send(request) }
+            unsafe { resources.queue_pair()?.post_send(request) }
         });
         work.await.map(drop)
     }
@@ -302,7 +302,7 @@ impl Lease {
     /// Runs a call that blocks on a helper thread.
     async fn step<T: Send + 'static>(
         &self,
-        call: impl FnOnce(&mut Holdings, Arc<Queues>, &Alarm) -> io::Result<T> + Send + 'static,
+        call: impl FnOnce(&mut LeaseResources, Arc<Queues>, &Alarm) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
         if self.device.0.context.process.has_forked() {
             return Err(io::Error::other("this RDMA device belongs to the parent process: open it again"));
@@ -312,16 +312,16 @@ impl Lease {
             Some(polling) => polling,
             None => RingQueues::join(self.device.0.context).await?,
         };
-        let (holdings, queues, alarm) =
-            (Arc::clone(&self.holdings), Arc::clone(&polling.queues), Arc::clone(&self.alarm));
+        let (resources, queues, alarm) =
+            (Arc::clone(&self.resources), Arc::clone(&polling.queues), Arc::clone(&self.alarm));
         self.polling.replace(Some(polling));
-        let job = unblock(move || match &mut *lock(&holdings) {
-            holdings if holdings.is_revoked() => Err(io::Error::other("the lease has ended")),
-            holdings if first && !holdings.port.context.port_is_active(holdings.port.number) => Err(io::Error::new(
+        let job = unblock(move || match &mut *lock(&resources) {
+            resources if resources.is_revoked() => Err(io::Error::other("the lease has ended")),
+            resources if first && !resources.port.context.port_is_active(resources.port.number) => Err(io::Error::new(
                 io::ErrorKind::NetworkDown,
-                format!("the port of {} is down", holdings.port.context.name),
+                format!("the port of {} is down", resources.port.context.name),
             )),
-            holdings => call(holdings, queues, &alarm),
+            resources => call(resources, queues, &alarm),
         });
         job.await.map_err(io::Error::other)?
     }
@@ -329,19 +329,19 @@ impl Lease {
     /// Posts a work request at once, under a key from the table, and gives the future of its completion.
     fn post(
         &self,
-        post: impl FnOnce(&Holdings, ibv_send_wr) -> io::Result<()> + Send + 'static,
+        post: impl FnOnce(&LeaseResources, ibv_send_wr) -> io::Result<()> + Send + 'static,
     ) -> impl Future<Output = io::Result<ibv_wc>> {
         let work = Pending::start(Operation::Work { completion: None });
         let wr_id = work.id();
-        let post = move |holdings: &Holdings| {
-            post(holdings, ibv_send_wr { wr_id, send_flags: IBV_SEND_SIGNALED, ..Default::default() })
+        let post = move |resources: &LeaseResources| {
+            post(resources, ibv_send_wr { wr_id, send_flags: IBV_SEND_SIGNALED, ..Default::default() })
         };
         // A helper thread holds the lock across calls that block, so it is never waited for here.
-        let (posted, deferred) = match self.holdings.try_lock() {
-            Ok(holdings) => (post(&holdings), None),
+        let (posted, deferred) = match self.resources.try_lock() {
+            Ok(resources) => (post(&resources), None),
             Err(_) => {
-                let holdings = Arc::clone(&self.holdings);
-                (Ok(()), Some(unblock(move || post(&lock(&holdings)))))
+                let resources = Arc::clone(&self.resources);
+                (Ok(()), Some(unblock(move || post(&lock(&resources)))))
             }
         };
         self.unless_alarmed(async {
@@ -364,11 +364,12 @@ impl Lease {
     /// Waits for connection events and acts on them, and returns how far the connection has come.
     async fn manage_connection(&self) -> io::Result<Stage> {
         let channel =
-            self.step(|holdings, _, _| Ok(holdings.manager.as_ref().map(|manager| Arc::clone(&manager.channel))));
+            self.step(|resources, _, _| Ok(resources.manager.as_ref().map(|manager| Arc::clone(&manager.channel))));
         let Some(channel) = channel.await? else { return std::future::pending().await };
         ready(channel, Interest::Readable).await?;
-        self.step(|holdings, _, alarm| {
-            let Holdings { manager: Some(manager), queue_pair: Some(queue_pair), port, remote_access, .. } = holdings
+        self.step(|resources, _, alarm| {
+            let LeaseResources { manager: Some(manager), queue_pair: Some(queue_pair), port, remote_access, .. } =
+                resources
             else {
                 return Err(io::ErrorKind::NotConnected.into());
             };
@@ -390,10 +391,10 @@ impl Lease {
 
     /// Revokes on a helper thread. The entry leaves the table when that is done, whether or not anyone waits.
     fn revoke(&mut self) -> Task<io::Result<Memory>> {
-        let (holdings, kept) = (Arc::clone(&self.holdings), (self.entry.take(), self.polling.take()));
+        let (resources, kept) = (Arc::clone(&self.resources), (self.entry.take(), self.polling.take()));
         let (result, task) = Task::new(crate::Process::current());
         spawn(async move {
-            let revoked = unblock(move || lock(&holdings).revoke()).await;
+            let revoked = unblock(move || lock(&resources).revoke()).await;
             drop(kept);
             result.send(revoked.unwrap_or_else(|error| Err(io::Error::other(error))));
         })
@@ -402,19 +403,19 @@ impl Lease {
     }
 }
 
-fn make_queue_pair(holdings: &mut Holdings, queues: Arc<Queues>, alarm: &Alarm) -> io::Result<()> {
-    if holdings.queue_pair.is_some() {
+fn make_queue_pair(resources: &mut LeaseResources, queues: Arc<Queues>, alarm: &Alarm) -> io::Result<()> {
+    if resources.queue_pair.is_some() {
         return Err(io::Error::new(io::ErrorKind::AlreadyExists, "a lease has only one queue pair"));
     }
     alarm.watch_queue(&queues);
-    let queue_pair = holdings.queue_pair.insert(QueuePair::create(holdings.port.context, queues)?);
+    let queue_pair = resources.queue_pair.insert(QueuePair::create(resources.port.context, queues)?);
     alarm.watch(Watched::Own(queue_pair.raw.addr().get()));
-    queue_pair.initialise(&holdings.port, holdings.remote_access)
+    queue_pair.initialise(&resources.port, resources.remote_access)
 }
 
-fn connect(holdings: &mut Holdings, peer: Peer, first_packet: u32) -> io::Result<()> {
-    let own = holdings.source()?;
-    holdings.queue_pair()?.connect(&holdings.port, own, peer, first_packet)
+fn connect(resources: &mut LeaseResources, peer: Peer, first_packet: u32) -> io::Result<()> {
+    let own = resources.source()?;
+    resources.queue_pair()?.connect(&resources.port, own, peer, first_packet)
 }
 
 impl Drop for Lease {

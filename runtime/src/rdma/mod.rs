@@ -12,11 +12,11 @@ mod dc_target;
 mod device;
 mod events;
 mod fork;
-mod holdings;
 mod lease;
 mod library;
 mod queue_pair;
 mod region;
+mod resources;
 mod route;
 pub mod survey;
 #[doc(hidden)]
@@ -25,11 +25,11 @@ pub mod sys;
 pub use address::Address;
 pub use device::{Device, DeviceSettings};
 pub(crate) use events::RingQueues;
-pub use holdings::Memory;
-pub(crate) use holdings::Revoker;
 pub use lease::{Arrival, GpuRegistration, Lease, Remote};
 pub use queue_pair::Peer;
 pub use region::registrations;
+pub use resources::Memory;
+pub(crate) use resources::Revoker;
 
 use crate::lock;
 use std::io;

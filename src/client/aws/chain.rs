@@ -9,8 +9,8 @@ use super::plan::{Plan, Scope, Source};
 use super::services::Services;
 use super::{one_line, process, unlogged};
 use crate::client::environment::Lookup;
-use crate::s3::address::check_region;
-use crate::transport::{CredentialSource, FirstRegion, Proxies, Roots};
+use crate::endpoint::{CredentialSource, FirstRegion, Proxies, Roots};
+use crate::protocol::s3::address::check_region;
 use crate::{BoxError, Credentials};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -18,28 +18,28 @@ use std::time::Duration;
 /// One load runs at a time, so one that never ended would block all later ones.
 const CHAIN_TIMEOUT: Duration = Duration::from_secs(55);
 
-pub(in crate::client) struct Chain {
-    pub(in crate::client) reads_files: bool,
+pub(crate) struct Chain {
+    pub(crate) reads_files: bool,
     /// As named in code.
-    pub(in crate::client) profile: Option<String>,
+    pub(crate) profile: Option<String>,
     /// The region of STS, unless the instance names one.
-    pub(in crate::client) region: String,
+    pub(crate) region: String,
     /// Holds `None` from the start if the instance is not to be asked.
-    pub(in crate::client) instance_region: OnceLock<Option<String>>,
-    pub(in crate::client) is_aws: bool,
+    pub(crate) instance_region: OnceLock<Option<String>>,
+    pub(crate) is_aws: bool,
     /// Whether the client takes its keys from here.
-    pub(in crate::client) signs: bool,
-    pub(in crate::client) fips: bool,
-    pub(in crate::client) roots: Roots,
-    pub(in crate::client) proxies: Proxies,
+    pub(crate) signs: bool,
+    pub(crate) fips: bool,
+    pub(crate) roots: Roots,
+    pub(crate) proxies: Proxies,
 }
 
 impl Chain {
-    pub(in crate::client) fn source(self: Arc<Self>) -> CredentialSource {
+    pub(crate) fn source(self: Arc<Self>) -> CredentialSource {
         CredentialSource::Provider(Arc::new(move || self.with_profile(async |profile| self.keys(profile).await)))
     }
 
-    pub(in crate::client) fn first_region(self: &Arc<Self>) -> FirstRegion {
+    pub(crate) fn first_region(self: &Arc<Self>) -> FirstRegion {
         if self.instance_region.get().is_some() {
             return FirstRegion::stated(self.region.clone());
         }

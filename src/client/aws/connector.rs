@@ -1,7 +1,7 @@
 //! The HTTP client of the credential chain, with the same roots and proxy rules as the transfers.
 
 use crate::BoxError;
-use crate::transport::{Proxies, Roots};
+use crate::endpoint::{Proxies, Roots};
 use aws_smithy_http_client::Connector;
 use aws_smithy_http_client::proxy::ProxyConfig;
 use aws_smithy_http_client::tls::rustls_provider::CryptoMode;

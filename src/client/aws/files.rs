@@ -11,7 +11,7 @@ use std::path::PathBuf;
 const DEFAULT: &str = "default";
 
 #[derive(Default)]
-pub(in crate::client) struct Files {
+pub(crate) struct Files {
     config_path: PathBuf,
     credentials_path: PathBuf,
     /// The profiles of each file.
@@ -22,7 +22,7 @@ pub(in crate::client) struct Files {
 }
 
 #[derive(Clone, Copy)]
-pub(in crate::client) struct Profile<'a> {
+pub(crate) struct Profile<'a> {
     pub(super) files: &'a Files,
     pub(super) name: &'a str,
     pub(super) config: Option<&'a Section>,
@@ -30,7 +30,7 @@ pub(in crate::client) struct Profile<'a> {
 }
 
 impl Files {
-    pub(in crate::client) fn read() -> Result<Files> {
+    pub(crate) fn read() -> Result<Files> {
         let (config_path, config) = read("AWS_CONFIG_FILE", "~/.aws/config")?;
         let (credentials_path, credentials) = read("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials")?;
         let credentials = credentials.into_iter().collect();
@@ -50,7 +50,7 @@ impl Files {
     }
 
     /// The profile `named`, or else the one that the variables name. Only `default` may be missing.
-    pub(in crate::client) fn select(&self, named: Option<&str>) -> Result<Profile<'_>> {
+    pub(crate) fn select(&self, named: Option<&str>) -> Result<Profile<'_>> {
         let name = named.map(str::to_owned).or_else(|| first_of(&["AWS_PROFILE", "AWS_DEFAULT_PROFILE"]));
         match name.filter(|name| name != DEFAULT) {
             Some(name) => self.profile(&name),

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::path::PathBuf;
 
 /// The keys of a profile. An empty one counts as unset.
-pub(in crate::client) trait Keys: Display {
+pub(crate) trait Keys: Display {
     fn get(&self, _key: &str) -> Result<Option<String>> {
         Ok(None)
     }
@@ -23,23 +23,18 @@ pub(in crate::client) trait Keys: Display {
 impl Keys for &str {}
 
 #[derive(Clone, Copy)]
-pub(in crate::client) struct Lookup<'a>(pub(in crate::client) &'a dyn Keys);
+pub(crate) struct Lookup<'a>(pub(crate) &'a dyn Keys);
 
 impl Lookup<'_> {
     #[cfg(any(feature = "object_store", not(feature = "aws-config")))]
-    pub(in crate::client) const VARIABLES: Lookup<'static> = Lookup(&"no profile");
+    pub(crate) const VARIABLES: Lookup<'static> = Lookup(&"no profile");
 
-    pub(in crate::client) fn text(self, key: &str) -> Result<Option<String>> {
+    pub(crate) fn text(self, key: &str) -> Result<Option<String>> {
         variable(&variable_of(key)).map_or_else(|| self.0.get(key), |value| Ok(Some(value)))
     }
 
     /// `read` gives `None` for a value that is not what is `wanted`.
-    pub(in crate::client) fn parsed<T>(
-        self,
-        key: &str,
-        wanted: &str,
-        read: fn(&str) -> Option<T>,
-    ) -> Result<Option<T>> {
+    pub(crate) fn parsed<T>(self, key: &str, wanted: &str, read: fn(&str) -> Option<T>) -> Result<Option<T>> {
         let Some(text) = self.text(key)? else { return Ok(None) };
         read(&text.to_ascii_lowercase()).map(Some).ok_or_else(|| {
             let name = variable_of(key);
@@ -49,13 +44,13 @@ impl Lookup<'_> {
     }
 
     /// To the AWS CLI all but `true` is off. That would silently include `true # a comment`, which is refused.
-    pub(in crate::client) fn switch(self, key: &str) -> Result<bool> {
+    pub(crate) fn switch(self, key: &str) -> Result<bool> {
         let read = |text: &str| text.strip_prefix("true").map_or(Some(false), |rest| rest.is_empty().then_some(true));
         Ok(self.parsed(key, "true or false", read)?.unwrap_or(false))
     }
 
     /// `service` is named as in a `services` section. `shared` lets the URL that is set for all services apply.
-    pub(in crate::client) fn endpoint(self, service: &str, shared: bool) -> Result<Option<String>> {
+    pub(crate) fn endpoint(self, service: &str, shared: bool) -> Result<Option<String>> {
         if self.switch("ignore_configured_endpoint_urls")? {
             return Ok(None);
         }
@@ -72,16 +67,16 @@ fn variable_of(key: &str) -> String {
 }
 
 /// An empty variable counts as unset.
-pub(in crate::client) fn variable(name: &str) -> Option<String> {
+pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
-pub(in crate::client) fn first_of(names: &[&str]) -> Option<String> {
+pub(crate) fn first_of(names: &[&str]) -> Option<String> {
     names.iter().find_map(|name| variable(name))
 }
 
 /// Puts the home folder in place of a leading `~`.
-pub(in crate::client) fn at_home(path: &str) -> PathBuf {
+pub(crate) fn at_home(path: &str) -> PathBuf {
     let path = PathBuf::from(path);
     path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest))).unwrap_or(path)
 }

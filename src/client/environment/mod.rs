@@ -6,8 +6,8 @@ mod lookup;
 pub(super) use lookup::Keys;
 pub(super) use lookup::{Lookup, at_home, first_of, variable};
 
-use crate::s3::address::Addressing;
-use crate::transport::Proxies;
+use crate::endpoint::Proxies;
+use crate::protocol::s3::address::Addressing;
 use crate::{Credentials, Error, ErrorKind, Result};
 use std::path::PathBuf;
 

@@ -1,8 +1,8 @@
 //! CopyObject and UploadPartCopy. A copy shares its source's bytes.
 
 use super::{get, multipart, put};
-use crate::http::ByteRange;
-use crate::s3::multipart::PART_MAX_BYTES;
+use crate::protocol::http::ByteRange;
+use crate::protocol::s3::multipart::PART_MAX_BYTES;
 use crate::server::conditions;
 use crate::server::content::Content;
 use crate::server::fault::Fault;

@@ -1,6 +1,6 @@
 //! DeleteObject and DeleteObjects. A key that is already gone counts as deleted.
 
-use crate::s3::xml;
+use crate::protocol::s3::xml;
 use crate::server::content::Content;
 use crate::server::fault::Fault;
 use crate::server::reply::Reply;

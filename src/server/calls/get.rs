@@ -1,6 +1,6 @@
 //! GetObject and HeadObject.
 
-use crate::http::{ByteRange, decimal};
+use crate::protocol::http::{ByteRange, decimal};
 use crate::server::conditions;
 use crate::server::fault::Fault;
 use crate::server::object::{Object, STANDARD};

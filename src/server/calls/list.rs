@@ -1,6 +1,6 @@
 //! ListObjectsV2 and ListMultipartUploads.
 
-use crate::s3::encode;
+use crate::protocol::s3::encode;
 use crate::server::fault::Fault;
 use crate::server::object::Object;
 use crate::server::reply::{Reply, xml_time};

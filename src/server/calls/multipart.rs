@@ -1,8 +1,8 @@
 //! The calls of a multipart upload. Completing one joins its parts without a copy.
 
 use super::put;
-use crate::s3::multipart::{PART_MIN_BYTES, PARTS_MAX};
-use crate::s3::xml;
+use crate::protocol::s3::multipart::{PART_MIN_BYTES, PARTS_MAX};
+use crate::protocol::s3::xml;
 use crate::server::content::Content;
 use crate::server::fault::Fault;
 use crate::server::object::Attributes;

@@ -2,8 +2,8 @@
 
 use super::staging::{self, Destination};
 use super::{Rdma, malformed, transfer_failed};
-use crate::rdma::reply::{DIAL_REPLY_HEADER, DialReply};
-use crate::rdma::token::{DIAL_TOKEN_HEADER, DialToken};
+use crate::protocol::rdma::reply::{DIAL_REPLY_HEADER, DialReply};
+use crate::protocol::rdma::token::{DIAL_TOKEN_HEADER, DialToken};
 use crate::server::content::Content;
 use crate::server::fault::Fault;
 use crate::server::reply::Reply;

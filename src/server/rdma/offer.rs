@@ -1,9 +1,9 @@
 //! Reads the headers of rc-v2's requests.
 
 use super::malformed;
-use crate::http::{Fields, Method, decimal};
-use crate::rdma::token::{QueuePairToken, TOKEN_HEADER};
-use crate::rdma::{bare_hex, fixed_hex};
+use crate::protocol::http::{Fields, Method, decimal};
+use crate::protocol::rdma::token::{QueuePairToken, TOKEN_HEADER};
+use crate::protocol::rdma::{bare_hex, fixed_hex};
 use crate::server::fault::Fault;
 use crate::server::request::Request;
 use crate::server::route::Call;

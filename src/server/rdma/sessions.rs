@@ -2,7 +2,7 @@
 
 use super::malformed;
 use super::offer::{self, COOKIE_HEADER, Offer, Ready};
-use crate::http::Fields;
+use crate::protocol::http::Fields;
 use crate::server::fault::Fault;
 use crate::server::reply::Reply;
 use std::collections::HashMap;

@@ -1,0 +1,132 @@
+//! The way to one origin: its addresses, its proxy and its TLS.
+
+use super::proxy::{Proxies, Proxy};
+use super::refreshed::{Loaded, Refreshed};
+use super::tls::TlsConfig;
+use super::{NICS_MAX, PathLease};
+use crate::protocol::s3::address::Origin;
+use crate::protocol::s3::wire::Recipient;
+use crate::{Error, ErrorKind, Result};
+use objring_runtime::{SocketOptions, TcpStream, timeout};
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+const ADDRESSES_MAX: usize = 64;
+/// Addresses that refuse at once cost nothing, so only the silent ones are counted.
+const SILENT_ADDRESSES_PER_ATTEMPT: usize = 4;
+
+pub(crate) type Resolver = Arc<dyn Fn(&str, u16) -> io::Result<Vec<SocketAddr>> + Send + Sync>;
+
+/// The settings that all routes of a client share.
+pub(crate) struct Network {
+    pub(crate) proxies: Proxies,
+    pub(crate) resolver: Resolver,
+    /// Present if the endpoint uses TLS.
+    pub(crate) tls: Option<TlsConfig>,
+    pub(crate) connect_timeout: Duration,
+    pub(crate) dns_refresh: Duration,
+    pub(crate) connection_max_age: Duration,
+}
+
+pub(crate) struct Route {
+    /// Unique in the process, so that clients which share a pool never share a connection.
+    id: u64,
+    pub(crate) origin: Origin,
+    pub(crate) proxy: Option<Proxy>,
+    addresses: Refreshed<Vec<Candidate>>,
+    turn: AtomicUsize,
+}
+
+pub(crate) struct Candidate {
+    address: SocketAddr,
+    failed: AtomicBool,
+}
+
+impl Route {
+    pub(crate) fn new(origin: Origin, network: &Network) -> Result<Route> {
+        static ROUTES: AtomicU64 = AtomicU64::new(0);
+        let proxy = network.proxies.choose(&origin)?;
+        let first_hop = proxy.as_ref().map_or(&origin, |proxy| &proxy.origin).clone();
+        let (resolver, refresh) = (Arc::clone(&network.resolver), network.dns_refresh);
+        let addresses = Refreshed::new(ErrorKind::Connect, move || resolve(&first_hop, &resolver, refresh));
+        let turn = AtomicUsize::new(0);
+        Ok(Route { id: ROUTES.fetch_add(NICS_MAX as u64, Ordering::Relaxed), origin, proxy, addresses, turn })
+    }
+
+    /// What its connections are pooled under. Each NIC has its own.
+    pub(crate) fn id(&self, path: Option<&PathLease>) -> u64 {
+        self.id + path.map_or(0, PathLease::nic) as u64
+    }
+
+    pub(crate) fn recipient(&self) -> Recipient<'_> {
+        match &self.proxy {
+            Some(proxy) if !self.origin.tls => Recipient::Proxy { authorization: proxy.authorization.as_deref() },
+            _ => Recipient::Origin,
+        }
+    }
+
+    /// Keeps the addresses current while old connections carry the load, so that their successors go to new ones.
+    pub(crate) fn keep_fresh(&self, now: Instant) {
+        self.addresses.keep_fresh(now);
+    }
+
+    pub(crate) async fn addresses(&self) -> Result<Arc<Vec<Candidate>>> {
+        self.addresses.get().await
+    }
+
+    /// Takes the addresses in turn, and those that failed last time only after the others.
+    pub(crate) async fn reach(
+        &self,
+        candidates: &[Candidate],
+        options: SocketOptions<'_>,
+        limit: Duration,
+    ) -> Result<(TcpStream, SocketAddr)> {
+        let (mut order, failed): (Vec<&Candidate>, Vec<&Candidate>) =
+            candidates.iter().partition(|candidate| !candidate.failed.load(Ordering::Relaxed));
+        let turn = self.turn.fetch_add(1, Ordering::Relaxed);
+        let sound = order.len();
+        order.extend(failed);
+        let preferred = if sound == 0 { order.len() } else { sound };
+        order[..preferred].rotate_left(turn % preferred);
+
+        let (mut failure, mut silent) = (None, 0);
+        for candidate in order {
+            let result = timeout(limit, options.connect(candidate.address)).await;
+            candidate.failed.store(!matches!(result, Ok(Ok(_))), Ordering::Relaxed);
+            silent += usize::from(result.is_err());
+            let mut whom = match &self.proxy {
+                Some(proxy) => format!("the proxy {}", proxy.origin),
+                None => self.origin.to_string(),
+            };
+            whom.extend(options.interface.into_iter().flat_map(|interface| [" through ", interface.name()]));
+            failure = Some(match result {
+                Ok(Ok(socket)) => return Ok((socket, candidate.address)),
+                Ok(Err(cause)) => Error::caused(ErrorKind::Connect, format!("cannot connect to {whom}"), cause),
+                Err(_) => Error::new(ErrorKind::TimedOut, format!("connecting to {whom} took over {limit:?}")),
+            });
+            if silent == SILENT_ADDRESSES_PER_ATTEMPT {
+                break;
+            }
+        }
+        Err(failure.expect("a lookup gives at least one address").transient())
+    }
+}
+
+fn resolve(origin: &Origin, resolver: &Resolver, refresh: Duration) -> Result<Loaded<Vec<Candidate>>> {
+    let candidate = |address: SocketAddr| Candidate { address, failed: AtomicBool::new(false) };
+    if let Ok(literal) = origin.host.parse() {
+        let value = vec![candidate(SocketAddr::new(literal, origin.port))];
+        return Ok(Loaded { value, refresh_at: None, expires_at: None });
+    }
+    let found = resolver(&origin.host, origin.port)
+        .and_then(|found| if found.is_empty() { Err(io::Error::other("it has no address")) } else { Ok(found) })
+        .map_err(|cause| {
+            Error::caused(ErrorKind::Connect, format!("cannot look up {}", origin.host), cause).transient()
+        })?;
+    let (value, now) = (found.into_iter().take(ADDRESSES_MAX).map(candidate).collect(), Instant::now());
+    // Old addresses outlive a short failure of the name service, but not a long idle spell.
+    Ok(Loaded { value, refresh_at: Some(now + refresh), expires_at: Some(now + refresh * 10) })
+}

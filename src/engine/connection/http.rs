@@ -1,0 +1,116 @@
+//! An HTTP connection: a stream, and the small buffer in which heads and chunk framing arrive.
+
+use super::pool::Slot;
+use super::stream::Stream;
+use crate::protocol::http::{HEAD_MAX_BYTES, Head, Method, ResponseParser};
+use crate::{Error, ErrorKind, Result};
+use bytes::Bytes;
+use futures_util::future::{Either, select};
+use objring_runtime::Buffer;
+use std::collections::VecDeque;
+use std::io;
+use std::net::SocketAddr;
+use std::ops::Range;
+use std::pin::pin;
+use std::time::{Duration, Instant};
+
+/// Holds a head and a 4 KiB body, so that a small GET takes one receive.
+pub(super) const INPUT_BYTES: usize = 8 << 10;
+
+pub(super) struct Connection {
+    pub(super) stream: Stream,
+    pub(super) input: Input,
+    pub(super) peer: SocketAddr,
+    pub(super) route: u64,
+    pub(super) retire_at: Instant,
+    pub(super) _slot: Slot,
+}
+
+#[derive(Default)]
+pub(super) struct Input {
+    buffer: Option<Buffer>,
+    unread: Range<usize>,
+}
+
+impl Connection {
+    /// Sends a request and receives the head of its reply. The head's `keep_alive` also covers our side.
+    pub(super) async fn exchange(
+        &mut self,
+        method: Method,
+        request: VecDeque<Bytes>,
+        silence: Duration,
+    ) -> Result<Head> {
+        let (stream, input) = (&self.stream, &mut self.input);
+        // Receiving while sending, because a server may refuse and close in the middle of a body.
+        let duplex = pin!(async {
+            match select(pin!(stream.send(request)), pin!(input.receive_head(stream, method))).await {
+                Either::Left((Ok(()), head)) => head.await,
+                Either::Left((Err(error), head)) => match head.await {
+                    Ok(head) if head.status >= 300 => Ok(Head { keep_alive: false, ..head }),
+                    _ => Err(lost(error)),
+                },
+                Either::Right((Ok(head), send)) if head.status < 300 => send.await.map(|()| head).map_err(lost),
+                Either::Right((head, _)) => head.map(|head| Head { keep_alive: false, ..head }),
+            }
+        });
+        match stream.watch(silence, duplex).await {
+            (_, true) => Err(stream.stalled(silence)),
+            (head, false) => head,
+        }
+    }
+}
+
+impl Input {
+    pub(super) fn unread(&self) -> &[u8] {
+        self.buffer.as_ref().map_or(&[], |buffer| &buffer[self.unread.clone()])
+    }
+
+    pub(super) fn consume(&mut self, count: usize) {
+        self.unread.start += count;
+    }
+
+    /// Appends what arrives next, and returns how much that was.
+    pub(super) async fn receive(&mut self, stream: &Stream) -> io::Result<usize> {
+        if self.unread.is_empty() {
+            self.unread = 0..0;
+            self.buffer.take_if(|buffer| buffer.len() > INPUT_BYTES);
+        }
+        let buffer = match self.buffer.take() {
+            None => Buffer::for_overwrite(INPUT_BYTES)?,
+            Some(buffer) if self.unread.end < buffer.len() => buffer,
+            // Only a head fills it, and the parser refuses one that fills the larger size too.
+            Some(full) => {
+                let mut larger = Buffer::for_overwrite(HEAD_MAX_BYTES)?;
+                larger[..full.len()].copy_from_slice(&full);
+                larger
+            }
+        };
+        let free = self.unread.end..buffer.len();
+        let (buffer, received) = stream.receive(buffer, free, 0).await;
+        self.buffer = Some(buffer);
+        received.inspect(|count| self.unread.end += count)
+    }
+
+    async fn receive_head(&mut self, stream: &Stream, method: Method) -> Result<Head> {
+        let mut parser = ResponseParser::new(method);
+        stream.reply_due.set(true);
+        loop {
+            if self.receive(stream).await.map_err(lost)? == 0 {
+                return Err(cut("before a reply had arrived"));
+            }
+            if let Some((head, len)) = parser.parse(self.unread())? {
+                self.consume(len);
+                return Ok(head);
+            }
+        }
+    }
+}
+
+pub(super) fn lost(cause: io::Error) -> Error {
+    let kind = if cause.kind() == io::ErrorKind::InvalidData { ErrorKind::Tls } else { ErrorKind::Disconnected };
+    Error::caused(kind, "the connection failed", cause).transient()
+}
+
+pub(super) fn cut(when: &str) -> Error {
+    Error::new(ErrorKind::Disconnected, format!("the server closed the connection {when}")).transient()
+}

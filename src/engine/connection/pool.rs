@@ -1,0 +1,121 @@
+//! The idle connections of all ring threads, and the count of all sockets.
+//!
+//! A socket is tied to no ring, so any thread takes any idle one. Callers queue in the window, which is never wider
+//! than this pool's limit, so a caller that gets here finds a free slot or an idle connection to replace.
+
+use super::http::Connection;
+use super::stream::Leftover;
+use objring_runtime::sleep;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+/// Servers close idle connections after 5 to 20 s, and middleboxes may do so without telling.
+const IDLE_MAX: Duration = Duration::from_secs(10);
+
+pub(crate) struct Pool {
+    /// By route, oldest first.
+    idle: Mutex<BTreeMap<u64, VecDeque<Idle>>>,
+    open: Arc<AtomicUsize>,
+    opened: AtomicU64,
+    peak: AtomicUsize,
+    limit: usize,
+}
+
+struct Idle {
+    connection: Box<Connection>,
+    since: Instant,
+}
+
+/// The right to have one socket open.
+pub(super) struct Slot(Arc<AtomicUsize>);
+
+impl Pool {
+    pub(crate) fn new(limit: usize) -> Pool {
+        Pool {
+            idle: Mutex::default(),
+            open: Arc::default(),
+            opened: AtomicU64::new(0),
+            peak: AtomicUsize::new(0),
+            limit,
+        }
+    }
+
+    /// The most recently used connection on `route` that is still sound and has waited at most `idle_max`.
+    pub(super) fn take(&self, route: u64, idle_max: Duration) -> Option<Box<Connection>> {
+        let now = Instant::now();
+        loop {
+            let recent = |idle: &mut Idle| now.saturating_duration_since(idle.since) <= idle_max.min(IDLE_MAX);
+            let Idle { connection, .. } = self.lock().get_mut(&route)?.pop_back_if(recent)?;
+            // Bytes that came unasked would be read as the next reply.
+            if now < connection.retire_at && connection.stream.leftover() == Leftover::Nothing {
+                return Some(connection);
+            }
+        }
+    }
+
+    pub(super) fn put(&self, connection: Box<Connection>) {
+        self.lock().entry(connection.route).or_default().push_back(Idle { connection, since: Instant::now() });
+    }
+
+    /// Makes room for a new socket, by closing the longest idle one if need be.
+    pub(super) async fn slot(&self) -> Slot {
+        let claim = |open: usize| (open < self.limit).then_some(open + 1);
+        while self.open.fetch_update(Ordering::AcqRel, Ordering::Acquire, claim).is_err() {
+            let oldest = {
+                let mut idle = self.lock();
+                let queues = idle.values_mut().filter(|queue| !queue.is_empty());
+                queues.min_by_key(|queue| queue[0].since).and_then(VecDeque::pop_front)
+            };
+            if oldest.is_none() {
+                // Another thread is between giving up its turn and closing its socket.
+                sleep(Duration::from_millis(1)).await;
+            }
+        }
+        self.opened.fetch_add(1, Ordering::Relaxed);
+        self.peak.fetch_max(self.open.load(Ordering::Relaxed), Ordering::Relaxed);
+        Slot(Arc::clone(&self.open))
+    }
+
+    /// Closes the connections on `route` that were idle before `time`: when one has died in silence, so have they.
+    pub(super) fn close_route(&self, route: u64, time: Instant) {
+        self.close_where(|idle| idle.connection.route == route && idle.since <= time);
+    }
+
+    pub(crate) fn close_expired(&self) {
+        let now = Instant::now();
+        self.close_where(|idle| idle.since + IDLE_MAX <= now || idle.connection.retire_at <= now);
+    }
+
+    /// The sockets that are open, the idle ones among them, and all that were ever opened.
+    pub(crate) fn counts(&self) -> (usize, usize, u64) {
+        let idle = self.lock().values().map(VecDeque::len).sum();
+        (self.open.load(Ordering::Relaxed), idle, self.opened.load(Ordering::Relaxed))
+    }
+
+    /// The most sockets that were open at once.
+    pub(crate) fn peak(&self) -> usize {
+        self.peak.load(Ordering::Relaxed)
+    }
+
+    fn close_where(&self, doomed: impl Fn(&Idle) -> bool) {
+        let mut closing: Vec<Idle> = Vec::new();
+        self.lock().retain(|_, queue| {
+            let (gone, kept): (VecDeque<Idle>, VecDeque<Idle>) = queue.drain(..).partition(&doomed);
+            closing.extend(gone);
+            *queue = kept;
+            !queue.is_empty()
+        });
+    }
+
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<u64, VecDeque<Idle>>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::AcqRel);
+    }
+}

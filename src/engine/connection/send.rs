@@ -1,0 +1,327 @@
+//! One attempt: get a connection, sign, send, and learn what a refusal has to teach.
+
+use super::connect::connect;
+use super::http::Connection;
+use super::{Pool, Reply};
+use crate::endpoint::buckets::{Buckets, Target};
+use crate::endpoint::route::Route;
+use crate::endpoint::signing::{Clock, CredentialCache, CredentialSource};
+use crate::endpoint::{Network, PathLease, Paths, Purpose, Resolver};
+use crate::protocol::http::{Head, Method, decimal};
+use crate::protocol::s3::address::{self, Addressing, Endpoint};
+use crate::protocol::s3::credentials::Credentials;
+use crate::protocol::s3::headers::Headers;
+use crate::protocol::s3::refusal::{ERROR_BODY_MAX_BYTES, Refusal};
+use crate::protocol::s3::{Request, wire};
+use crate::report::{Trace, Transport};
+use crate::{Error, ErrorKind, Result};
+use jiff::Timestamp;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant, SystemTime};
+
+/// The silence allowed to a copy or to the completion of an upload.
+const SLOW_CALL_SILENCE: Duration = Duration::from_secs(15 * 60);
+/// Such a call would take that long to notice a dead connection, so it uses only one that was just heard from.
+const SLOW_CALL_IDLE_MAX: Duration = Duration::from_secs(1);
+/// Servers refuse from 5 minutes on. Below this, a bare refusal has some other cause.
+const SKEW_SUSPECT_SECONDS: u64 = 4 * 60;
+
+pub(crate) struct SenderSettings {
+    /// Nodes of one store. There is at least one.
+    pub(crate) endpoints: Vec<Endpoint>,
+    pub(crate) addressing: Addressing,
+    pub(crate) region: crate::endpoint::FirstRegion,
+    pub(crate) credentials: CredentialSource,
+    pub(crate) network: Network,
+    pub(crate) stall_timeout: Duration,
+}
+
+/// Sends requests to one store with one identity.
+pub(crate) struct Sender {
+    /// For each endpoint.
+    buckets: Vec<Buckets>,
+    paths: Option<Arc<Paths>>,
+    credentials: CredentialCache,
+    clock: Clock,
+    network: Network,
+    stall_timeout: Duration,
+    pool: Arc<Pool>,
+}
+
+pub(crate) struct Failure {
+    pub(crate) error: Error,
+    pub(crate) action: RetryAction,
+    /// The server may have carried the request out.
+    pub(crate) maybe_applied: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum RetryAction {
+    /// Whatever the error itself allows, no sooner than the server asked.
+    Wait(Duration),
+    /// A pooled connection had died: resend at once on a new one.
+    Reconnect,
+    /// The region, clock or credentials were corrected: resend at once.
+    Resend,
+    /// The link has been set aside, and a sound one is left: resend at once.
+    Elsewhere,
+}
+
+/// What came back from an attempt, and what it was signed with.
+struct Answer {
+    head: Head,
+    reply: Reply,
+    credentials: Option<Arc<Credentials>>,
+    signed_at: Timestamp,
+    sent_at: Instant,
+}
+
+impl Sender {
+    pub(crate) fn new(settings: SenderSettings, pool: Arc<Pool>, paths: Option<Arc<Paths>>) -> Result<Sender> {
+        let SenderSettings { endpoints, addressing, region, credentials, network, stall_timeout } = settings;
+        let buckets_at = |(endpoint, index)| Buckets::new(endpoint, index, addressing, region.clone());
+        let buckets = endpoints.into_iter().zip(0..).map(buckets_at).collect();
+        let credentials = CredentialCache::new(credentials)?;
+        Ok(Sender { buckets, paths, credentials, clock: Clock::default(), network, stall_timeout, pool })
+    }
+
+    /// The first of the store's nodes.
+    pub(crate) fn endpoint(&self) -> &Endpoint {
+        &self.buckets[0].endpoint
+    }
+
+    pub(crate) async fn default_region(&self) -> &str {
+        self.buckets[0].default_region.settle().await
+    }
+
+    pub(crate) fn paths(&self) -> Option<&Arc<Paths>> {
+        self.paths.as_ref()
+    }
+
+    /// Takes a path, if this client has a choice of them.
+    pub(crate) async fn book(&self, purpose: Purpose, trace: &Trace) -> Option<Box<PathLease>> {
+        Some(Box::pin(self.paths.as_ref()?.book(purpose, trace)).await)
+    }
+
+    pub(super) fn pool(&self) -> &Pool {
+        &self.pool
+    }
+
+    pub(crate) fn resolver(&self) -> &Resolver {
+        &self.network.resolver
+    }
+
+    pub(super) fn stall_timeout(&self) -> Duration {
+        self.stall_timeout
+    }
+
+    /// Makes one attempt, by `path` if one is booked, and on a new connection if `fresh`. Only a 2xx reply is
+    /// returned.
+    pub(crate) async fn send(
+        &self,
+        request: &Request,
+        mut path: Option<Box<PathLease>>,
+        fresh: bool,
+        trace: &Trace,
+    ) -> Result<(Head, Reply), Failure> {
+        self.default_region().await;
+        if path.is_none() && self.paths.is_some() {
+            let download = request.method == Method::Get;
+            path = self.book(Purpose { download, ..Purpose::default() }, trace).await;
+        }
+        let buckets = &self.buckets[path.as_deref().map_or(0, PathLease::endpoint)];
+        let target = buckets.target(request.location.bucket(), &self.network).map_err(Failure::unsent)?;
+        match self.exchange(request, &target, path, fresh, trace).await? {
+            Answer { head, reply, .. } if head.status < 300 => Ok((head, reply)),
+            refused => Err(Box::pin(self.diagnose(request, &target, refused, trace)).await),
+        }
+    }
+
+    pub(crate) async fn presign(&self, request: &Request, seconds: u64, trace: &Trace) -> Result<String> {
+        self.default_region().await;
+        let target = self.buckets[0].target(request.location.bucket(), &self.network)?;
+        let credentials = self.credentials.get(trace).await?;
+        Ok(target.key.sign(credentials.as_ref(), &target.region, self.clock.now(), |signer| {
+            wire::presigned_url(request, &target.address, signer, seconds)
+        }))
+    }
+
+    async fn exchange(
+        &self,
+        request: &Request,
+        target: &Target,
+        path: Option<Box<PathLease>>,
+        fresh: bool,
+        trace: &Trace,
+    ) -> Result<Answer, Failure> {
+        let mut credentials = self.credentials.get(trace).await.map_err(Failure::unsent)?;
+        let patient = request.slow || request.patience > 1;
+        let (route, idle_max) = (&target.route, if patient { SLOW_CALL_IDLE_MAX } else { Duration::MAX });
+        // A link that is still down fails a new connection at once, and an old one only by its silence.
+        let trial = path.as_ref().inspect(|path| path.ticket.begin()).is_some_and(|path| path.ticket.is_trial());
+        let pooled = if fresh || trial { None } else { self.pool.take(route.id(path.as_deref()), idle_max) };
+        let reused = pooled.is_some();
+        trace.update(|report| report.attempts += 1);
+        let mut connection = match pooled {
+            Some(connection) => connection,
+            None => {
+                let connection = Box::pin(self.connect(route, path.as_deref(), trace)).await?;
+                credentials = self.credentials.get(trace).await.map_err(Failure::unsent)?;
+                connection
+            }
+        };
+        connection.stream.path = path;
+
+        let signed_at = self.clock.now();
+        let head = target.key.sign(credentials.as_ref(), &target.region, signed_at, |signer| {
+            wire::head(request, &target.address, signer, route.recipient())
+        });
+        let silence = if request.slow { self.stall_timeout.max(SLOW_CALL_SILENCE) } else { self.stall_timeout };
+        let sent_at = Instant::now();
+        route.keep_fresh(sent_at);
+        let chunks = std::iter::once(head).chain(request.body.chunks().cloned()).collect();
+        let outcome =
+            connection.exchange(request.method, chunks, silence.max(self.stall_timeout * request.patience)).await;
+
+        let (first_byte, peer) = (sent_at.elapsed(), connection.peer);
+        let request_id = outcome.as_ref().ok().and_then(|head| head.fields.get("x-amz-request-id"));
+        let (method, status) = (request.method.as_str(), outcome.as_ref().ok().map(|head| head.status));
+        let range = request.headers.get("range");
+        tracing::debug!(method, range, status, %peer, reused, request_id, ?first_byte, "request");
+        trace.update(|report| {
+            report.timings.first_byte += first_byte;
+            report.transport = if connection.stream.is_tls() { Transport::Tls } else { Transport::Tcp };
+            (report.peer, report.request_id) = (Some(peer), request_id.map(str::to_owned));
+        });
+        let stale = |error: &Error| reused && error.is_transient() && connection.input.unread().is_empty();
+        match (&connection.stream.path, &outcome) {
+            (Some(path), Ok(head)) => path.answered(head.status),
+            (Some(path), Err(error)) if !stale(error) || error.kind() == ErrorKind::TimedOut => path.broke(error),
+            _ => {}
+        }
+        match outcome {
+            Ok(mut head) => {
+                // MinIO hangs up unannounced after refusing a body. A conditional write that met that on reuse
+                // would end as unknown.
+                head.keep_alive &= request.body.is_empty() || !(400..500).contains(&head.status);
+                Ok(Answer { reply: Reply::new(connection, &head, silence), head, credentials, signed_at, sent_at })
+            }
+            Err(error) if stale(&error) => {
+                if error.kind() == ErrorKind::TimedOut {
+                    self.pool.close_route(connection.route, sent_at);
+                }
+                Err(Failure { error, action: RetryAction::Reconnect, maybe_applied: true })
+            }
+            Err(error) => Err(Failure::unanswered(error)),
+        }
+    }
+
+    async fn connect(
+        &self,
+        route: &Route,
+        path: Option<&PathLease>,
+        trace: &Trace,
+    ) -> Result<Box<Connection>, Failure> {
+        connect(route, self.pool.slot().await, &self.network, path, trace).await.map_err(|error| {
+            match error.is_transient() && path.is_some_and(|path| path.unreachable(&error)) {
+                true => Failure { action: RetryAction::Elsewhere, ..Failure::unsent(error) },
+                false => Failure::unsent(error),
+            }
+        })
+    }
+
+    async fn diagnose(&self, request: &Request, target: &Target, answer: Answer, trace: &Trace) -> Failure {
+        let Answer { head, reply, credentials, signed_at, sent_at } = answer;
+        // The server dates its reply, which a long upload puts well after the signature.
+        let answered_at = signed_at.checked_add(sent_at.elapsed()).unwrap_or(signed_at);
+        let refusal = self.read_refusal(&head, reply, trace).await;
+        // A reply to HEAD has no body to say which of the three is wrong.
+        let bare = request.method == Method::Head && refusal.code.is_none();
+        let expired = refusal.is_expired_token();
+        let corrected = (refusal.may_be_wrong_region() && self.correct_region(request, target, &refusal, trace).await)
+            || (credentials.is_some() && self.correct_clock(&head, &refusal, answered_at))
+            || self.credentials.renew(credentials.as_ref(), &refusal, bare, trace).await
+            || credentials.is_some_and(|used| {
+                let suspect = bare && head.status == 400 && used.session_token.is_some();
+                (expired && self.credentials.reject(&used)) || (suspect && self.credentials.suspect(&used))
+            });
+        let maybe_applied = head.status >= 500 && !matches!(head.status, 501 | 503) || matches!(head.status, 460 | 499);
+        let action = if corrected { RetryAction::Resend } else { RetryAction::Wait(requested_delay(&head)) };
+        let elsewhere = refusal.region.clone().filter(|_| matches!(head.status, 301 | 302 | 307));
+        let error = match (refusal.into_error(), elsewhere) {
+            (error, Some(region)) => error.meaning(ErrorKind::Service, &format!("the bucket is in {region:.64}")),
+            (error, None) => error,
+        };
+        Failure { error, action, maybe_applied }
+    }
+
+    /// The status stands even if the body that explains it is cut, malformed or too long.
+    async fn read_refusal(&self, head: &Head, reply: Reply, trace: &Trace) -> Refusal {
+        Refusal::from_reply(head, &reply.collect(ERROR_BODY_MAX_BYTES, &self.pool, trace).await.unwrap_or_default())
+    }
+
+    async fn correct_region(&self, request: &Request, target: &Target, refusal: &Refusal, trace: &Trace) -> bool {
+        let mut named = refusal.region.clone();
+        let unexplained = refusal.status != 400
+            || matches!(
+                refusal.code.as_deref(),
+                None | Some("AuthorizationHeaderMalformed" | "IllegalLocationConstraintException")
+            );
+        if named.is_none() && unexplained && !target.confirmed.load(Ordering::Relaxed) {
+            // A question that got no answer settles nothing, and is asked again next time.
+            let Ok(answer) = self.ask_region(request, target, trace).await else { return false };
+            named = answer;
+            target.confirmed.store(named.as_ref().is_none_or(|region| *region == target.region), Ordering::Relaxed);
+        }
+        let region =
+            named.and_then(|region| address::check_region(&region).ok()).filter(|region| *region != target.region);
+        let (bucket, network) = (request.location.bucket(), &self.network);
+        region.is_some_and(|region| self.buckets.iter().all(|buckets| buckets.place(bucket, &region, network).is_ok()))
+    }
+
+    /// S3 names the region in any answer to HeadBucket. Other servers do so only in an error document.
+    async fn ask_region(&self, request: &Request, target: &Target, trace: &Trace) -> Result<Option<String>, Failure> {
+        let to_bucket = |method: Method| Request::to_bucket(method, &request.location, Headers::default());
+        for probe in [to_bucket(Method::Head), to_bucket(Method::Get).query("location", "")] {
+            let path = self.book(Purpose { endpoint: Some(target.endpoint), ..Purpose::default() }, trace).await;
+            let Answer { head, reply, .. } = self.exchange(&probe, target, path, false, trace).await?;
+            if let Some(region) = self.read_refusal(&head, reply, trace).await.region {
+                return Ok(Some(region));
+            }
+        }
+        Ok(None)
+    }
+
+    fn correct_clock(&self, head: &Head, refusal: &Refusal, answered_at: Timestamp) -> bool {
+        let date = head.fields.get("date").and_then(|date| httpdate::parse_http_date(date).ok());
+        let stated = refusal.server_time.as_ref().and_then(|time| time.parse().ok());
+        let Some(server_time) = stated.or_else(|| Timestamp::try_from(date?).ok()) else { return false };
+        let apart = server_time.as_second().abs_diff(answered_at.as_second());
+        let skewed = refusal.code.as_deref() == Some("RequestTimeTooSkewed")
+            || (matches!(head.status, 400 | 401 | 403) && apart > SKEW_SUSPECT_SECONDS);
+        if skewed {
+            self.clock.set(server_time);
+        }
+        skewed
+    }
+}
+
+fn requested_delay(head: &Head) -> Duration {
+    let number = |name: &str| head.fields.get(name).and_then(decimal);
+    let milliseconds = number("x-amz-retry-after").map(Duration::from_millis);
+    let date = |name: &str| httpdate::parse_http_date(head.fields.get(name)?).ok();
+    let until_date = || date("retry-after")?.duration_since(date("date").unwrap_or_else(SystemTime::now)).ok();
+    milliseconds.or_else(|| number("retry-after").map(Duration::from_secs)).or_else(until_date).unwrap_or_default()
+}
+
+impl Failure {
+    fn unsent(error: Error) -> Failure {
+        Failure { error, action: RetryAction::Wait(Duration::ZERO), maybe_applied: false }
+    }
+
+    /// The request went out, and no usable answer came back.
+    pub(crate) fn unanswered(error: Error) -> Failure {
+        Failure { maybe_applied: true, ..Failure::unsent(error) }
+    }
+}

@@ -1,0 +1,98 @@
+//! One S3 request, before it has an address or a signature.
+
+use super::headers::{Headers, is_checksum};
+use super::payload::Payload;
+use super::{encode, sign};
+use crate::Location;
+use crate::protocol::http::Method;
+use std::borrow::Cow;
+
+#[derive(Clone)]
+pub struct Request {
+    pub method: Method,
+    pub location: Location,
+    /// An encoded path to send in place of the location's, which then only picks the host.
+    pub fixed_path: Option<&'static str>,
+    pub query: Vec<(Cow<'static, str>, String)>,
+    pub headers: Headers,
+    pub body: Payload,
+    pub payload_hash: Cow<'static, str>,
+    /// The server may work for minutes without a word, as it does for a copy.
+    pub slow: bool,
+    /// How many stall timeouts may pass before its reply begins.
+    pub patience: u32,
+}
+
+impl Request {
+    pub fn new(method: Method, location: &Location, headers: Headers) -> Request {
+        Request {
+            method,
+            location: location.clone(),
+            fixed_path: None,
+            query: Vec::new(),
+            headers,
+            body: Payload::default(),
+            payload_hash: sign::EMPTY_PAYLOAD_HASH.into(),
+            slow: false,
+            patience: 1,
+        }
+    }
+
+    /// A request to the bucket that holds `location`.
+    pub fn to_bucket(method: Method, location: &Location, headers: Headers) -> Request {
+        Request::new(method, &location.with_key("").expect("the bucket's name was checked"), headers)
+    }
+
+    pub fn query(mut self, name: impl Into<Cow<'static, str>>, value: impl Into<String>) -> Request {
+        self.query.push((name.into(), value.into()));
+        self
+    }
+
+    pub fn query_if(self, name: &'static str, value: Option<&str>) -> Request {
+        match value {
+            Some(value) => self.query(name, value),
+            None => self,
+        }
+    }
+
+    pub fn parameter(&self, name: &str) -> Option<&str> {
+        self.query.iter().find(|(found, _)| found == name).map(|(_, value)| value.as_str())
+    }
+
+    /// Its query, and `more`, as they are signed and sent.
+    pub fn encoded_query(&self, more: &[(&str, String)]) -> String {
+        let own = self.query.iter().map(|(name, value)| (&**name, value.as_str()));
+        encode::query(own.chain(more.iter().map(|(name, value)| (*name, value.as_str()))))
+    }
+
+    pub fn header(mut self, name: &'static str, value: impl Into<Cow<'static, str>>) -> Request {
+        self.headers.set(name, value);
+        self
+    }
+
+    pub fn body(mut self, body: Payload, signed: bool) -> Request {
+        self.payload_hash = if signed { sign::sha256_hex(body.slices()).into() } else { sign::UNSIGNED_PAYLOAD.into() };
+        self.body = body;
+        self
+    }
+
+    pub fn document(self, xml: String) -> Request {
+        self.body(xml.into(), true)
+    }
+
+    /// For a request that the server has to search or do much for, such as a listing.
+    pub fn patient(mut self) -> Request {
+        self.patience *= 3;
+        self
+    }
+
+    /// The same request for a server that knows no `x-amz-checksum-` header.
+    pub fn without_checksums(&self) -> Request {
+        Request { headers: self.headers.filtered(|name| !is_checksum(name)), ..self.clone() }
+    }
+
+    pub fn slow(mut self) -> Request {
+        self.slow = true;
+        self
+    }
+}
