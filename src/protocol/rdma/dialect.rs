@@ -1,8 +1,7 @@
 //! The dialects, and what each can carry.
 
-use super::session;
 use crate::protocol::http::Method;
-use crate::protocol::s3::Request;
+use crate::protocol::s3::{Request, encode};
 use std::fmt;
 
 /// The largest offset plus size that versitygw takes in rc-v2.
@@ -54,7 +53,7 @@ impl Dialect {
         if offset.saturating_add(len) > SESSION_END_MAX {
             return Some(format!("{self} reaches only the first 2 GiB of an object"));
         }
-        (session::target(request).len() > SESSION_TARGET_MAX_BYTES).then(|| format!("the key is too long for {self}"))
+        (session_target(request).len() > SESSION_TARGET_MAX_BYTES).then(|| format!("the key is too long for {self}"))
     }
 }
 
@@ -67,4 +66,11 @@ impl fmt::Display for Dialect {
             Dialect::V1 => "v1",
         })
     }
+}
+
+/// `/bucket/key?query` for the GET or PUT that an rc-v2 session stands in for.
+pub fn session_target(request: &Request) -> String {
+    let query = request.encoded_query(&[]);
+    let mark = if query.is_empty() { "" } else { "?" };
+    format!("/{}/{}{mark}{query}", request.location.bucket(), encode::path(request.location.key()))
 }

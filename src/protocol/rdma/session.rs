@@ -1,12 +1,13 @@
 //! rc-v2's three requests: PREPARE swaps queue pairs, READY moves the bytes, and CANCEL gives up.
 
+use super::dialect::session_target;
 use super::reply::{self, REPLY_HEADER, ReplyCode};
 use super::token::{QueuePairToken, TOKEN_HEADER};
 use super::{bare_hex, fixed_hex};
 use crate::protocol::http::{Fields, Method};
+use crate::protocol::s3::Request;
 use crate::protocol::s3::checksum::{Checksum, ChecksumAlgorithm};
 use crate::protocol::s3::headers::Headers;
-use crate::protocol::s3::{Request, encode};
 use crate::{Error, Location, Result};
 
 pub const PROTOCOL: &str = "hipobj-rc-v2";
@@ -48,20 +49,13 @@ pub struct Final {
     pub checksum: Option<Checksum>,
 }
 
-/// `/bucket/key?query` for the GET or PUT that the session stands in for.
-pub fn target(request: &Request) -> String {
-    let query = request.encoded_query(&[]);
-    let mark = if query.is_empty() { "" } else { "?" };
-    format!("/{}/{}{mark}{query}", request.location.bucket(), encode::path(request.location.key()))
-}
-
 pub fn prepare(request: &Request, offer: &Offer) -> Request {
     let prepare = control(&request.location, PREPARE_PATH)
         .header(TOKEN_HEADER, offer.token.to_string())
         .header("x-amz-rdma-psn", format!("{:06x}", offer.first_packet))
         .header("x-amz-rdma-cookie", format!("{:08x}", offer.cookie))
         .header("x-amz-rdma-op", request.method.as_str())
-        .header("x-amz-rdma-target", target(request))
+        .header("x-amz-rdma-target", session_target(request))
         .header("x-amz-rdma-size", offer.len.to_string())
         .header("x-amz-rdma-offset", offer.offset.to_string());
     match request.method {

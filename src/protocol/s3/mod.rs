@@ -6,6 +6,7 @@ pub mod checksum;
 pub mod copy;
 pub mod credentials;
 pub mod delete;
+mod elements;
 pub mod encode;
 pub mod get;
 pub mod headers;

@@ -1,6 +1,6 @@
 //! What an error reply says, and what it means for the next attempt.
 
-use super::xml;
+use super::elements;
 use crate::protocol::http::Head;
 use crate::{Error, ErrorKind};
 use serde::Deserialize;
@@ -52,7 +52,7 @@ impl Refusal {
 
     /// The body may be empty, HTML or cut short.
     pub fn from_document(status: u16, body: &[u8]) -> Refusal {
-        Refusal { status, ..xml::deserialize(body).unwrap_or_default() }
+        Refusal { status, ..elements::deserialize(body).unwrap_or_default() }
     }
 
     pub fn from_reply(head: &Head, body: &[u8]) -> Refusal {

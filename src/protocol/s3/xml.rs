@@ -1,10 +1,9 @@
 //! Reads S3's XML replies, and escapes text for the documents that are sent.
 
+use super::elements::{deserialize, has_child, root_name};
 use super::refusal::Refusal;
 use crate::{Error, Result};
-use quick_xml::events::Event;
-use serde::de::{DeserializeOwned, IgnoredAny};
-use std::collections::HashMap;
+use serde::de::DeserializeOwned;
 
 pub const NAMESPACE: &str = "http://s3.amazonaws.com/doc/2006-03-01/";
 /// A page of 1,000 of the longest keys, fully percent-encoded, takes under 4 MiB.
@@ -29,31 +28,11 @@ pub fn parse_result<T: DeserializeOwned>(root: &str, needed: &str, body: &[u8]) 
     parse(renamed.as_deref().unwrap_or(root), body)
 }
 
-fn has_child(body: &[u8], name: &str) -> bool {
-    deserialize::<HashMap<String, IgnoredAny>>(body).is_ok_and(|children| children.contains_key(name))
-}
-
 /// Fails if the body of a 200, which should have said nothing, is an error document.
 pub fn refuse_error(body: &[u8]) -> Result<()> {
     match !body.is_empty() && root_name(body).as_deref() == Some("Error") {
         true => Err(Refusal::from_document(200, body).into_error()),
         false => Ok(()),
-    }
-}
-
-pub fn deserialize<T: DeserializeOwned>(body: &[u8]) -> Result<T, quick_xml::DeError> {
-    // A slow call pads its reply with white space, even before the declaration.
-    quick_xml::de::from_reader(body.trim_ascii_start())
-}
-
-fn root_name(body: &[u8]) -> Option<String> {
-    let mut reader = quick_xml::Reader::from_reader(body);
-    loop {
-        match reader.read_event().ok()? {
-            Event::Start(tag) | Event::Empty(tag) => return Some(tag.local_name().as_ref().to_owned()),
-            Event::Eof => return None,
-            _ => {}
-        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::{V2_CLIENT, V2_SERVER, any_token, cases, fields, gid, number, request};
 use crate::protocol::http::Method;
+use crate::protocol::rdma::dialect::session_target;
 use crate::protocol::rdma::session::{self, Final, Offer, Prepared};
 use crate::protocol::rdma::token::QueuePairToken;
 use crate::protocol::s3::address::{Addressing, Endpoint};
@@ -25,11 +26,11 @@ fn changed(lines: &[&str], name: &str, value: Option<&str>) -> crate::protocol::
 
 #[test]
 fn targets_match_known_answers() {
-    let target = |bucket, key| session::target(&request(Method::Get, bucket, key));
+    let target = |bucket, key| session_target(&request(Method::Get, bucket, key));
     assert_eq!(target("my-bucket", "dir one/fi%le~.bin"), "/my-bucket/dir%20one/fi%25le~.bin");
     assert_eq!(target("b", "a+b/é"), "/b/a%2Bb/%C3%A9");
     let part = request(Method::Put, "bkt", "obj").query("uploadId", "a/b").query("partNumber", "2");
-    assert_eq!(session::target(&part), "/bkt/obj?partNumber=2&uploadId=a%2Fb");
+    assert_eq!(session_target(&part), "/bkt/obj?partNumber=2&uploadId=a%2Fb");
 }
 
 #[test]
