@@ -11,7 +11,6 @@ use std::collections::VecDeque;
 use std::io;
 use std::net::Shutdown;
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 /// Enough for a signed head. It is all the buffer that an idle connection holds.
@@ -21,14 +20,14 @@ const LINGER: Duration = Duration::from_secs(5);
 const LINGER_BUFFER_BYTES: usize = 16 << 10;
 const CONTINUE: Bytes = Bytes::from_static(b"HTTP/1.1 100 Continue\r\n\r\n");
 
-pub async fn serve(stream: TcpStream, service: &Arc<Service>, imitation: &Imitation, patience: Duration) {
+pub async fn serve(stream: TcpStream, service: &Service, imitation: &Imitation, patience: Duration) {
     // An error means that the peer has left or gone silent, so there is nobody to tell.
     let _ = Connection { stream, service, imitation, pace: imitation.pace(), patience }.run().await;
 }
 
 struct Connection<'a> {
     stream: TcpStream,
-    service: &'a Arc<Service>,
+    service: &'a Service,
     imitation: &'a Imitation,
     pace: Pace,
     patience: Duration,
@@ -52,7 +51,7 @@ impl Connection<'_> {
                 Err(fault) => (fault.into(), false),
             };
             self.imitation.delay_reply().await;
-            self.send(reply.into_chunks(self.service.next_id(), head_only, keep_alive)).await?;
+            self.send(reply.into_chunks(self.service.state.next_id(), head_only, keep_alive)).await?;
             if !keep_alive {
                 return self.linger().await;
             }
@@ -94,7 +93,7 @@ impl Connection<'_> {
             Admission::Http(admitted, room) => (admitted, room),
             // Boxed, so that every connection is not as large as a transfer.
             Admission::Rdma(rdma, exchange, request) => {
-                return Ok((Box::pin(rdma.answer(self.service, exchange, &request)).await, keep_alive));
+                return Ok((Box::pin(rdma.answer(&self.service.state, exchange, &request)).await, keep_alive));
             }
         };
         if let Some(mut filling) = room.take() {

@@ -41,6 +41,6 @@ impl Offline {
 
     /// As [`Server::stored_bytes`](super::Server::stored_bytes).
     pub fn stored_bytes(&self) -> u64 {
-        self.0.store.used_bytes()
+        self.0.state.store.used_bytes()
     }
 }

@@ -26,6 +26,7 @@ mod reply;
 mod request;
 mod route;
 mod service;
+mod state;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -106,12 +107,12 @@ impl Server {
 
     /// The number of multipart uploads that are neither completed nor aborted.
     pub fn open_uploads(&self) -> usize {
-        self.service.store.open_uploads()
+        self.service.state.store.open_uploads()
     }
 
     /// The bytes that count against [`ServerBuilder::storage_limit`]. An empty, idle server has none.
     pub fn stored_bytes(&self) -> u64 {
-        self.service.store.used_bytes()
+        self.service.state.store.used_bytes()
     }
 }
 

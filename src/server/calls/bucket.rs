@@ -3,7 +3,7 @@
 use crate::server::fault::Fault;
 use crate::server::reply::{Reply, xml_time};
 use crate::server::request::Request;
-use crate::server::service::Service;
+use crate::server::state::State;
 use crate::server::store::Store;
 use serde::Serialize;
 
@@ -19,7 +19,7 @@ pub fn create(store: &Store, request: &Request) -> Result<Reply, Fault> {
     Ok(Reply::new(200).header("location", format_args!("/{name}")))
 }
 
-pub fn list(service: &Service) -> Result<Reply, Fault> {
+pub fn list(state: &State) -> Result<Reply, Fault> {
     #[derive(Serialize)]
     #[serde(rename_all = "PascalCase")]
     struct Listed {
@@ -36,6 +36,6 @@ pub fn list(service: &Service) -> Result<Reply, Fault> {
         name: String,
         creation_date: String,
     }
-    let entries = service.store.buckets().into_iter().map(|(name, time)| Entry { name, creation_date: xml_time(time) });
-    service.document("ListAllMyBucketsResult", &Listed { buckets: Buckets { bucket: entries.collect() } })
+    let entries = state.store.buckets().into_iter().map(|(name, time)| Entry { name, creation_date: xml_time(time) });
+    state.document("ListAllMyBucketsResult", &Listed { buckets: Buckets { bucket: entries.collect() } })
 }

@@ -9,7 +9,7 @@ use crate::server::fault::Fault;
 use crate::server::object::{Attributes, Object};
 use crate::server::reply::{Reply, xml_time};
 use crate::server::request::{self, Request};
-use crate::server::service::Service;
+use crate::server::state::State;
 use crate::server::store::Store;
 use serde::Serialize;
 use std::sync::Arc;
@@ -25,8 +25,8 @@ struct Copied {
     checksum: String,
 }
 
-pub fn object(service: &Service, request: &Request) -> Result<Reply, Fault> {
-    let store = &service.store;
+pub fn object(state: &State, request: &Request) -> Result<Reply, Fault> {
+    let store = &state.store;
     if request.fields.get("x-amz-copy-source-range").is_some() {
         return Err(Fault::invalid("Only a part can be copied from a range"));
     }
@@ -39,13 +39,13 @@ pub fn object(service: &Service, request: &Request) -> Result<Reply, Fault> {
         Some(_) => return Err(Fault::invalid("The metadata directive must be COPY or REPLACE")),
     };
     let object = store.new_object(request.key(), source.content.clone(), attributes)?;
-    let reply = service.document("CopyObjectResult", &Copied::new(&object.content, object.modified))?;
+    let reply = state.document("CopyObjectResult", &Copied::new(&object.content, object.modified))?;
     store.with(request.bucket(), |bucket| put::commit(bucket, request, object))?;
     Ok(reply)
 }
 
-pub fn part(service: &Service, request: &Request) -> Result<Reply, Fault> {
-    let source = source(&service.store, request)?;
+pub fn part(state: &State, request: &Request) -> Result<Reply, Fault> {
+    let source = source(&state.store, request)?;
     let size = source.content.len();
     let range = match request.fields.get("x-amz-copy-source-range").map(get::parse_range) {
         None => 0..size,
@@ -54,8 +54,8 @@ pub fn part(service: &Service, request: &Request) -> Result<Reply, Fault> {
     };
     check_len(range.end - range.start)?;
     let content = Content::new(source.content.read(range));
-    let reply = service.document("CopyPartResult", &Copied::new(&content, SystemTime::now()))?;
-    multipart::store_part(&service.store, request, content)?;
+    let reply = state.document("CopyPartResult", &Copied::new(&content, SystemTime::now()))?;
+    multipart::store_part(&state.store, request, content)?;
     Ok(reply)
 }
 

@@ -5,7 +5,7 @@ use crate::server::content::Content;
 use crate::server::fault::Fault;
 use crate::server::reply::Reply;
 use crate::server::request::Request;
-use crate::server::service::Service;
+use crate::server::state::State;
 use crate::server::store::Store;
 use crate::server::{conditions, digest};
 use bytes::Bytes;
@@ -51,7 +51,7 @@ struct Deleted<'a> {
     key: &'a str,
 }
 
-pub fn many(service: &Service, request: &Request, body: Bytes) -> Result<Reply, Fault> {
+pub fn many(state: &State, request: &Request, body: Bytes) -> Result<Reply, Fault> {
     let confirmed = digest::verify_checksums(&request.fields, &Content::new([body.clone()]))?;
     if confirmed.is_empty() && request.fields.get("content-md5").is_none() {
         return Err(Fault::new(400, "InvalidRequest", "DeleteObjects needs Content-MD5 or a checksum"));
@@ -67,7 +67,7 @@ pub fn many(service: &Service, request: &Request, body: Bytes) -> Result<Reply, 
     }
     let keys = || asked.object.iter().map(|target| target.key.as_str());
     let deleted = keys().filter(|_| !asked.quiet).map(|key| Deleted { key }).collect();
-    let reply = service.document("DeleteResult", &Outcome { deleted })?;
-    service.store.with(request.bucket(), |bucket| Ok(Vec::from_iter(keys().map(|key| bucket.objects.remove(key)))))?;
+    let reply = state.document("DeleteResult", &Outcome { deleted })?;
+    state.store.with(request.bucket(), |bucket| Ok(Vec::from_iter(keys().map(|key| bucket.objects.remove(key)))))?;
     Ok(reply)
 }

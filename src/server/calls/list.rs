@@ -5,7 +5,7 @@ use crate::server::fault::Fault;
 use crate::server::object::Object;
 use crate::server::reply::{Reply, xml_time};
 use crate::server::request::Request;
-use crate::server::service::Service;
+use crate::server::state::State;
 use crate::server::store::Bucket;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -56,7 +56,7 @@ struct CommonPrefix {
 /// A key with its object, or a common prefix.
 type Entry = (String, Option<Arc<Object>>);
 
-pub fn objects(service: &Service, request: &Request) -> Result<Reply, Fault> {
+pub fn objects(state: &State, request: &Request) -> Result<Reply, Fault> {
     let (encoding, max_keys) = (Encoding::of(request)?, page_size(request, "max-keys")?);
     let prefix = request.parameter("prefix").unwrap_or_default();
     let delimiter = request.parameter("delimiter").filter(|delimiter| !delimiter.is_empty());
@@ -64,7 +64,7 @@ pub fn objects(service: &Service, request: &Request) -> Result<Reply, Fault> {
     let after = token.map_or_else(|| Ok(start_after.unwrap_or_default().to_owned()), key_in_token)?;
 
     // One more than fits shows whether the page is the last.
-    let mut entries: Vec<Entry> = service
+    let mut entries: Vec<Entry> = state
         .store
         .with(request.bucket(), |bucket| Ok(walk(bucket, prefix, delimiter, &after).take(max_keys + 1).collect()))?;
     let has_more = entries.len() > max_keys;
@@ -98,7 +98,7 @@ pub fn objects(service: &Service, request: &Request) -> Result<Reply, Fault> {
         contents,
         common_prefixes,
     };
-    service.document("ListBucketResult", &page)
+    state.document("ListBucketResult", &page)
 }
 
 /// The entries under `prefix` that sort after `after`. It jumps over the keys that a common prefix stands for.
@@ -151,7 +151,7 @@ struct ListedUpload {
     storage_class: &'static str,
 }
 
-pub fn uploads(service: &Service, request: &Request) -> Result<Reply, Fault> {
+pub fn uploads(state: &State, request: &Request) -> Result<Reply, Fault> {
     let (encoding, max_uploads) = (Encoding::of(request)?, page_size(request, "max-uploads")?);
     let prefix = request.parameter("prefix").unwrap_or_default();
     let key_marker = request.parameter("key-marker").unwrap_or_default();
@@ -159,7 +159,7 @@ pub fn uploads(service: &Service, request: &Request) -> Result<Reply, Fault> {
     let id_marker = request.parameter("upload-id-marker").filter(|id| !id.is_empty()).unwrap_or("z");
     let (key, id) = (key_marker, id_marker).max((prefix, ""));
 
-    let mut listed: Vec<ListedUpload> = service.store.with(request.bucket(), |bucket| {
+    let mut listed: Vec<ListedUpload> = state.store.with(request.bucket(), |bucket| {
         let later = bucket.uploads.range((Excluded((key.to_owned(), id.to_owned())), Unbounded));
         let page = later.take_while(|((key, _), _)| key.starts_with(prefix)).take(max_uploads + 1);
         let entries = page.map(|((key, id), upload)| ListedUpload {
@@ -182,7 +182,7 @@ pub fn uploads(service: &Service, request: &Request) -> Result<Reply, Fault> {
         next_upload_id_marker: listed.last().map_or("", |last| &last.upload_id),
         upload: &listed,
     };
-    service.document("ListMultipartUploadsResult", &page)
+    state.document("ListMultipartUploadsResult", &page)
 }
 
 fn page_size(request: &Request, parameter: &str) -> Result<usize, Fault> {

@@ -8,14 +8,14 @@ use crate::server::fault::Fault;
 use crate::server::object::Attributes;
 use crate::server::reply::Reply;
 use crate::server::request::Request;
-use crate::server::service::Service;
+use crate::server::state::State;
 use crate::server::store::{Bucket, Store, Upload};
 use crate::server::{conditions, digest};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-pub fn create(service: &Service, request: &Request) -> Result<Reply, Fault> {
+pub fn create(state: &State, request: &Request) -> Result<Reply, Fault> {
     #[derive(Serialize)]
     #[serde(rename_all = "PascalCase")]
     struct Created<'a> {
@@ -24,12 +24,12 @@ pub fn create(service: &Service, request: &Request) -> Result<Reply, Fault> {
         upload_id: &'a str,
     }
     let attributes = Attributes::from_request(&request.fields)?;
-    let _bookkeeping = service.store.reserve_record(request.key().len() + attributes.lines.len())?;
+    let _bookkeeping = state.store.reserve_record(request.key().len() + attributes.lines.len())?;
     let upload = Upload { started: SystemTime::now(), attributes, parts: BTreeMap::new(), _bookkeeping };
-    let id = format!("{:016x}", service.next_id());
+    let id = format!("{:016x}", state.next_id());
     let created = Created { bucket: request.bucket(), key: printable_key(request), upload_id: &id };
-    let reply = service.document("InitiateMultipartUploadResult", &created)?;
-    service.store.with(request.bucket(), |bucket| Ok(bucket.uploads.insert((request.key().to_owned(), id), upload)))?;
+    let reply = state.document("InitiateMultipartUploadResult", &created)?;
+    state.store.with(request.bucket(), |bucket| Ok(bucket.uploads.insert((request.key().to_owned(), id), upload)))?;
     Ok(reply)
 }
 
@@ -93,8 +93,8 @@ struct Completed<'a> {
 }
 
 /// If this fails, the upload stays open.
-pub fn complete(service: &Service, request: &Request, body: &[u8]) -> Result<Reply, Fault> {
-    let store = &service.store;
+pub fn complete(state: &State, request: &Request, body: &[u8]) -> Result<Reply, Fault> {
+    let store = &state.store;
     let listed: PartList = xml::parse("CompleteMultipartUpload", body)
         .map_err(|_| Fault::malformed_xml("The body is not a CompleteMultipartUpload with at least one part"))?;
     if !listed.part.is_sorted_by(|one, next| one.part_number < next.part_number) {
@@ -126,7 +126,7 @@ pub fn complete(service: &Service, request: &Request, body: &[u8]) -> Result<Rep
         checksum: checksum.to_string(),
         checksum_type: "FULL_OBJECT",
     };
-    let reply = service.document("CompleteMultipartUploadResult", &completed)?;
+    let reply = state.document("CompleteMultipartUploadResult", &completed)?;
     store.with(request.bucket(), |bucket| {
         // Another ring may have ended the upload in the meantime.
         find(bucket, request)?;

@@ -1,28 +1,27 @@
-//! The server's end of S3 over RDMA: which requests ask for it, and what every transfer needs.
+//! The server's end of S3 over RDMA: which requests ask for it, and who answers them.
 
 mod dial;
+mod faults;
 pub(super) mod offer;
 mod session;
 mod sessions;
 mod staging;
+mod transfers;
 
 use super::fault::Fault;
-use super::quota::{Charge, Quota};
 use super::reply::Reply;
 use super::request::Request;
 use super::route::Call;
-use super::service::Service;
+use super::state::State;
 use crate::protocol::http::Method;
 use crate::protocol::rdma::session::{CANCEL_PATH, PREPARE_PATH, PROTOCOL, PROTOCOL_HEADER, READY_PATH};
 use crate::protocol::rdma::token::{DIAL_TOKEN_HEADER, TOKEN_HEADER};
+use faults::malformed;
 use objring_runtime::rdma::{Device, DeviceSettings};
-use objring_runtime::timeout;
-use sessions::Sessions;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
-
-const TRANSFERS_MAX: u64 = 256;
+use transfers::Transfers;
 
 /// The RDMA dialect that a server speaks beside plain HTTP.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,11 +38,7 @@ pub enum RdmaMode {
 
 pub struct Rdma {
     mode: RdmaMode,
-    device: Device,
-    places: Arc<Quota>,
-    sessions: Sessions,
-    /// The longest wait for READY, and then for the bytes.
-    patience: Duration,
+    transfers: Arc<Transfers>,
 }
 
 /// A request that is answered with the help of the NIC.
@@ -57,7 +52,7 @@ pub enum Exchange {
 }
 
 impl Rdma {
-    pub fn open(mode: RdmaMode, settings: DeviceSettings, patience: Duration) -> io::Result<Option<Arc<Rdma>>> {
+    pub fn open(mode: RdmaMode, settings: DeviceSettings, patience: Duration) -> io::Result<Option<Rdma>> {
         if mode == RdmaMode::Off {
             return Ok(None);
         }
@@ -67,8 +62,7 @@ impl Rdma {
             .or_else(|| std::env::var("HIPOBJ_NIC_HINT").ok().filter(|hint| !hint.trim().is_empty()));
         let device = Device::open(&DeviceSettings { hint, ..settings })
             .map_err(|error| io::Error::new(error.kind(), format!("cannot serve RDMA: {error}")))?;
-        let (places, sessions) = (Quota::new(TRANSFERS_MAX), Sessions::default());
-        Ok(Some(Arc::new(Rdma { mode, device, places, sessions, patience })))
+        Ok(Some(Rdma { mode, transfers: Arc::new(Transfers::new(device, patience)) }))
     }
 
     /// What `request` asks of this dialect, if anything.
@@ -94,27 +88,16 @@ impl Rdma {
         }
     }
 
-    pub async fn answer(self: &Arc<Rdma>, service: &Arc<Service>, exchange: Exchange, request: &Request) -> Reply {
+    pub async fn answer(&self, state: &Arc<State>, exchange: Exchange, request: &Request) -> Reply {
         let answered = match exchange {
-            Exchange::Prepare => session::prepare(self, service, request).await,
-            Exchange::Ready => self.sessions.ready(&request.fields).await,
-            Exchange::Cancel => self.sessions.cancel(&request.fields),
+            Exchange::Prepare => session::prepare(&self.transfers, state, request).await,
+            Exchange::Ready => self.transfers.sessions.ready(&request.fields).await,
+            Exchange::Cancel => self.transfers.sessions.cancel(&request.fields),
             Exchange::Dial(call) => {
-                return dial::answer(self, service, call, request).await.unwrap_or_else(Reply::from);
+                return dial::answer(&self.transfers, state, call, request).await.unwrap_or_else(Reply::from);
             }
         };
         answered.unwrap_or_else(Reply::from).header(PROTOCOL_HEADER, PROTOCOL)
-    }
-
-    fn take_place(&self) -> Result<Charge, Fault> {
-        let full = || Fault::new(503, "SlowDown", format!("The limit is {TRANSFERS_MAX} RDMA transfers at once"));
-        self.places.reserve(1).ok_or_else(full)
-    }
-
-    /// Waits for work that depends on the client's NIC.
-    async fn in_time<T>(&self, work: impl Future<Output = io::Result<T>>) -> Result<T, Fault> {
-        let late = |_| Fault::new(408, "RequestTimeout", "The RDMA transfer did not finish in time");
-        timeout(self.patience, work).await.map_err(late)?.map_err(transfer_failed)
     }
 }
 
@@ -129,12 +112,4 @@ pub fn refuse_unused_token(call: Call, request: &Request) -> Result<(), Fault> {
 
 fn has(request: &Request, header: &str) -> bool {
     request.fields.all(header).next().is_some()
-}
-
-fn malformed(header: &str) -> Fault {
-    Fault::new(400, "InvalidRdmaRequest", format!("{header} is missing or malformed"))
-}
-
-fn transfer_failed(cause: impl ToString) -> Fault {
-    Fault::new(502, "RdmaTransferFailed", cause.to_string())
 }

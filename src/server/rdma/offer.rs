@@ -1,6 +1,6 @@
 //! Reads the headers of rc-v2's requests.
 
-use super::malformed;
+use super::faults::malformed;
 use crate::protocol::http::{Fields, Method, decimal};
 use crate::protocol::rdma::token::{QueuePairToken, TOKEN_HEADER};
 use crate::protocol::rdma::{bare_hex, fixed_hex};

@@ -1,6 +1,6 @@
 //! The open rc-v2 sessions. READY and CANCEL may come to any ring, and reach a session's task through this table.
 
-use super::malformed;
+use super::faults::malformed;
 use super::offer::{self, COOKIE_HEADER, Offer, Ready};
 use crate::protocol::http::Fields;
 use crate::server::fault::Fault;

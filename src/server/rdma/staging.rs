@@ -1,13 +1,13 @@
 //! The memory that the server's NIC reads or writes. It counts against the storage limit.
 
-use super::transfer_failed;
+use super::faults::transfer_failed;
 use crate::server::calls::{multipart, put};
 use crate::server::content::{Content, Room};
 use crate::server::fault::Fault;
 use crate::server::reply::Reply;
 use crate::server::request::Request;
 use crate::server::route::Call;
-use crate::server::service::Service;
+use crate::server::state::State;
 use crate::server::store::Store;
 use bytes::Bytes;
 use objring_runtime::rdma::{Device, Lease, Memory};
@@ -35,11 +35,11 @@ pub struct Destination {
 
 impl Destination {
     /// Refuses what is known to fail before any byte has moved.
-    pub fn new(service: &Service, device: &Device, call: Call, upload: &Request, len: u64) -> Result<Self, Fault> {
+    pub fn new(state: &State, device: &Device, call: Call, upload: &Request, len: u64) -> Result<Self, Fault> {
         if call == Call::UploadPart {
-            multipart::check_part(&service.store, upload)?;
+            multipart::check_part(&state.store, upload)?;
         }
-        let mut room = service.room_for_content(upload, len)?;
+        let mut room = state.room_for_content(upload, len)?;
         let buffer = std::mem::replace(&mut room.buffer, Vec::new().into());
         Ok(Destination { lease: Lease::new(device, Memory::Writable(buffer)), room })
     }
