@@ -1,6 +1,5 @@
 //! How a command fails, and the exit status that follows.
 
-use crate::output;
 use objring::ErrorKind;
 use std::io;
 use std::process::ExitCode;
@@ -38,9 +37,7 @@ impl Failure {
         }
     }
 
-    /// Prints the message as one line, and gives the exit status.
-    pub fn report(self) -> ExitCode {
-        self.message().into_iter().for_each(output::note);
+    pub fn exit_status(&self) -> ExitCode {
         ExitCode::from(match self {
             Failure::Usage(_) => 2,
             Failure::Call(error) if error.kind() == ErrorKind::InvalidInput => 2,
@@ -59,20 +56,4 @@ impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Failure {
         Failure::Failed(error.to_string())
     }
-}
-
-/// Prints help as it is, and folds the parser's complaint into one line.
-pub fn from_arguments(error: &clap::Error) -> Outcome {
-    if !error.use_stderr() {
-        output::check_open()?;
-        return error.print().map_err(output::cannot_write);
-    }
-    if error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
-        let _ = error.print();
-        return Err(Failure::usage("a command is needed"));
-    }
-    let text = error.to_string();
-    let lines = text.trim_start_matches("error: ").lines().map(str::trim).filter(|line| !line.is_empty());
-    let complaint = lines.take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more information"));
-    Err(Failure::usage(format!("{} (see --help)", complaint.collect::<Vec<_>>().join(" "))))
 }

@@ -79,13 +79,13 @@ fn program() -> clap::Command {
 
 fn main() -> ExitCode {
     if let Err(error) = objring_runtime::stdio::seal_closed() {
-        return Failure::from(error).report();
+        return output::report(error.into());
     }
     let outcome = match program().try_get_matches().and_then(|matches| Arguments::from_arg_matches(&matches)) {
         Ok(arguments) => run(arguments),
-        Err(error) => failure::from_arguments(&error),
+        Err(error) => help_or_complain(&error),
     };
-    outcome.map_err(pattern::explain).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    outcome.map_err(pattern::explain).map_or_else(output::report, |()| ExitCode::SUCCESS)
 }
 
 fn run(Arguments { command, globals }: Arguments) -> Outcome {
@@ -104,6 +104,22 @@ fn run(Arguments { command, globals }: Arguments) -> Outcome {
         Command::Report(report) => report.run(&globals),
         Command::Completions(completions) => completions.run(program()),
     }
+}
+
+/// Prints help as it is, and folds the parser's complaint into one line.
+fn help_or_complain(error: &clap::Error) -> Outcome {
+    if !error.use_stderr() {
+        output::check_open()?;
+        return error.print().map_err(output::cannot_write);
+    }
+    if error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        let _ = error.print();
+        return Err(Failure::usage("a command is needed"));
+    }
+    let text = error.to_string();
+    let lines = text.trim_start_matches("error: ").lines().map(str::trim).filter(|line| !line.is_empty());
+    let complaint = lines.take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more information"));
+    Err(Failure::usage(format!("{} (see --help)", complaint.collect::<Vec<_>>().join(" "))))
 }
 
 fn raise_descriptor_limit() {

@@ -5,6 +5,7 @@ use crate::printable::is_printable;
 use objring_runtime::stdio;
 use std::fmt::{Display, Write as _};
 use std::io::{self, Write};
+use std::process::ExitCode;
 
 /// Prints a result on standard output.
 pub fn line(text: impl Display) -> Outcome {
@@ -19,6 +20,12 @@ pub fn json(value: &serde_json::Value) -> Outcome {
 /// Prints an error or a remark on standard error.
 pub fn note(text: impl Display) {
     let _ = io::stderr().write_all(text_line(format_args!("objring: {text}")).as_bytes());
+}
+
+/// Prints a failure's message as one line, and gives its exit status.
+pub fn report(failure: Failure) -> ExitCode {
+    failure.message().into_iter().for_each(note);
+    failure.exit_status()
 }
 
 pub fn text_line(text: impl Display) -> String {

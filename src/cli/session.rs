@@ -75,7 +75,7 @@ impl Session<'_> {
             return Err(Failure::failed(format!("{message}; stopped, since the rest would fail too")));
         }
         self.any_failed.set(true);
-        self.progress.above(|| failure.report());
+        self.progress.above(|| output::report(failure));
         // A long run of failures that wait for nothing must still let a signal in.
         tokio::task::coop::consume_budget().await;
         Ok(())

@@ -1,6 +1,6 @@
 //! Moves one object whose two ends are settled, and prints its line.
 
-use super::Cp;
+use super::attributes::Attributes;
 use crate::failure::Outcome;
 use crate::session::Session;
 use crate::shard::Shard;
@@ -12,7 +12,9 @@ use std::path::Path;
 #[derive(Clone, Copy)]
 pub struct Copier<'a> {
     pub session: &'a Session<'a>,
-    pub options: &'a Cp,
+    pub attributes: &'a Attributes,
+    pub expected_size: Option<u64>,
+    pub quiet: bool,
     pub shard: Shard,
 }
 
@@ -34,12 +36,12 @@ impl Copier<'_> {
     }
 
     pub async fn upload(self, file: &Path, to: &Location) -> Outcome<Copied> {
-        let written = self.options.attributes.apply(self.session.client.put_file(to, file), Put::header).await?;
+        let written = self.attributes.apply(self.session.client.put_file(to, file), Put::header).await?;
         Ok(Copied::written("upload", file.display(), &written))
     }
 
     pub async fn copy(self, from: &Location, to: &Location) -> Outcome<Copied> {
-        let written = self.options.attributes.apply(self.session.client.copy(from, to), CopyObject::header).await?;
+        let written = self.attributes.apply(self.session.client.copy(from, to), CopyObject::header).await?;
         self.session.progress.add_server_side(written.report().bytes());
         Ok(Copied::written("copy", from, &written))
     }
@@ -47,7 +49,7 @@ impl Copier<'_> {
     pub async fn announce(self, copied: Copied) -> Outcome {
         let Copied { operation, source, destination, .. } = &copied;
         let text = format_args!("{operation}: {source} to {destination}");
-        self.session.print_unless(self.options.quiet, text, || self.fields(&copied)).await
+        self.session.print_unless(self.quiet, text, || self.fields(&copied)).await
     }
 
     fn fields(self, copied: &Copied) -> Value {

@@ -62,7 +62,8 @@ impl Cp {
         if !self.quiet && !session.globals.debug && !data_on_screen {
             session.progress.show();
         }
-        let copier = Copier { session, options: self, shard };
+        let Cp { ref attributes, expected_size, quiet, .. } = *self;
+        let copier = Copier { session, attributes, expected_size, quiet, shard };
         match (source, destination, self.recursive) {
             (Place::Standard, _, true) | (_, Place::Standard, true) => Err(Failure::usage("-r cannot be used with -")),
             (Place::S3(from), Place::Path(to), true) => tree::download(copier, &as_folder(&from)?, &to).await,

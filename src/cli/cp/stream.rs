@@ -63,8 +63,8 @@ impl Stream {
     }
 
     pub async fn upload(self, copier: Copier<'_>, to: &Location) -> Outcome<Copied> {
-        let mut upload = copier.options.attributes.apply(copier.session.client.upload(to), Upload::header);
-        if let Some(size) = copier.options.expected_size {
+        let mut upload = copier.attributes.apply(copier.session.client.upload(to), Upload::header);
+        if let Some(size) = copier.expected_size {
             copier.session.progress.expect(size);
             upload = upload.expected_size(size);
         }

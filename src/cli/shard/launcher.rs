@@ -1,6 +1,6 @@
 //! The variables in which launchers tell a process its rank.
 
-use super::{RANKS_MAX, Shard, number};
+use super::rank::{RANKS_MAX, Shard, number};
 use crate::failure::{Failure, Outcome};
 
 /// Of several variables for one number, the first that is set counts.
