@@ -3,12 +3,13 @@
 //! A target's memory is allocated when its first download starts. Each download owns a piece of it, split off in the
 //! order of the file, and the pieces are joined when the last is back.
 
+use super::contents::Contents;
 use super::fetch::{self, Piece};
 use super::file::OPERATION;
 use super::layout::Layout;
 use super::placement::{Checked, Place};
 use super::plan::{self, Download};
-use super::{Model, Placement, Tensor, TensorInfo, TensorMemory, about_tensor};
+use super::{Placement, Tensor, TensorInfo, TensorMemory, about_tensor};
 use crate::runtime::Task;
 use crate::{Error, Report, Result, Results};
 use futures_util::future::OptionFuture;
@@ -29,14 +30,14 @@ const PAGE_BYTES: u64 = 4096;
 #[derive(Debug)]
 #[must_use = "call `stream`"]
 pub struct Load {
-    model: Model,
+    model: Arc<Contents>,
     placements: Vec<Placement>,
     read_ahead: u64,
 }
 
 impl Load {
-    pub(super) fn new(model: Model, placements: Vec<Placement>) -> Load {
-        let read_ahead = DEFAULT_READ_AHEAD_BYTES.min(model.0.client.snapshot().memory_limit / 2);
+    pub(super) fn new(model: Arc<Contents>, placements: Vec<Placement>) -> Load {
+        let read_ahead = DEFAULT_READ_AHEAD_BYTES.min(model.client.snapshot().memory_limit / 2);
         Load { model, placements, read_ahead }
     }
 
@@ -53,7 +54,7 @@ impl Load {
     /// Every placement is checked before anything is fetched. If a file has been replaced since the model was opened,
     /// the error is [`ObjectChanged`](crate::ErrorKind::ObjectChanged), and no byte of the new one is handed over.
     pub fn stream(self) -> Results<'static, Tensor> {
-        let location = self.model.location().clone();
+        let location = self.model.location.clone();
         let tensors = stream::try_unfold(Loading::plan(self), async |loading: Result<Loading>| {
             let mut loading = loading?;
             Result::Ok(loading.next().await?.map(|tensor| (tensor, Ok(loading))))
@@ -63,7 +64,7 @@ impl Load {
 }
 
 struct Loading {
-    model: Model,
+    model: Arc<Contents>,
     /// By placement. One that has been handed over is `None`.
     targets: Vec<Option<Target>>,
     /// Each with the number of its file.
@@ -108,7 +109,7 @@ impl Loading {
             }
             targets.push(Some(Target::new(checked)));
         }
-        let part_size = model.0.client.part_size();
+        let part_size = model.client.part_size();
         let of_file = move |(file, layouts)| plan::downloads(layouts, part_size).map(move |download| (file, download));
         let alone = move |(file, at, layout)| plan::direct_downloads(at, layout, part_size).map(move |one| (file, one));
         let unstarted = by_file.into_iter().flat_map(of_file).chain(direct_only.into_iter().flat_map(alone));
@@ -156,7 +157,7 @@ impl Loading {
             return Ok(());
         }
         let turns = self.turns_for(&pieces[0].memory).filter(|_| direct);
-        let (client, file) = (&self.model.0.client, Arc::clone(&self.model.0.files[file]));
+        let (client, file) = (&self.model.client, Arc::clone(&self.model.files[file]));
         let ring = client.rings().nth(self.started % client.rings().len()).expect("the index is within the rings");
         self.running.push(ring.spawn(async move || {
             // A reply that had to wait for staging would be dropped, and its bytes fetched again.

@@ -17,6 +17,7 @@
 //! # Ok(()) }
 //! ```
 
+mod contents;
 mod dtype;
 mod fetch;
 mod file;

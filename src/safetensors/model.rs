@@ -1,11 +1,12 @@
 //! Finding a model's files, and reading their headers.
 
+use super::contents::Contents;
 use super::file::{FIRST_READ_BYTES, ModelFile, OPERATION};
 use super::header::{Header, JSON_MAX_BYTES};
 use super::{Load, Placement, TensorInfo, about_tensor, index, malformed};
 use crate::{Client, Error, ErrorKind, IntoLocation, Location, Object, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -15,16 +16,7 @@ const HEADERS_AT_ONCE: usize = 32;
 
 /// The checked headers of a model's files. It is cheap to clone, and can be loaded from any number of times.
 #[derive(Clone)]
-pub struct Model(pub(super) Arc<Contents>);
-
-pub(super) struct Contents {
-    pub(super) client: Client,
-    pub(super) location: Location,
-    pub(super) files: Vec<Arc<ModelFile>>,
-    tensors: Vec<TensorInfo>,
-    by_name: HashMap<Arc<str>, usize>,
-    metadata: BTreeMap<String, String>,
-}
+pub struct Model(Arc<Contents>);
 
 impl Model {
     /// Reads the header of a file, or those of all the files that an index (`*.json`) names.
@@ -61,7 +53,7 @@ impl Model {
 
     /// The tensor of this name.
     pub fn tensor(&self, name: &str) -> Option<&TensorInfo> {
-        self.0.by_name.get(name).map(|&at| &self.0.tensors[at])
+        self.0.tensor(name)
     }
 
     /// The header's `__metadata__`. Of a sharded model, that of its first file.
@@ -71,14 +63,13 @@ impl Model {
 
     /// Fetches what `placements` name. A tensor may have any number of them, and is still fetched once.
     pub fn load(&self, placements: impl IntoIterator<Item = Placement>) -> Load {
-        Load::new(self.clone(), placements.into_iter().collect())
+        Load::new(Arc::clone(&self.0), placements.into_iter().collect())
     }
 }
 
 impl fmt::Debug for Model {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = f.debug_struct("Model");
-        fields.field("location", self.location()).field("tensors", &self.tensors().len()).finish_non_exhaustive()
+        fmt::Debug::fmt(&self.0, f)
     }
 }
 

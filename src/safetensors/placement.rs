@@ -1,7 +1,8 @@
 //! Where the caller wants a tensor.
 
+use super::contents::Contents;
 use super::layout::Layout;
-use super::{Model, TensorInfo, TensorMemory, about_tensor, plan};
+use super::{TensorInfo, TensorMemory, about_tensor, plan};
 use crate::{Buffer, Error, ErrorKind, Gpu, GpuBuffer, Result};
 use std::ops::Range;
 
@@ -67,7 +68,7 @@ impl Placement {
         Placement { name: name.into(), slice: None, place }
     }
 
-    pub(super) fn check(self, model: &Model) -> Result<Checked> {
+    pub(super) fn check(self, model: &Contents) -> Result<Checked> {
         let refuse = |kind, fault: String| Error::new(kind, about_tensor(&self.name, fault));
         let stored =
             model.tensor(&self.name).ok_or_else(|| refuse(ErrorKind::NotFound, "is not in the model".into()))?;
@@ -89,7 +90,7 @@ impl Placement {
             }
         }
         let on_gpu = matches!(self.place, Place::Gpu(_) | Place::Given(TensorMemory::Gpu(_)));
-        let direct_only = on_gpu && !model.0.client.allows_gpu_staging();
+        let direct_only = on_gpu && !model.client.allows_gpu_staging();
         if direct_only && !plan::can_go_direct(&layout) {
             let fault =
                 format!("has a slice in runs of {} bytes, which needs staging, and that is forbidden", layout.run);

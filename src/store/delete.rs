@@ -1,7 +1,8 @@
 //! Deleting. The trait wants each result in the place of its path, which the client's own stream does not promise.
 
+use super::AmazonS3;
 use super::error::{convert, generic};
-use super::{AmazonS3, with_headers};
+use super::policy::with_headers;
 use crate::protocol::s3::delete::BATCH_MAX_KEYS;
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};

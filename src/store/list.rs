@@ -1,7 +1,8 @@
 //! Listing. A prefix is a whole folder, except in a listing by pages.
 
+use super::AmazonS3;
 use super::error::convert;
-use super::{AmazonS3, with_headers};
+use super::policy::with_headers;
 use crate::{List, ListEntry};
 use async_trait::async_trait;
 use futures_util::stream::BoxStream;

@@ -1,4 +1,4 @@
-//! The [`ObjectStore`] trait of `object_store` 0.14, on a [`Client`].
+//! The [`ObjectStore`] trait of `object_store` 0.14, on a [`Client`](crate::Client).
 //!
 //! The types have the names of those in `object_store::aws`, so most programs change only an import.
 //!
@@ -24,6 +24,7 @@
 //! # Ok(()) }
 //! ```
 
+mod bucket;
 mod builder;
 mod connect;
 mod delete;
@@ -37,9 +38,9 @@ mod sign;
 mod url;
 mod write;
 
+pub use bucket::AmazonS3;
 pub use builder::AmazonS3Builder;
 
-use crate::{Client, Location};
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
@@ -48,45 +49,7 @@ use object_store::{
     CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore, PutMultipartOptions,
     PutOptions, PutPayload, PutResult, Result,
 };
-use policy::Policy;
-use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
-
-/// One bucket as an [`ObjectStore`]. Clones share everything.
-///
-/// Wherever an error has a `source`, a call's [`Error`](crate::Error) can be had from it with `downcast_ref`.
-#[derive(Clone)]
-pub struct AmazonS3 {
-    client: Client,
-    bucket: Location,
-    policy: Arc<Policy>,
-}
-
-impl AmazonS3 {
-    /// A store on a client that you have, with the default of every option. `bucket` is a name, not a URL.
-    pub fn new(client: Client, bucket: &str) -> Result<AmazonS3> {
-        let bucket = Location::new(bucket, "").map_err(error::generic)?;
-        Ok(AmazonS3 { client, bucket, policy: Arc::default() })
-    }
-
-    /// The client, for its [counters](Client::snapshot), for [`Client::idle`], and for calls that the trait lacks.
-    pub fn client(&self) -> &Client {
-        &self.client
-    }
-
-    fn at(&self, path: &Path) -> crate::Result<Location> {
-        self.bucket.with_key(path.as_ref())?.into_object()
-    }
-}
-
-/// Adds each of `$headers` to a call's builder.
-macro_rules! with_headers {
-    ($builder:expr, $headers:expr) => {
-        $headers.iter().fold($builder, |builder, (name, value)| builder.header(name, value))
-    };
-}
-use with_headers;
 
 #[async_trait]
 impl ObjectStore for AmazonS3 {
@@ -124,17 +87,5 @@ impl ObjectStore for AmazonS3 {
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
         write::copy(self, from, to, options.mode).await
-    }
-}
-
-impl fmt::Display for AmazonS3 {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "objring({})", self.bucket.bucket())
-    }
-}
-
-impl fmt::Debug for AmazonS3 {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("AmazonS3").field("bucket", &self.bucket.bucket()).finish_non_exhaustive()
     }
 }

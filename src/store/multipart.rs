@@ -1,8 +1,9 @@
 //! Multipart uploads: those that a handle stands for, and those that the caller knows only by their id.
 
+use super::AmazonS3;
 use super::error::{convert, generic};
+use super::policy::with_headers;
 use super::write::{new_object_headers, payload, put_result};
-use super::{AmazonS3, with_headers};
 use crate::engine::upload::{self, OpenUpload};
 use crate::engine::{Job, control};
 use crate::protocol::s3::multipart::{self, UploadedPart};

@@ -81,3 +81,11 @@ fn customer_key(options: &mut Options) -> Result<[u8; 32]> {
     let key = options.text("sse_customer_key_base64").and_then(|text| STANDARD.decode(text).ok()?.try_into().ok());
     key.ok_or_else(|| generic("sse-c needs the option sse_customer_key_base64, with 32 bytes in base64"))
 }
+
+/// Adds each of `$headers` to a call's builder.
+macro_rules! with_headers {
+    ($builder:expr, $headers:expr) => {
+        $headers.iter().fold($builder, |builder, (name, value)| builder.header(name, value))
+    };
+}
+pub(super) use with_headers;

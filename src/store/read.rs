@@ -1,7 +1,8 @@
 //! Reading objects, and their attributes.
 
+use super::AmazonS3;
 use super::error::{convert, generic};
-use super::{AmazonS3, with_headers};
+use super::policy::with_headers;
 use crate::{ErrorKind, Get, ObjectInfo};
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};

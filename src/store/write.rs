@@ -1,8 +1,9 @@
 //! Writing and copying whole objects.
 
+use super::AmazonS3;
 use super::error::{self, convert, generic, not_supported};
+use super::policy::with_headers;
 use super::read::ATTRIBUTE_HEADERS;
-use super::{AmazonS3, with_headers};
 use crate::protocol::s3::headers::Headers;
 use crate::{Payload, Written};
 use object_store::path::Path;
