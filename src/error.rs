@@ -77,7 +77,7 @@ pub enum ErrorKind {
     InvalidInput,
     /// A documented limit would be passed.
     LimitExceeded,
-    /// Unread results and unfinished writers hold the memory that the call needs. It may succeed once they are gone.
+    /// Unread results and idle writers have held the memory that the call needs for a whole stall timeout.
     MemoryFull,
     /// The bytes asked for do not fit the buffer.
     BufferTooSmall,
@@ -93,6 +93,8 @@ pub enum ErrorKind {
     Forked,
     /// The server would ignore a condition of the write, or take the key for another. Nothing was changed.
     Unsupported,
+    /// The call's [`Control`](crate::Control) was cancelled, or its client was closed.
+    Cancelled,
 }
 
 impl Error {

@@ -45,11 +45,13 @@ macro_rules! example_with_client {
 }
 
 mod client;
+mod data;
 mod endpoint;
 mod engine;
 mod error;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod histogram;
 mod libraries;
 mod location;
 mod protocol;
@@ -66,13 +68,15 @@ pub use ::http::{HeaderMap, Method};
 #[doc(no_inline)]
 pub use bytes::Bytes;
 pub use client::{
-    Client, ClientBuilder, CopyObject, CreateBucket, Delete, Destination, FillError, Filled, Get, Head, List,
-    MultipartUpload, Object, Presign, Put, Ranges, RdmaDialect, Reader, Registration, Results, Saved, TransportChoice,
-    Upload, Writer, Written,
+    Batch, BatchItem, Client, ClientBuilder, Completion, CompletionQueue, CopyObject, CreateBucket, Delete,
+    Destination, FillError, Filled, Get, Head, List, MultipartUpload, Object, OpenObject, Order, Presign, Put, Ranges,
+    RdmaDialect, Reader, Registration, Results, Saved, TransportChoice, Upload, Writer, Written,
 };
 pub use endpoint::LinkStats;
-pub use engine::{Histogram, Snapshot};
+pub use engine::job::{Control, Progress, Snapshot};
+pub use engine::scheduler::Priority;
 pub use error::{BoxError, Error, ErrorKind, Result};
+pub use histogram::Histogram;
 pub use libraries::{Library, LibraryState, VERSION, libraries};
 pub use location::{IntoLocation, Location};
 pub use objring_runtime::gpu::{Gpu, GpuBuffer, GpuBuilder, GpuBytes, GpuError, GpuStream, GpuVendor};
@@ -85,6 +89,11 @@ pub use protocol::s3::multipart::UploadedPart;
 pub use protocol::s3::object::ObjectInfo;
 pub use protocol::s3::payload::Payload;
 pub use report::{GpuPath, Report, Timings, Transport};
+
+/// The examples of the guide are compiled and run as tests.
+#[cfg(all(doctest, feature = "server"))]
+#[doc = include_str!("../docs/guide.md")]
+struct Guide;
 
 /// The completion loop, for running your own tasks, timers and sockets on a ring thread.
 ///

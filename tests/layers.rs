@@ -7,8 +7,8 @@ use std::path::Path;
 const LAYERS: &[&[&str]] = &[
     &["error", "location", "libraries"],
     &["protocol"],
-    &["report"],
-    &["endpoint", "server"],
+    &["histogram", "report"],
+    &["data", "endpoint", "server"],
     &["engine"],
     &["client"],
     &["safetensors", "store"],

@@ -27,6 +27,26 @@ pub fn unblock<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> 
     if taken { task } else { Task::without_a_thread(ring.handle.process()) }
 }
 
+/// As [`unblock`], on a thread of its own: for a call that may take so long that others must not queue behind it.
+///
+/// # Panics
+/// If this is not a ring thread.
+pub fn unblock_alone<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> Task<T> {
+    let process = Local::current().handle.process();
+    let (sender, task) = Task::new(process);
+    if start_helper(move || sender.send(call())) { task } else { Task::without_a_thread(process) }
+}
+
+fn start_helper(work: impl FnOnce() + Send + 'static) -> bool {
+    let cpus = placement::helper_cpus();
+    let placed = move || {
+        // If its CPUs have been taken away since, it stays on its ring's.
+        let _ = cpus.map(|cpus| cpus.pin_this_thread());
+        work();
+    };
+    thread::Builder::new().name("objring-helper".to_owned()).spawn(placed).is_ok()
+}
+
 type Job = Box<dyn FnOnce() + Send>;
 
 /// Threads start when there is work and end when there has been none for a while.
@@ -57,13 +77,8 @@ impl Helpers {
         if state.jobs.len() <= state.idle || state.threads == THREADS_PER_RING_MAX {
             return true;
         }
-        let (shared, cpus) = (Arc::clone(&self.0), placement::helper_cpus());
-        let serve = move || {
-            // If its CPUs have been taken away since, it stays on its ring's.
-            let _ = cpus.map(|cpus| cpus.pin_this_thread());
-            shared.serve();
-        };
-        if thread::Builder::new().name("objring-helper".to_owned()).spawn(serve).is_ok() {
+        let shared = Arc::clone(&self.0);
+        if start_helper(move || shared.serve()) {
             state.threads += 1;
         } else if state.threads == 0 {
             let job = state.jobs.pop_back();

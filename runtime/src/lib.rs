@@ -21,7 +21,7 @@ pub mod staged;
 pub mod stdio;
 pub mod topology;
 
-pub use blocking::unblock;
+pub use blocking::{unblock, unblock_alone};
 pub use buffer::{Buffer, Loan, pool};
 pub use child::Tethered;
 pub use driver::{Driver, DriverInfo, Outstanding, UringRefusal, outstanding};

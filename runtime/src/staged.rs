@@ -69,7 +69,16 @@ impl StagedFile {
         Ok(StagedFile { file: file.into(), place, target, mode })
     }
 
-    /// Where to write.
+    /// Allocates `len` bytes in one go, which costs less than with each write. The writes find out if there is no room.
+    pub fn allocate(&self, len: u64) {
+        let file = self.file.as_std();
+        // An allocation that fails would first fill the disk.
+        if rustix::fs::fstatvfs(file).is_ok_and(|disk| len <= disk.f_bavail.saturating_mul(disk.f_frsize)) {
+            let _ = fallocate(file, FallocateFlags::empty(), 0, len);
+        }
+    }
+
+    /// The file to write to.
     pub fn file(&self) -> &File {
         &self.file
     }

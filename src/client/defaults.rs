@@ -1,7 +1,10 @@
 //! The limits that follow from the machine: its CPUs and memory as the cgroup allows them, and the descriptor limit.
 
+use crate::{Error, Result};
 use objring_runtime::topology::{CpuSet, usable_memory};
 use rustix::process::{Resource, getrlimit};
+use std::fmt;
+use std::ops::RangeInclusive;
 
 const THREADS_MAX: usize = 8;
 const OPEN_FILES_MAX: usize = 256;
@@ -36,6 +39,13 @@ pub(super) fn descriptors(threads: usize, wanted: usize, connections: Option<usi
     let files = (usable / 4).clamp(1, OPEN_FILES_MAX);
     let sockets = connections.unwrap_or(wanted.min(limit / 2));
     (sockets.min(usable.saturating_sub(files)).max(1), files)
+}
+
+pub(super) fn within<T: PartialOrd + fmt::Debug>(name: &str, value: T, range: RangeInclusive<T>) -> Result<T> {
+    if range.contains(&value) {
+        return Ok(value);
+    }
+    Err(Error::invalid(format!("{name} must be from {:?} to {:?}, not {value:?}", range.start(), range.end())))
 }
 
 #[cfg(test)]

@@ -1,31 +1,35 @@
 //! The kinds of memory that a download can fill.
 
+use crate::data::Memory;
 use crate::{Buffer, GpuBuffer};
 
-/// Memory that [`Get::fill`](super::Get::fill) takes: a [`Buffer`] or a [`GpuBuffer`].
+/// Memory that [`Get::fill`](crate::Get::fill) takes: a [`Buffer`] or a [`GpuBuffer`].
 pub trait Destination: sealed::Sealed + Send + Sized + 'static {}
 
-impl Destination for Buffer {}
-impl Destination for GpuBuffer {}
-
 pub(super) mod sealed {
-    use crate::client::{FillError, Filled, Get};
-    use crate::engine::fetch;
-    use crate::{Buffer, GpuBuffer};
+    use crate::data::Memory;
 
     pub trait Sealed: Sized {
-        fn filled_by(self, get: Get) -> impl Future<Output = Result<Filled<Self>, FillError<Self>>> + Send;
-    }
-
-    impl Sealed for Buffer {
-        fn filled_by(self, get: Get) -> impl Future<Output = Result<Filled, FillError>> + Send {
-            get.fill_lent(self, Buffer::lend, fetch::to_buffer)
-        }
-    }
-
-    impl Sealed for GpuBuffer {
-        fn filled_by(self, get: Get) -> impl Future<Output = Result<Filled<Self>, FillError<Self>>> + Send {
-            get.fill_lent(self, GpuBuffer::lend, fetch::to_gpu)
-        }
+        fn into_memory(self) -> Memory;
+        fn from_memory(memory: Memory) -> Self;
     }
 }
+
+macro_rules! destinations {
+    ($($buffer:ident: $variant:ident),*) => {$(
+        impl Destination for $buffer {}
+
+        impl sealed::Sealed for $buffer {
+            fn into_memory(self) -> Memory {
+                Memory::$variant(self)
+            }
+
+            fn from_memory(memory: Memory) -> $buffer {
+                let Memory::$variant(buffer) = memory else { unreachable!("memory comes back as it went in") };
+                buffer
+            }
+        }
+    )*};
+}
+
+destinations!(Buffer: Host, GpuBuffer: Gpu);

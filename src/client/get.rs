@@ -1,26 +1,27 @@
 //! Reading an object, or only its description.
 
 use super::request_builder::{RequestBuilder, call_options, object_options};
-use super::{Client, Destination, FillError, Filled, Object, Ranges, Reader, Saved};
-use crate::engine::fetch::{self, Selection};
-use crate::engine::limits::Holder;
-use crate::engine::{Call, Job, control};
+use super::{Client, Object, Ranges, Reader, Saved};
+use crate::engine::fetch::{self, Rank, Selection, Wanted};
+use crate::engine::scheduler::{BufferPermit, Holder};
+use crate::engine::{Job, probe};
 use crate::protocol::http::ByteRange;
 use crate::protocol::s3::get::ObjectRef;
+use crate::protocol::s3::headers;
 use crate::protocol::s3::object::ObjectInfo;
 use crate::{Error, ErrorKind, IntoLocation, Result};
+use futures_util::TryFutureExt;
 use futures_util::future::BoxFuture;
-use objring_runtime::TaskError;
 use std::ops::{Bound, Range, RangeBounds};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-const RANGES_MAX: usize = 65_536;
+pub(super) const RANGES_MAX: usize = 65_536;
 /// Reading this much takes about as long as a request does.
 const DEFAULT_MERGE_GAP_BYTES: u64 = 1 << 20;
 /// Servers read offsets as signed numbers.
-const OFFSET_MAX: u64 = i64::MAX as u64;
+pub(super) const OFFSET_MAX: u64 = i64::MAX as u64;
 
 impl Client {
     /// Reads an object. Await the result for its bytes, or choose another destination on [`Get`].
@@ -34,8 +35,7 @@ impl Client {
     /// # Ok(()) }
     /// ```
     pub fn get(&self, object: impl IntoLocation) -> Get {
-        let request = RequestBuilder::object(self, "GET", object);
-        Get { request, version: None, selection: Selection::Whole, merge_gap: DEFAULT_MERGE_GAP_BYTES }
+        Get::new(RequestBuilder::object(self, "GET", object), None, None)
     }
 
     /// Asks for an object's size, ETag and metadata.
@@ -47,10 +47,12 @@ impl Client {
 /// A download. Awaiting it gives an [`Object`], which must fit the memory limit.
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Get {
-    request: RequestBuilder,
+    pub(super) request: RequestBuilder,
     version: Option<String>,
-    selection: Selection,
-    merge_gap: u64,
+    pub(super) selection: Selection,
+    pub(super) merge_gap: u64,
+    /// That of the open object which it reads.
+    known: Option<Arc<ObjectInfo>>,
 }
 
 /// A HEAD request. Awaiting it gives an [`ObjectInfo`].
@@ -88,6 +90,10 @@ macro_rules! read_options {
 read_options!(Get, Head);
 
 impl Get {
+    pub(super) fn new(request: RequestBuilder, version: Option<String>, known: Option<Arc<ObjectInfo>>) -> Get {
+        Get { request, version, selection: Selection::Whole, merge_gap: DEFAULT_MERGE_GAP_BYTES, known }
+    }
+
     /// Reads only these bytes. A range that runs past the end stops there; one that starts past it is an error.
     ///
     /// An empty range, such as `5..5` or `5..=4`, gives no bytes. One that ends earlier still is an error.
@@ -121,7 +127,8 @@ impl Get {
         self
     }
 
-    /// For [`Get::ranges`]: ranges at most this far apart are read with one request. The default is 1 MiB.
+    /// For [`Get::ranges`] and [`Get::scatter`]: ranges at most this far apart share a request of up to one part, whose
+    /// gaps are discarded. The default is 1 MiB.
     pub fn merge_gap(mut self, bytes: u64) -> Get {
         self.merge_gap = bytes;
         self
@@ -135,53 +142,7 @@ impl Get {
         self
     }
 
-    /// Fills the front of `buffer`, on the host or on a GPU. The buffer comes back on failure too.
-    ///
-    /// It does not count against the memory limit. If the future is dropped, the buffer is freed once the kernel,
-    /// the NIC and the GPU have let go of it. On a GPU, the bytes are visible to all work that is launched afterwards.
-    ///
-    #[doc = example_with_client!()]
-    /// let filled = client.get("s3://test/greeting").fill(objring::Buffer::new(4096)).await?;
-    /// assert_eq!(filled.bytes(), b"hello, world");
-    ///
-    /// let failure = client.get("s3://test/missing").fill(filled.into_buffer()).await.unwrap_err();
-    /// assert_eq!(failure.into_parts().1.map(|buffer| buffer.len()), Some(4096));
-    /// # Ok(()) }
-    /// ```
-    pub fn fill<B: Destination>(self, buffer: B) -> impl Future<Output = Result<Filled<B>, FillError<B>>> + Send {
-        buffer.filled_by(self)
-    }
-
-    pub(super) async fn fill_lent<B: Send + 'static, L: Future<Output = Option<B>>, F>(
-        self,
-        buffer: B,
-        lend: impl FnOnce(B) -> (B, L),
-        download: impl FnOnce(Arc<Call>, ObjectRef, Selection, B) -> F + Send + 'static,
-    ) -> Result<Filled<B>, FillError<B>>
-    where
-        F: Future<Output = Result<ObjectInfo>> + 'static,
-    {
-        let selection = self.selection;
-        let (job, source) = match source(self.request, self.version) {
-            Ok(call) => call,
-            Err(error) => return Err(FillError { error, buffer: Some(buffer) }),
-        };
-        let (lent, loan) = lend(buffer);
-        let process = job.tenant.engine.process;
-        let forked_before = process.has_forked();
-        let outcome = job.run(move |call| download(call, source, selection, lent)).await;
-        if process.has_forked() && !forked_before {
-            // In a child, a slice that a ring thread held at the fork never comes back.
-            return Err(FillError { error: TaskError::Forked.into(), buffer: None });
-        }
-        match (outcome, loan.await) {
-            (Ok((info, report)), Some(buffer)) => Ok(Filled { buffer, info, report }),
-            (Ok(_), None) => Err(FillError { error: fetch::forfeited(), buffer: None }),
-            (Err(error), buffer) => Err(FillError { error, buffer }),
-        }
-    }
-
-    /// Opens a stream of the bytes, in order. It reads ahead in parallel, within the memory limit.
+    /// Opens a stream of the bytes, in order. It reads ahead as far as you keep up, and the memory limit allows.
     ///
     #[doc = example_with_client!()]
     /// let (mut reader, mut copy) = (client.get("s3://test/greeting").reader().await?, Vec::new());
@@ -190,19 +151,18 @@ impl Get {
     /// # Ok(()) }
     /// ```
     pub async fn reader(self) -> Result<Reader> {
-        let selection = self.selection;
-        let (job, source) = source(self.request, self.version)?;
-        Reader::open(job, source, selection).await
+        let (job, wanted) = self.finish()?;
+        Reader::open(job, wanted).await
     }
 
     /// Writes the bytes to a file that gets the name `path` once it is whole and verified, and synced if it replaces one.
     ///
     /// On failure, or if the future is dropped, a file that was at `path` stays as it was. The folder must exist.
     pub fn to_file<P: Into<PathBuf>>(self, path: P) -> impl Future<Output = Result<Saved>> + Send + use<P> {
-        let (path, selection) = (path.into(), self.selection);
+        let path = path.into().into();
         async move {
-            let (job, source) = source(self.request, self.version)?;
-            let (info, report) = job.run(move |call| fetch::to_file(call, source, selection, path)).await?;
+            let (job, wanted) = self.finish()?;
+            let (info, report) = job.run(move |call| fetch::to_file(call, wanted, path)).await?;
             Ok(Saved { info, report })
         }
     }
@@ -219,43 +179,56 @@ impl Get {
         I: IntoIterator<Item = Range<u64>>,
     {
         let ranges: Vec<Range<u64>> = ranges.into_iter().take(RANGES_MAX + 1).collect();
+        self.check_ranges(&ranges, "ranges");
+        async move {
+            let (gap, (job, wanted)) = (self.merge_gap, self.finish()?);
+            let ((parts, info, _held), report) =
+                job.run(move |call| fetch::to_ranges(call, wanted, ranges, gap)).await?;
+            Ok(Ranges { parts, info, report })
+        }
+    }
+
+    pub(super) fn check_ranges(&mut self, ranges: &[Range<u64>], method: &str) {
         if ranges.len() > RANGES_MAX {
             self.request.refuse(Error::limit(format!("one call is limited to {RANGES_MAX} ranges")));
         } else if let Some(range) = ranges.iter().find(|range| range.end < range.start) {
             self.request.refuse(backwards(range));
         } else if !matches!(self.selection, Selection::Whole) {
-            self.request.refuse(Error::invalid("`ranges` cannot be combined with `range` or `suffix`"));
-        }
-        async move {
-            let gap = self.merge_gap;
-            let (job, source) = source(self.request, self.version)?;
-            let ((parts, info, _held), report) =
-                job.run(move |call| fetch::to_ranges(call, source, ranges, gap)).await?;
-            Ok(Ranges { parts, info, report })
+            self.request.refuse(Error::invalid(format!("`{method}` cannot be combined with `range` or `suffix`")));
         }
     }
 
-    /// `holder` stands for the stream that this download is one of.
-    pub(super) async fn allocate(self, holder: Option<Holder>) -> Result<Object> {
-        Ok(self.allocate_up_to(holder, u64::MAX).await?.expect("no length is over that"))
+    /// `rank` is its place in the stream that this download is one of. The result counts until the permit is dropped.
+    pub(super) async fn allocate(self, rank: Option<Rank>) -> Result<(Object, BufferPermit)> {
+        Ok(self.allocate_up_to(rank, u64::MAX).await?.expect("no length is over that"))
     }
 
     /// Declines a body that may be over `len_max`, or over a quarter of the memory limit.
     #[cfg(feature = "object_store")]
     pub(crate) fn up_to(self, len_max: u64) -> impl Future<Output = Result<Option<Object>>> + Send {
-        let share = self.request.tenant.engine.memory.limit() / 4;
-        self.allocate_up_to(None, len_max.min(share))
+        let share = self.request.tenant.engine.scheduler.memory_limit() / 4;
+        self.allocate_up_to(None, len_max.min(share)).map_ok(|whole| whole.map(|(object, _held)| object))
     }
 
-    async fn allocate_up_to(self, holder: Option<Holder>, len_max: u64) -> Result<Option<Object>> {
-        let selection = self.selection;
-        let (job, source) = source(self.request, self.version)?;
-        let in_stream = holder.is_some();
-        let work = move |call| fetch::to_new_buffer(call, source, selection, holder, len_max);
+    async fn allocate_up_to(self, rank: Option<Rank>, len_max: u64) -> Result<Option<(Object, BufferPermit)>> {
+        let (selection, in_stream, (job, wanted)) = (self.selection, rank.is_some(), self.finish()?);
+        let rank = rank.unwrap_or(Rank::Among(Holder::default()));
+        let work = move |call| fetch::to_new_buffer(call, wanted, rank, len_max);
         // A stream bounds its own calls, and they wait for memory for as long as nobody reads it.
         let (whole, report) = if in_stream { job.start(work)?.await? } else { job.run(work).await? };
         let start = |info: &ObjectInfo| info.size().map_or(0, |size| selection.within(size).start);
-        Ok(whole.map(|(bytes, info, _held)| Object { bytes, start: start(&info), info, report }))
+        Ok(whole.map(|(bytes, info, held)| (Object { bytes, start: start(&info), info, report }, held)))
+    }
+
+    pub(super) fn finish(mut self) -> Result<(Job, Wanted)> {
+        if let Some(info) = &self.known {
+            let is_other = self.version.as_deref().zip(info.version_id()).is_some_and(|(asked, open)| asked != open);
+            if is_other || self.request.headers.iter().any(|(name, _)| headers::is_condition(name)) {
+                self.request.refuse(Error::invalid("an open object's version is settled: give conditions to `open`"));
+            }
+        }
+        let (job, source) = source(self.request, self.version)?;
+        Ok((job, Wanted { source, selection: self.selection, known: self.known, has_gaps: false }))
     }
 }
 
@@ -264,7 +237,7 @@ impl IntoFuture for Get {
     type IntoFuture = BoxFuture<'static, Result<Object>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(self.allocate(None))
+        Box::pin(self.allocate(None).map_ok(|(object, _held)| object))
     }
 }
 
@@ -275,7 +248,7 @@ impl IntoFuture for Head {
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
             let (job, source) = source(self.request, self.version)?;
-            Ok(job.run(async move |call| control::describe(&call, &source).await).await?.0)
+            Ok(job.run(async move |call| probe::describe(&call, &source).await).await?.0)
         })
     }
 }

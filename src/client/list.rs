@@ -2,7 +2,7 @@
 
 use super::request_builder::{RequestBuilder, call_options};
 use super::{Client, Results};
-use crate::engine::{Job, control};
+use crate::engine::{Job, request};
 use crate::location::{IntoLocation, KEY_MAX_BYTES};
 use crate::protocol::s3::list::{ListEntry, Listing};
 use crate::{Error, Result};
@@ -101,7 +101,7 @@ struct Pager {
 impl Pager {
     async fn next(mut self) -> Result<(Vec<ListEntry>, Option<Pager>)> {
         let (listing, token) = (Arc::clone(&self.listing), self.token.clone());
-        let fetch = self.job.clone().run(async move |call| control::list_page(&call, &listing, token.as_deref()).await);
+        let fetch = self.job.clone().run(async move |call| request::list_page(&call, &listing, token.as_deref()).await);
         let (page, _) = fetch.await?;
         if page.next.is_some() && [&self.token, &self.landmark].contains(&&page.next) {
             let error = Error::protocol("the listing repeats a continuation token, and would never end");

@@ -2,8 +2,8 @@
 
 use super::request_builder::{RequestBuilder, attribute_options, call_options, object_options};
 use super::{Client, Written};
-use crate::engine::upload::{self, Splitting};
-use crate::engine::{control, delete};
+use crate::engine::copy::{Splitting, copy};
+use crate::engine::{delete, request};
 use crate::protocol::s3::get::ObjectRef;
 use crate::protocol::s3::{bucket, copy};
 use crate::{Error, IntoLocation, Location, Result};
@@ -102,7 +102,7 @@ impl IntoFuture for CopyObject {
             let source =
                 ObjectRef { location: self.source?, version: self.version, headers: copy::source_headers(&headers) };
             let (location, split) = (job.location.clone(), self.split);
-            Ok(Written::new(location, job.run(move |call| upload::copy(call, source, headers, split)).await?))
+            Ok(Written::new(location, job.run(move |call| copy(call, source, headers, split)).await?))
         })
     }
 }
@@ -129,7 +129,7 @@ impl IntoFuture for CreateBucket {
             let location = job.location.clone();
             let create = job.run(async move |call| {
                 let request = bucket::create(&location, call.tenant.sender.default_region().await, headers);
-                control::perform(&call, &request).await
+                request::perform(&call, &request).await
             });
             create.await.map(drop)
         })

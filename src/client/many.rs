@@ -2,13 +2,14 @@
 
 use super::{Client, Object, Written};
 use crate::engine::delete;
-use crate::engine::limits::Holder;
+use crate::engine::fetch::Rank;
+use crate::engine::scheduler::Holder;
 use crate::protocol::s3::delete::BATCH_MAX_KEYS;
 use crate::protocol::s3::headers::Headers;
 use crate::protocol::s3::payload::Payload;
 use crate::{IntoLocation, Location, Result};
 use futures_util::stream::{self, BoxStream};
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt, TryFutureExt};
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -67,9 +68,10 @@ impl Client {
 
     /// As [`Client::get_many`], from a stream such as a listing.
     pub fn get_stream<'a>(&self, objects: impl Stream<Item: IntoLocation> + Send + 'a) -> Results<'a, Object> {
-        let (client, holder) = (self.clone(), Holder::default());
-        let gets = objects.map(move |object| client.get(object).allocate(Some(holder.clone())));
-        Results::new(gets.buffer_unordered(self.tenant.engine.window.full_size()))
+        let (client, holder) = (self.clone(), Holder::new());
+        let gets = objects
+            .map(move |object| client.get(object).allocate(Some(Rank::Among(holder))).map_ok(|(object, _held)| object));
+        Results::new(gets.buffer_unordered(self.tenant.requests_max))
     }
 
     /// Writes many objects, and reports each as it finishes.
@@ -90,7 +92,7 @@ impl Client {
     {
         let client = self.clone();
         let puts = objects.map(move |(object, bytes)| client.put(object, bytes).into_future());
-        Results::new(puts.buffer_unordered(self.tenant.engine.window.full_size()))
+        Results::new(puts.buffer_unordered(self.tenant.requests_max))
     }
 
     /// Deletes many objects, hundreds with each request, and reports each one.

@@ -2,10 +2,14 @@
 
 #[cfg(feature = "aws-config")]
 mod aws;
+mod batch;
+mod build;
 mod builder;
+mod completion_queue;
 mod defaults;
 mod destination;
 mod environment;
+mod fill;
 mod get;
 mod gpu;
 mod list;
@@ -13,15 +17,19 @@ mod manage;
 mod many;
 mod multipart;
 mod nics;
+mod open_object;
 mod presign;
 mod put;
 mod rdma;
 mod reader;
 mod request_builder;
 mod results;
+mod transport_options;
 mod writer;
 
+pub use batch::{Batch, BatchItem, Order};
 pub use builder::ClientBuilder;
+pub use completion_queue::{Completion, CompletionQueue};
 pub use destination::Destination;
 pub use get::{Get, Head};
 pub use gpu::Registration;
@@ -29,6 +37,7 @@ pub use list::List;
 pub use manage::{CopyObject, CreateBucket, Delete};
 pub use many::Results;
 pub use multipart::MultipartUpload;
+pub use open_object::OpenObject;
 pub use presign::Presign;
 pub use put::{Put, Upload};
 pub use rdma::{RdmaDialect, TransportChoice};
@@ -36,11 +45,13 @@ pub use reader::Reader;
 pub use results::{FillError, Filled, Object, Ranges, Saved, Written};
 pub use writer::Writer;
 
-use crate::engine::{Job, Snapshot, Tenant};
-use crate::{Location, Result};
+use crate::engine::job::Snapshot;
+use crate::engine::{Job, Tenant};
+use crate::{Error, ErrorKind, Location, Result};
 use objring_runtime::{DriverInfo, Handle, RingThread};
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// An S3 client, with ring threads of its own. Clones share everything.
 ///
@@ -52,16 +63,6 @@ pub struct Client {
 }
 
 impl Client {
-    /// A client set up as the AWS CLI would be: from the `AWS_` variables, the config files and the proxy variables.
-    pub fn from_env() -> Result<Client> {
-        ClientBuilder::from_env().build()
-    }
-
-    /// Starts a client that takes no setting from the environment.
-    pub fn builder() -> ClientBuilder {
-        ClientBuilder::default()
-    }
-
     /// The ring threads, to run your own tasks on.
     pub fn rings(&self) -> impl ExactSizeIterator<Item = &Handle> {
         self.tenant.engine.rings.iter().map(RingThread::handle)
@@ -88,13 +89,24 @@ impl Client {
     /// before the process exits, so that they get to finish. An unfinished reader, writer or multipart upload counts
     /// as a running call, so drop those first.
     pub async fn idle(&self) {
-        if self.tenant.check_process().is_ok() {
-            self.tenant.engine.activity.idle().await;
+        self.tenant.engine.activity.idle().await;
+    }
+
+    /// Cancels every call of this client and its clones, and waits until uploads are aborted and files removed.
+    ///
+    /// Calls, readers and writers end in [`ErrorKind::Cancelled`], now and from now on. Clients that only share its
+    /// threads go on. If cleaning up takes longer than `patience`, this fails with [`ErrorKind::TimedOut`], and that
+    /// goes on for as long as the process does.
+    pub async fn close(&self, patience: Duration) -> Result<()> {
+        self.tenant.check_process()?;
+        match self.tenant.close(patience).await {
+            true => Ok(()),
+            false => Err(Error::new(ErrorKind::TimedOut, format!("cleaning up took over {patience:?}"))),
         }
     }
 
     pub(crate) fn call(&self, operation: &'static str, location: Location) -> Job {
-        Job { tenant: Arc::clone(&self.tenant), operation, location, timeout: None }
+        Job::new(&self.tenant, operation, location)
     }
 }
 

@@ -3,7 +3,8 @@
 use super::Written;
 use crate::Result;
 use crate::engine::Job;
-use crate::engine::upload::{self, OpenUpload};
+use crate::engine::multipart::OpenUpload;
+use crate::engine::upload;
 use crate::protocol::s3::headers::Headers;
 use crate::protocol::s3::multipart::UploadedPart;
 use crate::protocol::s3::payload::Payload;
@@ -19,7 +20,9 @@ pub struct MultipartUpload {
 impl MultipartUpload {
     pub(super) async fn open(job: Job, headers: Headers) -> Result<MultipartUpload> {
         let integrity = job.tenant.tuning.integrity;
-        let (open, _) = job.clone().run(async move |call| OpenUpload::create(&call, headers, integrity).await).await?;
+        let (mut open, _) =
+            job.clone().run(async move |call| OpenUpload::create(&call, headers, integrity).await).await?;
+        open.abort_on_close();
         Ok(MultipartUpload { job, open })
     }
 
@@ -36,7 +39,7 @@ impl MultipartUpload {
         P: Into<Payload>,
     {
         let (job, upload, bytes) = (self.job.clone(), Arc::clone(self.open.upload()), bytes.into());
-        async move { Ok(job.run(async move |call| upload::put_callers_part(&call, &upload, number, bytes).await).await?.0) }
+        async move { Ok(job.run(async move |call| upload::put_callers_part(&call, upload, number, bytes).await).await?.0) }
     }
 
     /// Joins the parts, in the order of their numbers, into the object. If that fails, the upload is aborted.
@@ -52,7 +55,7 @@ impl MultipartUpload {
     }
 
     /// Discards the upload and its parts.
-    pub async fn abort(mut self) -> Result<()> {
+    pub async fn abort(self) -> Result<()> {
         self.open.abort().await
     }
 }

@@ -1,7 +1,6 @@
 //! A client's NICs, the places of their threads, and the rate limit on what they carry.
 
-use super::ClientBuilder;
-use super::builder::within;
+use super::defaults::within;
 use crate::endpoint::{NICS_MAX, Nic, RateLimit};
 use crate::{Error, ErrorKind, Result};
 use objring_runtime::topology::{CpuSet, NicBinding, Topology};
@@ -14,45 +13,16 @@ const BANDWIDTH_MIN: u64 = 256 << 10;
 
 #[derive(Clone, Default)]
 pub(super) struct NicSettings {
-    list: Option<String>,
-    sockets_per_thread: Option<usize>,
-    chunk_size: Option<u64>,
-    max_bandwidth: Option<u64>,
-}
-
-impl ClientBuilder {
-    /// The interfaces that carry data: `eth1,eth2`, or with CPUs for each, `eth1:8-21,112-125;eth2:60-73`.
-    ///
-    /// Each gets at least one ring thread, pinned to those CPUs or else to the NIC's NUMA node. Requests spread over
-    /// the NICs by what each delivers, and go around one that fails. Name lookups and credentials use none of this.
-    pub fn nics(mut self, list: impl Into<String>) -> ClientBuilder {
-        self.nics.list = Some(list.into());
-        self
-    }
-
-    /// Sets [`connections`](Self::connections) to this many for each ring thread.
-    pub fn sockets_per_thread(mut self, count: usize) -> ClientBuilder {
-        self.nics.sockets_per_thread = Some(count);
-        self
-    }
-
-    /// The most bytes that one send or receive moves, from 4 KiB to 1 GiB. By default there is no limit.
-    pub fn chunk_size(mut self, bytes: u64) -> ClientBuilder {
-        self.nics.chunk_size = Some(bytes);
-        self
-    }
-
-    /// A rate limit on each direction, over all NICs and transports together. It is at least 256 KiB a second.
-    pub fn max_bandwidth(mut self, bytes_per_second: u64) -> ClientBuilder {
-        self.nics.max_bandwidth = Some(bytes_per_second);
-        self
-    }
+    pub(super) list: Option<String>,
+    pub(super) sockets_per_thread: Option<usize>,
+    pub(super) chunk_size: Option<u64>,
+    pub(super) max_bandwidth: Option<u64>,
 }
 
 impl NicSettings {
     /// Whether any setting is made that belongs to whoever owns the threads.
     pub(super) fn concerns_threads(&self) -> bool {
-        self.list.is_some() || self.sockets_per_thread.is_some() || self.max_bandwidth.is_some()
+        self.list.is_some() || self.sockets_per_thread.is_some()
     }
 
     pub(super) fn connections(&self, threads: usize, stated: Option<usize>) -> Result<Option<usize>> {
@@ -67,9 +37,9 @@ impl NicSettings {
         self.chunk_size.map(|size| Ok(within("the chunk size", size, 4096..=1 << 30)? as usize)).transpose()
     }
 
-    pub(super) fn rate_limit(&self) -> Result<Option<Arc<RateLimit>>> {
+    pub(super) fn rate_limit(&self, shared: Option<&RateLimit>) -> Result<Option<Arc<RateLimit>>> {
         let checked = |rate| within("the bandwidth ceiling, in bytes a second,", rate, BANDWIDTH_MIN..=1 << 50);
-        Ok(self.max_bandwidth.map(checked).transpose()?.map(|rate| Arc::new(RateLimit::new(rate))))
+        Ok(self.max_bandwidth.map(checked).transpose()?.map(|rate| Arc::new(RateLimit::new(rate, shared))))
     }
 
     /// Finds the NICs on this host, and places their threads.

@@ -1,6 +1,7 @@
 //! Writing an object.
 
 use super::request_builder::{RequestBuilder, attribute_options, call_options, object_options};
+use super::writer::Size;
 use super::{Client, MultipartUpload, Writer, Written};
 use crate::engine::upload;
 use crate::protocol::s3::checksum::Checksum;
@@ -32,7 +33,7 @@ impl Client {
 
     /// Writes an object whose bytes come later: through a [`Writer`], or as numbered parts.
     pub fn upload(&self, object: impl IntoLocation) -> Upload {
-        Upload { request: RequestBuilder::object(self, "PUT", object), expected_size: None }
+        Upload { request: RequestBuilder::object(self, "PUT", object), size: Size::Unknown }
     }
 }
 
@@ -59,7 +60,7 @@ enum Origin {
 #[must_use = "choose `writer` or `multipart`"]
 pub struct Upload {
     request: RequestBuilder,
-    expected_size: Option<u64>,
+    size: Size,
 }
 
 call_options!(Put, Upload);
@@ -101,7 +102,7 @@ impl IntoFuture for Put {
                 }
                 match origin {
                     Origin::Memory(bytes) => upload::from_memory(call, headers, bytes, stated).await,
-                    Origin::File(path) => Box::pin(upload::from_file(call, headers, path, stated)).await,
+                    Origin::File(path) => Box::pin(upload::from_file(call, headers, path.into(), stated)).await,
                 }
             });
             Ok(Written::new(location, uploading.await?))
@@ -112,11 +113,17 @@ impl IntoFuture for Put {
 impl Upload {
     /// About how many bytes the writer will get. Its parts then have one size; without it they double every 1,000.
     pub fn expected_size(mut self, bytes: u64) -> Upload {
-        self.expected_size = Some(bytes);
+        self.size = Size::About(bytes);
         self
     }
 
-    /// Starts a writer, for data of unknown length.
+    /// Exactly how many bytes the writer will get. With more or fewer it fails, and no object is made.
+    pub fn exact_size(mut self, bytes: u64) -> Upload {
+        self.size = Size::Exactly(bytes);
+        self
+    }
+
+    /// Starts a writer, for data that comes bit by bit.
     ///
     /// It does not keep the parts that it has sent, so a conditional write of several parts that meets a race ends
     /// in [`Conflict`](crate::ErrorKind::Conflict), and starting over is up to you.
@@ -129,7 +136,7 @@ impl Upload {
     /// ```
     pub fn writer(self) -> Result<Writer> {
         let (job, headers) = self.request.finish()?;
-        Writer::start(job, headers, self.expected_size)
+        Writer::start(job, headers, self.size)
     }
 
     /// Opens a multipart upload whose parts you number and send yourself. A `timeout` applies to each step.

@@ -1,10 +1,9 @@
 //! A client's RDMA settings.
 
-use super::ClientBuilder;
 use super::environment::variable;
 use crate::endpoint::{Nic, Resolver};
 use crate::engine::connection::{Devices, RdmaSender, Sender};
-use crate::engine::{Rdma, RdmaState};
+use crate::engine::job::{Rdma, RdmaState};
 use crate::protocol::rdma::dialect::Dialect;
 use crate::protocol::s3::address::Endpoint;
 use crate::{Error, ErrorKind, Result};
@@ -51,71 +50,11 @@ pub enum RdmaDialect {
 
 #[derive(Clone, Default)]
 pub(super) struct RdmaSettings {
-    transport: TransportChoice,
-    dialect: RdmaDialect,
-    device: DeviceSettings,
-    min_bytes: Option<u64>,
-    single_puts: bool,
-}
-
-impl ClientBuilder {
-    /// Whether bytes go by RDMA. The default uses it where it can.
-    pub fn transport(mut self, choice: TransportChoice) -> ClientBuilder {
-        self.rdma.transport = choice;
-        self
-    }
-
-    /// The RDMA dialect. Naming one also allows RDMA, which is not encrypted, beside an `https` endpoint.
-    pub fn rdma_dialect(mut self, dialect: RdmaDialect) -> ClientBuilder {
-        self.rdma.dialect = dialect;
-        self
-    }
-
-    /// The RDMA device, such as `mlx5_0` or `mlx5_0:2`, or several with commas between them, over the active ones
-    /// of which transfers spread. The default is `HIPOBJ_NIC_HINT`, then the devices of the [`nics`](Self::nics),
-    /// then the one on the route to the endpoint, and then the first active one. A GPU's memory takes the nearest.
-    pub fn rdma_device(mut self, name: impl Into<String>) -> ClientBuilder {
-        self.rdma.device.hint = Some(name.into());
-        self
-    }
-
-    /// The GID to send from. The default is RoCE v2 with an IPv4 address, if there is one.
-    pub fn rdma_gid_index(mut self, index: u8) -> ClientBuilder {
-        self.rdma.device.gid_index = Some(index);
-        self
-    }
-
-    /// The traffic class of RoCE packets. The default is 0.
-    pub fn rdma_traffic_class(mut self, class: u8) -> ClientBuilder {
-        self.rdma.device.traffic_class = class;
-        self
-    }
-
-    /// The service level, from the default of 0 to 15.
-    pub fn rdma_service_level(mut self, level: u8) -> ClientBuilder {
-        self.rdma.device.service_level = level;
-        self
-    }
-
-    /// The DC key, which the server must be configured with too. The default is cuObject's, `0xffeeddcc`.
-    pub fn rdma_dc_key(mut self, key: u64) -> ClientBuilder {
-        self.rdma.device.dc_key = key;
-        self
-    }
-
-    /// Under [`TransportChoice::Auto`], objects and ranges below this size go over TCP. The default is 1 MiB.
-    pub fn rdma_min_size(mut self, bytes: u64) -> ClientBuilder {
-        self.rdma.min_bytes = Some(bytes);
-        self
-    }
-
-    /// Whether an object of one part goes by RDMA in a single PUT, which saves two requests. Off by default.
-    ///
-    /// Turn it on only if every server behind the endpoint knows tokens: any other stores an empty object.
-    pub fn rdma_single_put(mut self, allowed: bool) -> ClientBuilder {
-        self.rdma.single_puts = allowed;
-        self
-    }
+    pub(super) transport: TransportChoice,
+    pub(super) dialect: RdmaDialect,
+    pub(super) device: DeviceSettings,
+    pub(super) min_bytes: Option<u64>,
+    pub(super) single_puts: bool,
 }
 
 impl RdmaSettings {

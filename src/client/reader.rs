@@ -1,53 +1,55 @@
 //! A download as a stream.
 
-use crate::engine::fetch::{self, Chunk, Selection};
-use crate::engine::{Job, Running};
-use crate::protocol::s3::get::ObjectRef;
+use crate::data::{Chunk, StreamReceiver};
+use crate::engine::fetch::{self, Selection, Wanted};
+use crate::engine::{Call, Job, Running};
 use crate::protocol::s3::object::ObjectInfo;
 use crate::{Error, ErrorKind, Report, Result};
 use bytes::{Buf, Bytes};
 use futures_util::Stream;
+use objring_runtime::TaskError;
 use std::future::poll_fn;
 use std::ops::Range;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
 use std::{fmt, io};
 use tokio::io::{AsyncBufRead, AsyncRead, ReadBuf};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 
-/// An object's bytes in order: an [`AsyncRead`], an [`AsyncBufRead`], and a `Stream` of parts that copies nothing.
+/// An object's bytes in order: an [`AsyncRead`], an [`AsyncBufRead`], and a `Stream` of chunks that copies nothing.
 ///
-/// A checksum covers the whole object, so a mismatch comes as an error in place of the last part. An idle reader
-/// holds its read-ahead, but no connection and no turn. Dropping it cancels the download.
+/// It is always sure of one chunk. It reads further ahead, in parallel, only as far as you keep up, and gives that
+/// memory back when other calls need it. While you do not read, the server is held back by TCP; the connection is
+/// closed after 5 s, or when others need the socket, and the download resumes on the same version.
+///
+/// A checksum covers the whole object, so a mismatch comes as an error in place of the last chunk. Dropping a reader
+/// cancels the download.
 ///
 /// An object without a strong ETag cannot be resumed, so its reader keeps its connection. It loses it, and fails, if
 /// other calls get nowhere for a whole stall timeout for want of one.
 pub struct Reader {
     info: ObjectInfo,
     selection: Selection,
-    chunks: mpsc::UnboundedReceiver<Chunk>,
+    call: Arc<Call>,
+    chunks: StreamReceiver,
     current: Option<Chunk>,
-    state: State,
+    running: Option<Running<()>>,
+    /// How the download has ended. Some of its chunks may still be unread.
+    outcome: Option<Result<Box<Report>>>,
+    /// A read has met the outcome. After a failure every later read fails too, so that it cannot pass for the end.
+    at_the_end: bool,
+    error_was_streamed: bool,
     /// When the caller was last given something to work on.
     handed_over: Option<Instant>,
 }
 
-enum State {
-    Running(Running<()>),
-    Ended(Box<Report>),
-    /// Every later read fails too, so that the failure cannot pass for the end.
-    Failed {
-        error: Error,
-        streamed: bool,
-    },
-}
-
 impl Reader {
-    pub(super) async fn open(job: Job, source: ObjectRef, selection: Selection) -> Result<Reader> {
-        let ((announce, announced), (deliver, chunks)) = (oneshot::channel(), mpsc::unbounded_channel());
-        let running = job.start(move |call| fetch::to_stream(call, source, selection, announce, deliver))?;
-        let Ok(info) = announced.await else {
+    pub(super) async fn open(job: Job, wanted: Wanted) -> Result<Reader> {
+        let (selection, (announce, announced)) = (wanted.selection, oneshot::channel());
+        let running = job.start(move |call| fetch::to_stream(call, wanted, announce))?;
+        let Ok((info, chunks)) = announced.await else {
             return Err(running
                 .await
                 .err()
@@ -56,9 +58,13 @@ impl Reader {
         Ok(Reader {
             info,
             selection,
+            call: Arc::clone(&running.call),
             chunks,
             current: None,
-            state: State::Running(running),
+            running: Some(running),
+            outcome: None,
+            at_the_end: false,
+            error_was_streamed: false,
             handed_over: Some(Instant::now()),
         })
     }
@@ -75,44 +81,40 @@ impl Reader {
 
     /// How the download went, once a read has met its end.
     pub fn report(&self) -> Option<&Report> {
-        match &self.state {
-            State::Ended(report) => Some(report),
-            _ => None,
-        }
+        self.outcome.as_ref().filter(|_| self.at_the_end)?.as_deref().ok()
     }
 
-    /// The next part, or `None` at the end. Dropping the future loses nothing.
+    /// The next chunk, or `None` at the end. Dropping the future loses nothing.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>> {
         poll_fn(|cx| self.poll_chunk(cx)).await
     }
 
-    fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>>> {
+    pub(super) fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>>> {
         ready!(self.poll_current(cx))?;
         Poll::Ready(Ok(self.current.take().map(|chunk| chunk.bytes)))
     }
 
     /// Makes `current` hold some bytes, unless the object has ended.
     fn poll_current(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        let running = match &mut self.state {
-            _ if self.current.is_some() => return Poll::Ready(Ok(())),
-            State::Running(running) => running,
-            State::Ended(_) => return Poll::Ready(Ok(())),
-            State::Failed { error, .. } => return Poll::Ready(Err(error.clone())),
-        };
-        if running.call.tenant.check_process().is_ok() {
-            if let Some(since) = self.handed_over.take() {
-                running.call.trace.spent(|time| &mut time.caller, since);
+        while self.current.is_none() && !self.at_the_end {
+            if self.call.tenant.check_process().is_err() {
+                (self.outcome, self.at_the_end) = (Some(Err(self.call.explain(TaskError::Forked.into()))), true);
+                break;
             }
-            if let Some(chunk) = ready!(self.chunks.poll_recv(cx)) {
-                (self.current, self.handed_over) = (Some(chunk), Some(Instant::now()));
-                return Poll::Ready(Ok(()));
+            self.handed_over.take().inspect(|since| self.call.trace.spent(|time| &mut time.caller, *since));
+            match (self.chunks.poll_next(cx), &mut self.running) {
+                (Poll::Ready(chunk), _) => (self.current, self.handed_over) = (Some(chunk), Some(Instant::now())),
+                (Poll::Pending, Some(running)) => {
+                    let outcome = ready!(Pin::new(running).poll(cx));
+                    (self.outcome, self.running) = (Some(outcome.map(|((), report)| Box::new(report))), None);
+                }
+                (Poll::Pending, None) => self.at_the_end = true,
             }
         }
-        self.state = match ready!(Pin::new(running).poll(cx)) {
-            Ok(((), report)) => State::Ended(Box::new(report)),
-            Err(error) => State::Failed { error, streamed: false },
-        };
-        self.poll_current(cx)
+        match &self.outcome {
+            Some(Err(error)) if self.at_the_end => Poll::Ready(Err(error.clone())),
+            _ => Poll::Ready(Ok(())),
+        }
     }
 }
 
@@ -122,10 +124,7 @@ impl Stream for Reader {
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Bytes>>> {
         let item = ready!(self.poll_chunk(cx)).transpose();
-        let repeated = match &mut self.state {
-            State::Failed { streamed, .. } => std::mem::replace(streamed, true),
-            _ => false,
-        };
+        let repeated = matches!(item, Some(Err(_))) && std::mem::replace(&mut self.error_was_streamed, true);
         Poll::Ready(item.filter(|_| !repeated))
     }
 }

@@ -1,6 +1,8 @@
 //! What every call's builder has in common.
 
 use super::Client;
+use crate::engine::job::Control;
+use crate::engine::scheduler::Priority;
 use crate::engine::{Job, Tenant};
 use crate::protocol::s3::headers::Headers;
 use crate::{Error, IntoLocation, Location, Result};
@@ -14,6 +16,8 @@ pub(super) struct RequestBuilder {
     location: Result<Location>,
     pub(super) headers: Headers,
     pub(super) timeout: Option<Duration>,
+    pub(super) priority: Priority,
+    pub(super) control: Option<Control>,
 }
 
 impl RequestBuilder {
@@ -24,7 +28,21 @@ impl RequestBuilder {
     /// A call for which the key may be empty.
     pub(super) fn bucket(client: &Client, operation: &'static str, location: impl IntoLocation) -> RequestBuilder {
         let (tenant, location) = (Arc::clone(&client.tenant), location.into_location());
-        RequestBuilder { tenant, operation, location, headers: Headers::default(), timeout: None }
+        RequestBuilder {
+            tenant,
+            operation,
+            location,
+            headers: Headers::default(),
+            timeout: None,
+            priority: Priority::Normal,
+            control: None,
+        }
+    }
+
+    /// Another call like `job`.
+    pub(super) fn like(job: Job, headers: Headers) -> RequestBuilder {
+        let Job { tenant, operation, location, timeout, priority, control, .. } = job;
+        RequestBuilder { tenant, operation, location: Ok(location), headers, timeout, priority, control }
     }
 
     pub(super) fn header(&mut self, name: &str, value: &str) {
@@ -40,8 +58,8 @@ impl RequestBuilder {
     }
 
     pub(super) fn finish(self) -> Result<(Job, Headers)> {
-        let RequestBuilder { tenant, operation, location, headers, timeout } = self;
-        Ok((Job { tenant, operation, location: location?, timeout }, headers))
+        let RequestBuilder { tenant, operation, location, headers, timeout, priority, control } = self;
+        Ok((Job { tenant, operation, location: location?, timeout, priority, control, outlives_close: false }, headers))
     }
 
     pub(super) fn location(&self) -> Option<&Location> {
@@ -62,6 +80,18 @@ macro_rules! call_options {
             /// Sets a deadline for the whole call, its waits and retries included.
             pub fn timeout(mut self, limit: std::time::Duration) -> Self {
                 self.request.timeout = Some(limit);
+                self
+            }
+
+            /// Sets how soon its requests go while others queue.
+            pub fn priority(mut self, priority: $crate::Priority) -> Self {
+                self.request.priority = priority;
+                self
+            }
+
+            /// Lets `control` show its progress, and cancel it.
+            pub fn control(mut self, control: &$crate::Control) -> Self {
+                self.request.control = Some(control.clone());
                 self
             }
         }

@@ -75,7 +75,7 @@ impl Object {
 }
 
 impl<B> Filled<B> {
-    /// The whole buffer, at the length that it was given with.
+    /// The whole buffer, at the length that it was given with. After [`Get::scatter`](crate::Get::scatter), all of them.
     pub fn into_buffer(self) -> B {
         self.buffer
     }
@@ -141,7 +141,8 @@ impl<B> FillError<B> {
 
     /// The error, and the buffer, of which any part may have been written.
     ///
-    /// The buffer is missing only if something may still touch it, as after a stuck NIC or GPU, or a fork during the call.
+    /// The buffer is missing only if none was made yet, or if something may still touch it, as after a stuck NIC or
+    /// GPU, or a fork during the call.
     pub fn into_parts(self) -> (Error, Option<B>) {
         (self.error, self.buffer)
     }

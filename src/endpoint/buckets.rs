@@ -1,7 +1,8 @@
 //! What is known of each bucket: its region, and from that its address and route.
 
 use super::FirstRegion;
-use super::route::{Network, Route};
+use super::network::Network;
+use super::route::Route;
 use super::signing::KeyCache;
 use crate::Result;
 use crate::protocol::s3::address::{Address, Addressing, Endpoint};
@@ -52,10 +53,7 @@ impl Buckets {
             return Ok(Arc::clone(target));
         }
         let address = self.endpoint.address(bucket, region, self.addressing);
-        let route = match known.values().find(|other| other.address.origin == address.origin) {
-            Some(neighbour) => Arc::clone(&neighbour.route),
-            None => Arc::new(Route::new(address.origin.clone(), network)?),
-        };
+        let route = network.route(&address.origin)?;
         if known.len() == BUCKETS_MAX {
             known.pop_first();
         }

@@ -3,6 +3,8 @@
 pub(crate) mod availability;
 pub(crate) mod buckets;
 pub(crate) mod capabilities;
+mod hedging;
+mod network;
 mod paths;
 pub(crate) mod proxy;
 pub(crate) mod rdma;
@@ -13,11 +15,13 @@ pub(crate) mod route;
 pub(crate) mod signing;
 pub(crate) mod tls;
 
+pub(crate) use hedging::Hedging;
+pub(crate) use network::{Network, NetworkSettings};
 pub use paths::LinkStats;
 pub(crate) use paths::{Balancer, Fault, Fit, NICS_MAX, Nic, PathLease, Paths, Purpose, RateLimit, Ticket};
 pub(crate) use proxy::Proxies;
 pub(crate) use region::FirstRegion;
 pub(crate) use retry_budget::RetryBudget;
-pub(crate) use route::{Network, Resolver};
+pub(crate) use route::{PoolKey, Resolver};
 pub(crate) use signing::CredentialSource;
-pub(crate) use tls::{Roots, tls_config};
+pub(crate) use tls::Roots;

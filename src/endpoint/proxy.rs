@@ -6,7 +6,7 @@ use ::http::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
 
 /// The rules for choosing a proxy.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Proxies {
     http: Option<String>,
     https: Option<String>,

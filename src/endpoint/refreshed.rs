@@ -5,7 +5,7 @@
 use crate::{Error, ErrorKind, Result};
 use arc_swap::ArcSwapOption;
 use futures_util::future::{FutureExt, Shared};
-use objring_runtime::{Task, unblock};
+use objring_runtime::{Task, unblock, unblock_alone};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -117,7 +117,10 @@ impl<T: Send + Sync + 'static> Refreshed<T> {
         let mut flight = self.0.flight();
         if flight.is_none() && self.0.current.load().as_ref().map(Arc::as_ptr) == seen.map(Arc::as_ptr) {
             let state = Arc::clone(&self.0);
-            *flight = Some(unblock(move || state.load_now()).shared());
+            let load = move || state.load_now();
+            // One tenant's slow provider must not take the helpers that serve everyone's lookups and files.
+            *flight =
+                Some(if self.0.kind == ErrorKind::Credentials { unblock_alone(load) } else { unblock(load) }.shared());
         }
         flight.clone()
     }

@@ -1,9 +1,8 @@
 //! The way to one origin: its addresses, its proxy and its TLS.
 
-use super::proxy::{Proxies, Proxy};
+use super::PathLease;
+use super::proxy::Proxy;
 use super::refreshed::{Loaded, Refreshed};
-use super::tls::TlsConfig;
-use super::{NICS_MAX, PathLease};
 use crate::protocol::s3::address::Origin;
 use crate::protocol::s3::wire::Recipient;
 use crate::{Error, ErrorKind, Result};
@@ -20,19 +19,11 @@ const SILENT_ADDRESSES_PER_ATTEMPT: usize = 4;
 
 pub(crate) type Resolver = Arc<dyn Fn(&str, u16) -> io::Result<Vec<SocketAddr>> + Send + Sync>;
 
-/// The settings that all routes of a client share.
-pub(crate) struct Network {
-    pub(crate) proxies: Proxies,
-    pub(crate) resolver: Resolver,
-    /// Present if the endpoint uses TLS.
-    pub(crate) tls: Option<TlsConfig>,
-    pub(crate) connect_timeout: Duration,
-    pub(crate) dns_refresh: Duration,
-    pub(crate) connection_max_age: Duration,
-}
+/// Connections are alike if they have the same route, NIC and size of buffers.
+pub(crate) type PoolKey = (u64, usize, Option<usize>);
 
 pub(crate) struct Route {
-    /// Unique in the process, so that clients which share a pool never share a connection.
+    /// Unique in the process, so that clients which trust or reach a server differently never share a connection.
     id: u64,
     pub(crate) origin: Origin,
     pub(crate) proxy: Option<Proxy>,
@@ -46,19 +37,16 @@ pub(crate) struct Candidate {
 }
 
 impl Route {
-    pub(crate) fn new(origin: Origin, network: &Network) -> Result<Route> {
+    pub(crate) fn new(origin: Origin, proxy: Option<Proxy>, resolver: Resolver, refresh: Duration) -> Route {
         static ROUTES: AtomicU64 = AtomicU64::new(0);
-        let proxy = network.proxies.choose(&origin)?;
         let first_hop = proxy.as_ref().map_or(&origin, |proxy| &proxy.origin).clone();
-        let (resolver, refresh) = (Arc::clone(&network.resolver), network.dns_refresh);
         let addresses = Refreshed::new(ErrorKind::Connect, move || resolve(&first_hop, &resolver, refresh));
         let turn = AtomicUsize::new(0);
-        Ok(Route { id: ROUTES.fetch_add(NICS_MAX as u64, Ordering::Relaxed), origin, proxy, addresses, turn })
+        Route { id: ROUTES.fetch_add(1, Ordering::Relaxed), origin, proxy, addresses, turn }
     }
 
-    /// What its connections are pooled under. Each NIC has its own.
-    pub(crate) fn id(&self, path: Option<&PathLease>) -> u64 {
-        self.id + path.map_or(0, PathLease::nic) as u64
+    pub(crate) fn pool_key(&self, path: Option<&PathLease>) -> PoolKey {
+        (self.id, path.map_or(0, PathLease::nic), path.and_then(|path| path.socket_options().buffer_bytes))
     }
 
     pub(crate) fn recipient(&self) -> Recipient<'_> {

@@ -26,6 +26,8 @@ const LIFETIME_MAX: Duration = Duration::from_secs(365 * 24 * 3600);
 const SUSPICION_INTERVAL: Duration = Duration::from_secs(60);
 /// How often a provider is asked again for keys that the server does not know.
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a refused request keeps its permit while the provider is asked. It then waits without one.
+const RENEWAL_WAIT_MAX: Duration = Duration::from_millis(250);
 /// What servers say of keys that were revoked or rotated, or that MinIO has forgotten.
 const UNKNOWN_KEY_CODES: &[&str] =
     &["InvalidAccessKeyId", "InvalidClientTokenId", "InvalidToken", "InvalidTokenId", "SignatureDoesNotMatch"];
@@ -72,8 +74,19 @@ impl CredentialCache {
         }
         match Box::pin(trace.timed(|time| &mut time.credentials, timeout(PROVIDER_TIMEOUT, provided.get()))).await {
             Ok(credentials) => credentials.map(Some),
-            Err(_) => Err(Error::new(ErrorKind::Credentials, "the credential provider gave no answer within 60 s")),
+            Err(_) => Err(no_answer()),
         }
+    }
+
+    /// Whether a request can be signed with no wait. One that was refused needs the result of a renewal.
+    pub(crate) fn is_ready(&self, was_refused: bool) -> bool {
+        !matches!(self, CredentialCache::Provided { keys, .. } if was_refused || keys.peek().is_none())
+    }
+
+    pub(crate) async fn wait(&self, trace: &Trace) -> Result<()> {
+        let CredentialCache::Provided { keys, .. } = self else { return Ok(()) };
+        let newest = trace.timed(|time| &mut time.credentials, timeout(PROVIDER_TIMEOUT, keys.newest())).await;
+        newest.map_err(|_| no_answer())?.map(drop)
     }
 
     /// Drops keys that the server called expired, and returns whether others can be had.
@@ -84,7 +97,7 @@ impl CredentialCache {
     }
 
     /// Asks the provider again if `refusal` may mean that the server does not know the keys, and returns whether it
-    /// gave others. A `bare` refusal is one to HEAD, which has no body to say why.
+    /// gave others or still may. A `bare` refusal is one to HEAD, which has no body to say why.
     pub(crate) async fn renew(
         &self,
         used: Option<&Arc<Credentials>>,
@@ -104,8 +117,8 @@ impl CredentialCache {
                 *renewed = Some(Instant::now());
             }
         }
-        let newest = trace.timed(|time| &mut time.credentials, timeout(PROVIDER_TIMEOUT, keys.newest())).await;
-        matches!(newest, Ok(Ok(newest)) if !are_the_same(&newest, used))
+        let newest = trace.timed(|time| &mut time.credentials, timeout(RENEWAL_WAIT_MAX, keys.newest())).await;
+        newest.map_or(true, |newest| newest.is_ok_and(|newest| !are_the_same(&newest, used)))
     }
 
     /// As [`CredentialCache::reject`], after a refusal that may have any cause. If new keys did not help, they stay.
@@ -116,6 +129,10 @@ impl CredentialCache {
         let (_, suspect) = suspected.get_or_insert_with(|| (Instant::now(), Arc::clone(credentials)));
         Arc::ptr_eq(suspect, credentials) && self.reject(credentials)
     }
+}
+
+fn no_answer() -> Error {
+    Error::new(ErrorKind::Credentials, "the credential provider gave no answer within 60 s")
 }
 
 fn are_the_same(one: &Credentials, other: &Credentials) -> bool {

@@ -1,8 +1,8 @@
 //! Deleting, one key or hundreds at a time. What does not exist counts as deleted.
 
-use super::attempts::Attempts;
-use super::probe::{self};
-use super::{Call, control};
+use super::probe;
+use super::request::Attempts;
+use super::{Call, request};
 use crate::endpoint::capabilities::Write;
 use crate::protocol::s3::delete;
 use crate::protocol::s3::headers::Headers;
@@ -18,18 +18,7 @@ pub(crate) async fn one(call: &Arc<Call>, version: Option<&str>, mut headers: He
         return Ok(());
     }
     probe::check_conditions(call, Write::Delete, &mut headers).await?;
-    send(call, &call.location, version, headers).await
-}
-
-pub(super) async fn send(call: &Arc<Call>, at: &Location, version: Option<&str>, headers: Headers) -> Result<()> {
-    let conditional = headers.has_write_condition();
-    match control::perform(call, &delete::one(at, version, headers)).await {
-        // S3 answers 204 where some others answer 404.
-        Err(error) if error.kind() == ErrorKind::NotFound && error.code() != Some("NoSuchBucket") && !conditional => {
-            Ok(())
-        }
-        outcome => outcome,
-    }
+    request::delete_one(call, &call.location, version, headers).await
 }
 
 /// Deletes keys of the call's bucket: in one request where that works, and one by one where it does not.
@@ -60,7 +49,7 @@ pub(crate) async fn batch(call: &Arc<Call>, keys: Vec<Location>, headers: &Heade
             }
         }
     }
-    let delete_one = async |at: Location| match send(call, &at, None, headers.clone()).await {
+    let delete_one = async |at: Location| match request::delete_one(call, &at, None, headers.clone()).await {
         Ok(()) if refused => {
             takes_bulk.learn(false);
             Ok(at)

@@ -1,22 +1,19 @@
-//! One object or many: admission, parts, retries and checksums.
+//! Jobs, the scheduler that grants what they need, and the requests that they make.
 
-mod attempts;
-mod call;
 pub(crate) mod connection;
-pub(crate) mod control;
+pub(crate) mod copy;
 pub(crate) mod delete;
-mod engine;
 pub(crate) mod fetch;
-mod hedge;
-pub(crate) mod limits;
-mod probe;
+pub(crate) mod job;
+pub(crate) mod multipart;
+mod pipeline;
+pub(crate) mod plan;
+pub(crate) mod probe;
 mod rdma;
-mod room;
-mod snapshot;
+pub(crate) mod request;
+pub(crate) mod scheduler;
+#[cfg(test)]
+mod tests;
 pub(crate) mod upload;
 
-pub(crate) use call::{Call, Job, Running, Tenant, Tuning};
-pub(crate) use engine::{Engine, EngineSettings};
-pub(crate) use rdma::{Rdma, RdmaState};
-pub(crate) use room::{Room, Rooms};
-pub use snapshot::{Histogram, Snapshot};
+pub(crate) use job::{Call, Job, Running, Tenant};

@@ -4,8 +4,9 @@ use super::AmazonS3;
 use super::error::{convert, generic};
 use super::policy::with_headers;
 use super::write::{new_object_headers, payload, put_result};
-use crate::engine::upload::{self, OpenUpload};
-use crate::engine::{Job, control};
+use crate::engine::multipart::{OpenUpload, complete};
+use crate::engine::upload;
+use crate::engine::{Job, request};
 use crate::protocol::s3::multipart::{self, UploadedPart};
 use crate::protocol::s3::put::Integrity;
 use crate::{MultipartUpload, Written};
@@ -100,7 +101,8 @@ impl MultipartStore for AmazonS3 {
     async fn put_part(&self, path: &Path, id: &MultipartId, part_idx: usize, data: PutPayload) -> Result<PartId> {
         let (job, open) = self.resume(path, id)?;
         let number = u32::try_from(part_idx).map_or(u32::MAX, |index| index.saturating_add(1));
-        let sending = job.run(async move |call| upload::put_callers_part(&call, &open, number, payload(data)).await);
+        let sending =
+            job.run(async move |call| upload::put_callers_part(&call, open.into(), number, payload(data)).await);
         Ok(PartId { content_id: sending.await.map_err(convert)?.0.etag })
     }
 
@@ -112,13 +114,13 @@ impl MultipartStore for AmazonS3 {
         // A part's length serves only to join checksums.
         let part = |(id, number): (PartId, u32)| UploadedPart { number, etag: id.content_id, len: 0, checksum: None };
         let (location, parts) = (open.location.clone(), parts.into_iter().zip(1..).map(part).collect());
-        let stored = job.run(async move |call| upload::complete(&call, &open, parts).await).await.map_err(convert)?;
+        let stored = job.run(async move |call| complete(&call, &open, parts).await).await.map_err(convert)?;
         Ok(put_result(&Written::new(location, stored)))
     }
 
     async fn abort_multipart(&self, path: &Path, id: &MultipartId) -> Result<()> {
         let (job, open) = self.resume(path, id)?;
         let job = Job { operation: "ABORT", ..job };
-        job.run(async move |call| control::perform(&call, &open.abort()).await).await.map(drop).map_err(convert)
+        job.run(async move |call| request::perform(&call, &open.abort()).await).await.map(drop).map_err(convert)
     }
 }

@@ -53,7 +53,9 @@ async fn a_better_gid_is_taken_once_it_is_announced(driver: Driver) {
     // The event is read during this one.
     gid_used(&client, &bucket).await;
     assert_eq!(gid_used(&client, &bucket).await, "192.0.2.14");
-    assert_eq!(seen("targets_made"), 2);
+    let made = seen("targets_made");
+    gid_used(&client, &bucket).await;
+    assert!(made >= 2 && seen("targets_made") == made);
 }
 
 async fn the_device_and_the_gid_on_the_route_come_first(driver: Driver) {

@@ -3,10 +3,12 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod batches;
 mod capabilities;
 mod checksums;
 mod conditions;
 mod connections;
+mod controls;
 mod deleting;
 mod digests;
 mod framing;
@@ -15,15 +17,19 @@ mod keys;
 mod limits;
 mod listing;
 mod memory;
+mod open_objects;
 mod outages;
 mod ranges;
 mod retries;
 mod rules;
+mod scatter;
 mod scheduling;
 mod streams;
+mod tenants;
 mod tuning;
 mod uploads;
 mod versions;
+mod writers;
 
 mod prelude {
     pub use crate::support::bucket::*;

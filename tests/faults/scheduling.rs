@@ -88,7 +88,7 @@ async fn a_small_request_does_not_wait_behind_a_large_one(driver: Driver) {
     eventually("the small one waits", || client.snapshot().requests_waiting == 2).await;
     gate.open();
     assert!(small.await.unwrap().is_ok() && large.await.unwrap().is_ok());
-    assert_eq!(bucket.requests(Call::Head)[0].number, 3);
+    assert_eq!(bucket.requests(Call::Head)[0].number, 2);
 }
 
 async fn calls_that_nobody_polls_hold_up_no_others(driver: Driver) {

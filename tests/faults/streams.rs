@@ -4,7 +4,10 @@ use crate::prelude::*;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 on_both_drivers!(
-    a_reader_fetches_only_a_little_ahead,
+    a_reader_fetches_only_as_far_ahead_as_it_keeps_up,
+    slow_readers_outnumber_the_sockets_without_closing_one_for_each_chunk,
+    #[ignore = "slow"]
+    an_unread_reader_gives_up_its_connection_in_time,
     a_dropped_reader_stops_fetching,
     #[ignore = "slow"]
     a_writer_waits_for_the_server,
@@ -12,18 +15,20 @@ on_both_drivers!(
     get_many_takes_input_only_as_it_has_room,
     put_many_takes_input_only_as_it_has_room,
     one_failure_does_not_end_the_rest,
-    a_reader_feeds_a_writer_over_one_connection,
+    a_reader_feeds_a_writer_at_a_limit_of_one_part,
 );
 
-async fn a_reader_fetches_only_a_little_ahead(driver: Driver) {
+async fn a_reader_fetches_only_as_far_ahead_as_it_keeps_up(driver: Driver) {
     let bucket = Bucket::start(driver).holding(100 * PART);
     let client = bucket.builder().concurrency(4).build().unwrap();
-    let mut reader = client.get(OBJECT).reader().await.unwrap();
-    eventually("it reads ahead", || bucket.count(Call::Get) >= 4).await;
+    let (mut reader, mut bytes) = (client.get(OBJECT).reader().await.unwrap(), vec![0; 30 * PART]);
     sleep(A_WHILE).await;
-    assert!(bucket.count(Call::Get) <= 6, "{} requests", bucket.count(Call::Get));
-    eventually("an idle reader holds no turn", || client.snapshot().requests_active == 0).await;
-    let mut bytes = Vec::new();
+    assert_eq!(bucket.count(Call::Get), 1);
+    reader.read_exact(&mut bytes).await.unwrap();
+    eventually("it reads ahead", || bucket.count(Call::Get) >= 34).await;
+    sleep(A_WHILE).await;
+    assert!(bucket.count(Call::Get) <= 48, "{} requests", bucket.count(Call::Get));
+    eventually("an idle reader is no load on the server", || client.snapshot().requests_active == 0).await;
     reader.read_to_end(&mut bytes).await.unwrap();
     assert_same(&bytes, &object(1, 100 * PART));
 }
@@ -33,12 +38,44 @@ async fn a_dropped_reader_stops_fetching(driver: Driver) {
     bucket.generate(KEY, 1, 1 << 40);
     let client = bucket.builder().concurrency(4).stall_timeout(600 * STALL).build().unwrap();
     let mut reader = client.get(OBJECT).reader().await.unwrap();
-    assert_eq!(reader.read_u8().await.unwrap(), object(1, 1)[0]);
-    eventually("the window is full of parts", || bucket.count(Call::Get) == 5).await;
-    drop(reader);
+    let mut more_than_comes = vec![0; PART + 1];
+    tokio::select! {
+        read = reader.read_exact(&mut more_than_comes) => panic!("{read:?}"),
+        () = eventually("later parts are under way", || bucket.count(Call::Get) >= 3) => drop(reader),
+    }
     eventually("their connections close", || bucket.server.connections_open() == 0).await;
     assert_at_rest(&client).await;
-    assert_eq!(bucket.count(Call::Get), 5);
+    assert!(bucket.count(Call::Get) <= 5);
+}
+
+async fn slow_readers_outnumber_the_sockets_without_closing_one_for_each_chunk(driver: Driver) {
+    let (bucket, whole) = (Bucket::start(driver).holding(2 * MIB), object(1, 2 * MIB));
+    let client = bucket.builder().connections(2).part_size(8 * MIB as u64).build().unwrap();
+    let mut readers = Vec::new();
+    for _ in 0..10 {
+        readers.push(client.get(OBJECT).reader().await.unwrap());
+    }
+    for piece in whole.chunks(PART) {
+        for reader in &mut readers {
+            let mut read = vec![0; PART];
+            reader.read_exact(&mut read).await.unwrap();
+            assert_same(&read, piece);
+        }
+    }
+    for reader in &mut readers {
+        assert!(reader.chunk().await.unwrap().is_none() && reader.report().unwrap().verified().is_some());
+    }
+    let now = client.snapshot();
+    assert!(now.connections_peak == 2 && now.connections_opened <= 14 && now.retries == 0, "{now:?}");
+}
+
+async fn an_unread_reader_gives_up_its_connection_in_time(driver: Driver) {
+    let bucket = Bucket::start(driver).holding(8 * MIB);
+    let client = bucket.builder().part_size(8 * MIB as u64).build().unwrap();
+    let reader = client.get(OBJECT).reader().await.unwrap();
+    eventually("its reply is suspended", || client.snapshot().requests_suspended == 1).await;
+    eventually("its connection is closed", || client.snapshot().connections == 0).await;
+    assert_same(&reader.try_collect::<Vec<_>>().await.unwrap().concat(), &object(1, 8 * MIB));
 }
 
 async fn a_writer_waits_for_the_server(driver: Driver) {
@@ -119,15 +156,20 @@ async fn one_failure_does_not_end_the_rest(driver: Driver) {
     assert_eq!(results.iter().flatten().filter(|got| got.bytes() == &object(1, LARGE)).count(), 2);
 }
 
-async fn a_reader_feeds_a_writer_over_one_connection(driver: Driver) {
+async fn a_reader_feeds_a_writer_at_a_limit_of_one_part(driver: Driver) {
     let bucket = Bucket::start(driver).holding(2 * MULTIPART);
-    let builder = bucket.builder().threads(4).connections(1).part_size(MIB as u64).memory_limit(8 * MIB as u64);
-    let client = builder.build().unwrap();
-    let mut reader = client.get(OBJECT).reader().await.unwrap();
-    // The reader has every chance to take the memory that the writer needs.
-    sleep(A_WHILE).await;
-    let mut writer = client.upload("s3://bucket/copy").writer().unwrap();
-    tokio::io::copy_buf(&mut reader, &mut writer).await.unwrap();
-    writer.finish().await.unwrap();
-    assert_same(&bucket.bytes("copy"), &bucket.bytes(KEY));
+    for connections in [1, 8] {
+        let builder = bucket.builder().threads(4).connections(connections).part_size(MIB as u64);
+        let client = builder.memory_limit(UPLOAD_PART as u64).build().unwrap();
+        let (mut reader, mut start) = (client.get(OBJECT).reader().await.unwrap(), vec![0; 2 * MIB]);
+        // The reader has every chance to take the memory that the writer needs.
+        reader.read_exact(&mut start).await.unwrap();
+        sleep(A_WHILE).await;
+        let mut writer = client.upload("s3://bucket/copy").writer().unwrap();
+        writer.put(&start).await.unwrap();
+        tokio::io::copy_buf(&mut reader, &mut writer).await.unwrap();
+        writer.finish().await.unwrap();
+        assert_same(&bucket.bytes("copy"), &bucket.bytes(KEY));
+        assert!(client.snapshot().memory_peak <= UPLOAD_PART as u64 * 5 / 4);
+    }
 }

@@ -71,9 +71,9 @@ async fn the_parts_of_one_object_leave_room_for_other_calls(driver: Driver) {
     let client = bucket.builder().stall_timeout(600 * STALL).build().unwrap();
     assert_eq!(client.snapshot().window_parts, 8);
     let _stuck = tokio::spawn(client.get(OBJECT).into_future());
-    eventually("32 parts and the transfer's own are under way", || bucket.count(Call::Get) >= 34).await;
+    eventually("32 parts are under way", || bucket.count(Call::Get) >= 33).await;
     sleep(A_WHILE).await;
-    assert_eq!((client.snapshot().requests_active, client.snapshot().window_parts), (33, 32));
+    assert_eq!((client.snapshot().requests_active, client.snapshot().window_parts), (32, 32));
     for len in [SMALL, LARGE] {
         bucket.generate("other", 2, len as u64);
         let other = tokio::time::timeout(30 * STALL, client.get("s3://bucket/other")).await;

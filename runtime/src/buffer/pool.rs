@@ -17,9 +17,16 @@ const PAGE_BYTES: usize = 4096;
 const MAPPED_FROM_BYTES: usize = 128 << 10;
 const POOLED_MAX_BYTES: usize = 16 << 20;
 const IDLE_MAX_BYTES: usize = 32 << 20;
+/// Up to this size, whole pages would waste much of a buffer that is kept, and gain nothing in a receive.
+const COMPACT_MAX_BYTES: usize = 16 << 10;
+/// The allocator is asked to give memory back once this much of what we took from it is free.
+const TRIM_FROM_BYTES: usize = 8 << 20;
 
 static IDLE: Mutex<Idle> = Mutex::new(Idle { by_size: BTreeMap::new(), bytes: 0 });
 static IN_USE_BYTES: AtomicUsize = AtomicUsize::new(0);
+/// What our blocks take of the allocator's heap, and the most since it was last trimmed.
+static HEAP_BYTES: AtomicUsize = AtomicUsize::new(0);
+static HEAP_PEAK_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 struct Idle {
     /// Each NUMA node has its own blocks.
@@ -39,6 +46,31 @@ pub fn release_idle() {
     let blocks = std::mem::take(&mut idle.by_size);
     drop(idle);
     drop(blocks);
+}
+
+/// Whether so many small buffers have been freed that [`trim_heap`] is worth its time.
+pub fn heap_has_shrunk() -> bool {
+    HEAP_PEAK_BYTES.load(Ordering::Relaxed) >= HEAP_BYTES.load(Ordering::Relaxed) + TRIM_FROM_BYTES
+}
+
+/// Has the allocator give its free pages back: glibc keeps all that lie below one live block. It blocks.
+pub fn trim_heap() {
+    HEAP_PEAK_BYTES.store(HEAP_BYTES.load(Ordering::Relaxed), Ordering::Relaxed);
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes no pointer, and touches only free memory.
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
+
+/// As [`Buffer::for_overwrite`], for bytes that may be kept for long: a small one takes only its length.
+pub fn compact(len: usize) -> io::Result<Buffer> {
+    if len > COMPACT_MAX_BYTES {
+        return Buffer::for_overwrite(len);
+    }
+    let allocation = Allocation::on_the_heap(len.max(1), 1)?;
+    IN_USE_BYTES.fetch_add(allocation.size(), Ordering::Relaxed);
+    Ok(Buffer { start: allocation.start(), len, owner: Arc::new(Block(Some(allocation), placement::node())) })
 }
 
 /// The memory that a buffer of `len` bytes takes. Pooled sizes go up in steps of at most an eighth.
@@ -85,6 +117,7 @@ impl Drop for Block {
         let Some(allocation) = self.0.take() else { return };
         IN_USE_BYTES.fetch_sub(allocation.size(), Ordering::Relaxed);
         if allocation.size() <= POOLED_MAX_BYTES
+            && !matches!(allocation, Allocation::Small { align: 1, .. })
             && let Ok(mut idle) = IDLE.try_lock()
             && idle.bytes + allocation.size() <= IDLE_MAX_BYTES
         {
@@ -95,7 +128,7 @@ impl Drop for Block {
 }
 
 enum Allocation {
-    Small { start: NonNull<u8>, size: usize },
+    Small { start: NonNull<u8>, size: u32, align: u16 },
     Mapped(Arc<Mapping>),
 }
 
@@ -114,9 +147,15 @@ impl Allocation {
             }
             return Ok(Allocation::Mapped(mapping));
         }
-        // SAFETY: `footprint` never gives zero.
-        let start = NonNull::new(unsafe { alloc::alloc_zeroed(small_layout(size)) });
-        Ok(Allocation::Small { start: start.ok_or(io::ErrorKind::OutOfMemory)?, size })
+        Allocation::on_the_heap(size, PAGE_BYTES as u16)
+    }
+
+    fn on_the_heap(size: usize, align: u16) -> io::Result<Allocation> {
+        // SAFETY: neither `footprint` nor `compact` gives a size of zero.
+        let start = NonNull::new(unsafe { alloc::alloc_zeroed(small_layout(size, align)) });
+        let start = start.ok_or(io::ErrorKind::OutOfMemory)?;
+        HEAP_PEAK_BYTES.fetch_max(HEAP_BYTES.fetch_add(size, Ordering::Relaxed) + size, Ordering::Relaxed);
+        Ok(Allocation::Small { start, size: size as u32, align })
     }
 
     fn start(&self) -> NonNull<u8> {
@@ -128,7 +167,7 @@ impl Allocation {
 
     fn size(&self) -> usize {
         match self {
-            Allocation::Small { size, .. } => *size,
+            Allocation::Small { size, .. } => *size as usize,
             Allocation::Mapped(mapping) => mapping.size(),
         }
     }
@@ -136,13 +175,14 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        if let Allocation::Small { start, size } = *self {
-            // SAFETY: allocated in `zeroed` with this layout.
-            unsafe { alloc::dealloc(start.as_ptr(), small_layout(size)) };
+        if let Allocation::Small { start, size, align } = *self {
+            HEAP_BYTES.fetch_sub(size as usize, Ordering::Relaxed);
+            // SAFETY: allocated in `on_the_heap` with this layout.
+            unsafe { alloc::dealloc(start.as_ptr(), small_layout(size as usize, align)) };
         }
     }
 }
 
-fn small_layout(size: usize) -> Layout {
-    Layout::from_size_align(size, PAGE_BYTES).expect("a small size and a power of two")
+fn small_layout(size: usize, align: u16) -> Layout {
+    Layout::from_size_align(size, align.into()).expect("a small size and a power of two")
 }

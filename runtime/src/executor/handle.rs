@@ -95,6 +95,12 @@ impl Handle {
         }
     }
 
+    /// Has every task polled again, so that tasks can watch a flag without each leaving a waker beside it.
+    #[doc(hidden)]
+    pub fn wake_all(&self) {
+        self.post(Mail::Start(Box::new(|| Local::current().scheduler.wake_all())));
+    }
+
     /// Whether the caller is running on this ring.
     #[doc(hidden)]
     pub fn is_current(&self) -> bool {

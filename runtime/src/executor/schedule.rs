@@ -56,6 +56,11 @@ impl Scheduler {
         }
     }
 
+    pub(super) fn wake_all(&self) {
+        let tickets: Vec<Arc<Ticket>> = self.tasks.borrow().iter().map(|(_, entry)| entry.ticket.clone()).collect();
+        tickets.into_iter().for_each(Wake::wake);
+    }
+
     pub(super) fn has_ready(&self) -> bool {
         !self.ready.borrow().is_empty()
     }

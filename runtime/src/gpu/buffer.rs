@@ -1,13 +1,13 @@
 //! Device memory as callers hold it: owned and writable, or shared and read-only.
 
 use super::copy::{CHUNK_BYTES, Inflow};
-use super::span::{Allocation, Lent, Span};
+use super::span::{Allocation, Span};
 use super::{Gpu, GpuError};
 use crate::{Buffer, Loan};
 use bytes::Bytes;
 use std::fmt;
 use std::ops::{Bound, RangeBounds};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 /// Bytes in a GPU's memory, with one owner. It moves into a download and comes back out, as a [`Buffer`] does.
 pub struct GpuBuffer(pub(crate) Span);
@@ -101,8 +101,7 @@ impl GpuBuffer {
     /// gone, or `None` if a stuck device may still write to it.
     #[doc(hidden)]
     pub fn lend(self) -> (GpuBuffer, impl Future<Output = Option<GpuBuffer>> + Send) {
-        let (sender, returned) = Loan::new();
-        let stand_in = Span { loan: Some(Arc::new(Lent(Mutex::new(Some(sender))))), ..self.0.clone() };
+        let (stand_in, returned) = self.0.lend();
         (GpuBuffer(stand_in), async move { returned.await.map(|()| self) })
     }
 
@@ -135,6 +134,13 @@ impl GpuBytes {
             Bound::Unbounded => self.len(),
         };
         GpuBytes(self.0.slice(start..end))
+    }
+
+    /// Returns a stand-in for these bytes, and a future that ends once every part of the stand-in is gone.
+    #[doc(hidden)]
+    pub fn lend(&self) -> (GpuBytes, Loan<()>) {
+        let (stand_in, returned) = self.0.lend();
+        (GpuBytes(stand_in), returned)
     }
 
     /// Makes the bytes writable again, if nothing else refers to their allocation. An upload that has succeeded no

@@ -5,7 +5,7 @@ use super::session::Session;
 use super::{Gpu, GpuError};
 use crate::buffer::attachments::Attachments;
 use crate::inbox::completion::Sender;
-use crate::lock;
+use crate::{Loan, lock};
 use std::any::Any;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -30,7 +30,11 @@ pub(crate) struct Allocation {
 }
 
 /// Tells a lender when the last span of its loan is gone.
-pub(super) struct Lent(pub(super) Mutex<Option<Sender<()>>>);
+pub(super) struct Lent {
+    sender: Mutex<Option<Sender<()>>>,
+    /// The loan that the lender had itself, which cannot end before this one.
+    outer: Option<Arc<Lent>>,
+}
 
 impl Span {
     pub(super) fn whole(allocation: Allocation) -> Span {
@@ -44,8 +48,16 @@ impl Span {
 
     /// Tells whoever lent this that a device may touch it for a long time yet, so that they stop waiting.
     pub(crate) fn give_up(&self) {
-        let sender = self.loan.as_ref().and_then(|lent| lock(&lent.0).take());
-        drop(sender);
+        for lent in std::iter::successors(self.loan.as_ref(), |lent| lent.outer.as_ref()) {
+            let sender = lock(&lent.sender).take();
+            drop(sender);
+        }
+    }
+
+    pub(super) fn lend(&self) -> (Span, Loan<()>) {
+        let (sender, returned) = Loan::new();
+        let lent = Lent { sender: Mutex::new(Some(sender)), outer: self.loan.clone() };
+        (Span { loan: Some(Arc::new(lent)), ..self.clone() }, returned)
     }
 }
 
@@ -105,7 +117,7 @@ impl Drop for Allocation {
 
 impl Drop for Lent {
     fn drop(&mut self) {
-        let sender = lock(&self.0).take();
+        let sender = lock(&self.sender).take();
         sender.into_iter().for_each(|sender| sender.send(()));
     }
 }

@@ -28,19 +28,6 @@ pub(super) struct Environment {
 }
 
 impl Environment {
-    #[cfg(feature = "aws-config")]
-    pub(super) fn load(profile: Option<&str>) -> Result<Environment> {
-        Environment::read(Lookup(&super::aws::Files::read()?.select(profile)?))
-    }
-
-    #[cfg(not(feature = "aws-config"))]
-    pub(super) fn load(profile: Option<&str>) -> Result<Environment> {
-        match profile {
-            Some(_) => Err(Error::invalid("a profile needs objring's aws-config feature")),
-            None => Environment::read(Lookup::VARIABLES),
-        }
-    }
-
     /// For object_store's builder, which has its own names for the rest.
     #[cfg(feature = "object_store")]
     pub(super) fn of_host(with_variables: bool) -> Result<Environment> {
@@ -50,7 +37,7 @@ impl Environment {
         }
     }
 
-    fn read(settings: Lookup<'_>) -> Result<Environment> {
+    pub(super) fn read(settings: Lookup<'_>) -> Result<Environment> {
         let Lookup(profile) = settings;
         let region = first_of(&["AWS_REGION", "AWS_DEFAULT_REGION"]);
         let ca_bundle = settings.text("ca_bundle")?.or_else(|| variable("REQUESTS_CA_BUNDLE"));

@@ -27,8 +27,8 @@ const TCP_HANDSHAKE_BYTES: (u64, u64) = (80, 150);
 const TLS_HANDSHAKE_BYTES: (u64, u64) = (4 << 10, 2 << 10);
 
 pub(crate) struct RateLimit {
-    incoming: Bucket,
-    outgoing: Bucket,
+    incoming: Arc<Bucket>,
+    outgoing: Arc<Bucket>,
     window: u64,
     /// New requests join the bucket's queue one at a time, so that a crowd of them cannot starve open replies.
     newcomers: Queue<()>,
@@ -55,17 +55,15 @@ pub(crate) struct Allowance<'a> {
 }
 
 impl RateLimit {
-    pub(crate) fn new(bytes_per_second: u64) -> RateLimit {
+    /// A tenant's limit lies `within` that of the threads which it shares, and pays both.
+    pub(crate) fn new(bytes_per_second: u64, within: Option<&RateLimit>) -> RateLimit {
         let rate = bytes_per_second as f64 * PAYLOAD_SHARE;
-        let window = ((rate * WINDOW_SECONDS) as u64).clamp(WINDOW_MIN_BYTES, WINDOW_MAX_BYTES);
-        let bucket = || Bucket::new(rate, (rate * BURST_SECONDS).max(window as f64));
-        RateLimit {
-            incoming: bucket(),
-            outgoing: bucket(),
-            window,
-            newcomers: Queue::new(()),
-            change: Mutex::default(),
-        }
+        let window =
+            ((rate * WINDOW_SECONDS) as u64).clamp(WINDOW_MIN_BYTES, within.map_or(WINDOW_MAX_BYTES, |all| all.window));
+        let bucket =
+            |outer: Option<&Arc<Bucket>>| Bucket::new(rate, (rate * BURST_SECONDS).max(window as f64), outer.cloned());
+        let (incoming, outgoing) = (bucket(within.map(|all| &all.incoming)), bucket(within.map(|all| &all.outgoing)));
+        RateLimit { incoming, outgoing, window, newcomers: Queue::new(()), change: Mutex::default() }
     }
 
     /// The size of each socket's buffers.
@@ -197,15 +195,22 @@ struct Bucket {
     /// One RDMA transfer saves up at a time, or all of them would start together.
     savers: Queue<()>,
     refunded: Notify,
+    outer: Option<Arc<Bucket>>,
 }
 
 impl Bucket {
-    fn new(rate: f64, capacity: f64) -> Bucket {
+    fn new(rate: f64, capacity: f64, outer: Option<Arc<Bucket>>) -> Arc<Bucket> {
         let (level, refunded) = (Mutex::new((0.0, Instant::now())), Notify::new());
-        Bucket { rate, capacity, level, payers: Queue::new(()), savers: Queue::new(()), refunded }
+        Arc::new(Bucket { rate, capacity, level, payers: Queue::new(()), savers: Queue::new(()), refunded, outer })
     }
 
     async fn pay(&self, bytes: u64) {
+        for bucket in std::iter::once(self).chain(self.outer.as_deref()) {
+            bucket.pay_own(bytes).await;
+        }
+    }
+
+    async fn pay_own(&self, bytes: u64) {
         let _turn = self.payers.lock().await;
         loop {
             let refunded = self.refunded.notified();
@@ -222,6 +227,7 @@ impl Bucket {
     }
 
     fn adjust(&self, bytes: f64) {
+        self.outer.iter().for_each(|outer| outer.adjust(bytes));
         self.level().0 += bytes;
         if bytes > 0.0 {
             self.refunded.notify_waiters();

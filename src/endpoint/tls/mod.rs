@@ -18,10 +18,11 @@ use rustls::{CipherSuite, ClientConfig, RootCertStore};
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 use verifier::Verifier;
 
 /// Whom to trust.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Roots {
     System,
     Bundle(PathBuf),
@@ -31,6 +32,12 @@ pub(crate) enum Roots {
 pub(crate) struct TlsConfig(Arc<ClientConfig>);
 
 impl Roots {
+    /// When the bundle was last changed, so that a client that is built later does not get the old one.
+    pub(crate) fn changed_at(&self) -> Option<SystemTime> {
+        let Roots::Bundle(path) = self else { return None };
+        path.metadata().and_then(|metadata| metadata.modified()).ok()
+    }
+
     /// The certificates that can serve as roots. There is at least one.
     fn load(&self) -> Result<Vec<CertificateDer<'static>>> {
         let (mut certificates, origin) = match self {

@@ -1,7 +1,6 @@
 //! Makes a connection along a route: TCP, then a proxy's tunnel and TLS where they apply.
 
-use super::http::{Connection, Input};
-use super::pool::Slot;
+use super::http::{Connection, Input, Slot};
 use super::stream::Stream;
 use crate::endpoint::proxy::Proxy;
 use crate::endpoint::route::Route;
@@ -22,7 +21,7 @@ pub(super) async fn connect(
     path: Option<&PathLease>,
     trace: &Trace,
 ) -> Result<Box<Connection>> {
-    let limit = network.connect_timeout;
+    let limit = network.settings.connect_timeout;
     let late = |step: &str| {
         Error::new(ErrorKind::TimedOut, format!("{step} {} took over {limit:?}", route.origin)).transient()
     };
@@ -32,9 +31,10 @@ pub(super) async fn connect(
     let (socket, peer) = trace.timed(|time| &mut time.connect, route.reach(&candidates, options, limit)).await?;
 
     // Spread out, so that connections made together are not all replaced together.
-    let retire_at = Instant::now() + network.connection_max_age.mul_f64(0.75 + fastrand::f64() / 4.0);
+    let retire_at = Instant::now() + network.settings.connection_max_age.mul_f64(0.75 + fastrand::f64() / 4.0);
     let (stream, input) = (Stream::plain(socket), Input::default());
-    let mut connection = Box::new(Connection { stream, input, peer, route: route.id(path), retire_at, _slot: slot });
+    let mut connection =
+        Box::new(Connection { stream, input, peer, route: route.pool_key(path), retire_at, _slot: slot });
     path.into_iter().for_each(|path| path.count_handshake(network.tls.is_some()));
     let Some(config) = &network.tls else { return Ok(connection) };
     if let Some(proxy) = &route.proxy {

@@ -1,7 +1,7 @@
 //! An HTTP connection: a stream, and the small buffer in which heads and chunk framing arrive.
 
-use super::pool::Slot;
 use super::stream::Stream;
+use crate::endpoint::PoolKey;
 use crate::protocol::http::{HEAD_MAX_BYTES, Head, Method, ResponseParser};
 use crate::{Error, ErrorKind, Result};
 use bytes::Bytes;
@@ -12,6 +12,8 @@ use std::io;
 use std::net::SocketAddr;
 use std::ops::Range;
 use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 /// Holds a head and a 4 KiB body, so that a small GET takes one receive.
@@ -21,10 +23,13 @@ pub(super) struct Connection {
     pub(super) stream: Stream,
     pub(super) input: Input,
     pub(super) peer: SocketAddr,
-    pub(super) route: u64,
+    pub(super) route: PoolKey,
     pub(super) retire_at: Instant,
     pub(super) _slot: Slot,
 }
+
+/// The right to have one socket open.
+pub(super) struct Slot(pub(super) Arc<AtomicUsize>);
 
 #[derive(Default)]
 pub(super) struct Input {
@@ -103,6 +108,12 @@ impl Input {
                 return Ok(head);
             }
         }
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::AcqRel);
     }
 }
 

@@ -1,10 +1,11 @@
 //! The idle connections of all ring threads, and the count of all sockets.
 //!
-//! A socket is tied to no ring, so any thread takes any idle one. Callers queue in the window, which is never wider
-//! than this pool's limit, so a caller that gets here finds a free slot or an idle connection to replace.
+//! A socket is tied to no ring, so any thread takes any idle one. The scheduler grants no more requests
+//! than this pool has sockets, so a caller that gets here finds a free slot or an idle connection to replace.
 
-use super::http::Connection;
+use super::http::{Connection, Slot};
 use super::stream::Leftover;
+use crate::endpoint::PoolKey;
 use objring_runtime::sleep;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
@@ -16,7 +17,7 @@ const IDLE_MAX: Duration = Duration::from_secs(10);
 
 pub(crate) struct Pool {
     /// By route, oldest first.
-    idle: Mutex<BTreeMap<u64, VecDeque<Idle>>>,
+    idle: Mutex<BTreeMap<PoolKey, VecDeque<Idle>>>,
     open: Arc<AtomicUsize>,
     opened: AtomicU64,
     peak: AtomicUsize,
@@ -27,9 +28,6 @@ struct Idle {
     connection: Box<Connection>,
     since: Instant,
 }
-
-/// The right to have one socket open.
-pub(super) struct Slot(Arc<AtomicUsize>);
 
 impl Pool {
     pub(crate) fn new(limit: usize) -> Pool {
@@ -43,7 +41,7 @@ impl Pool {
     }
 
     /// The most recently used connection on `route` that is still sound and has waited at most `idle_max`.
-    pub(super) fn take(&self, route: u64, idle_max: Duration) -> Option<Box<Connection>> {
+    pub(super) fn take(&self, route: PoolKey, idle_max: Duration) -> Option<Box<Connection>> {
         let now = Instant::now();
         loop {
             let recent = |idle: &mut Idle| now.saturating_duration_since(idle.since) <= idle_max.min(IDLE_MAX);
@@ -69,7 +67,7 @@ impl Pool {
                 queues.min_by_key(|queue| queue[0].since).and_then(VecDeque::pop_front)
             };
             if oldest.is_none() {
-                // Another thread is between giving up its turn and closing its socket.
+                // Another thread is between giving up its permit and closing its socket.
                 sleep(Duration::from_millis(1)).await;
             }
         }
@@ -79,7 +77,7 @@ impl Pool {
     }
 
     /// Closes the connections on `route` that were idle before `time`: when one has died in silence, so have they.
-    pub(super) fn close_route(&self, route: u64, time: Instant) {
+    pub(super) fn close_route(&self, route: PoolKey, time: Instant) {
         self.close_where(|idle| idle.connection.route == route && idle.since <= time);
     }
 
@@ -109,13 +107,7 @@ impl Pool {
         });
     }
 
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<u64, VecDeque<Idle>>> {
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<PoolKey, VecDeque<Idle>>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Drop for Slot {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Ordering::AcqRel);
     }
 }

@@ -5,8 +5,9 @@
 use super::Pool;
 use super::http::{Connection, INPUT_BYTES, cut, lost};
 use super::stream::Leftover;
+use crate::data::{CHUNK_MAX_BYTES, checksum_by_chunks};
 use crate::protocol::http::{Framing, Head};
-use crate::protocol::s3::checksum::PrefixChecksum;
+use crate::protocol::s3::checksum::RunningChecksum;
 use crate::report::Trace;
 use crate::{Error, Result};
 use objring_runtime::{Buffer, Interrupter};
@@ -37,7 +38,7 @@ impl Reply {
         self.connection.stream.interrupter()
     }
 
-    /// Fills `buffer[unfilled]` until it is full or the body ends. `unfilled.start` and `sum` follow, on failure too.
+    /// Fills `buffer[unfilled]` until it is full or the body ends. `unfilled.start` and `checksum` follow, on failure too.
     ///
     /// So does `progress`, for whoever watches the read.
     pub(crate) async fn read(
@@ -45,14 +46,14 @@ impl Reply {
         mut buffer: Buffer,
         unfilled: &mut Range<usize>,
         progress: Option<&Cell<usize>>,
-        mut sum: Option<&mut PrefixChecksum>,
+        mut checksum: Option<&mut RunningChecksum>,
         trace: &Trace,
     ) -> (Buffer, Result<()>) {
         let (started, first) = (Instant::now(), unfilled.start);
         let (mut copied, mut result) = (0, Ok(()));
         while result.is_ok() && unfilled.start < unfilled.end && !self.is_done() {
             let wanted = self.framing.data_ahead().min(unfilled.len() as u64) as usize;
-            let arrived = self.connection.input.unread();
+            let (arrived, before) = (self.connection.input.unread(), unfilled.start);
             if wanted == 0 {
                 result = self.skip_framing().await;
             } else if arrived.is_empty() {
@@ -66,8 +67,10 @@ impl Reply {
                 copied += count;
             }
             progress.inspect(|progress| progress.set(unfilled.start));
-            if let Some(sum) = &mut sum {
-                sum.extend_to(&buffer[..unfilled.start]);
+            match (&mut checksum, &buffer[before..unfilled.start]) {
+                (Some(checksum), new) if new.len() as u64 <= CHUNK_MAX_BYTES => checksum.update(new),
+                (Some(checksum), new) => Box::pin(checksum_by_chunks(checksum, [new])).await,
+                (None, _) => {}
             }
         }
         if let (Err(error), Some(path)) = (&result, &self.connection.stream.path) {

@@ -33,7 +33,6 @@ pub(crate) struct SenderSettings {
     pub(crate) addressing: Addressing,
     pub(crate) region: crate::endpoint::FirstRegion,
     pub(crate) credentials: CredentialSource,
-    pub(crate) network: Network,
     pub(crate) stall_timeout: Duration,
 }
 
@@ -42,9 +41,9 @@ pub(crate) struct Sender {
     /// For each endpoint.
     buckets: Vec<Buckets>,
     paths: Option<Arc<Paths>>,
-    credentials: CredentialCache,
+    pub(crate) credentials: CredentialCache,
     clock: Clock,
-    network: Network,
+    network: Arc<Network>,
     stall_timeout: Duration,
     pool: Arc<Pool>,
 }
@@ -78,8 +77,13 @@ struct Answer {
 }
 
 impl Sender {
-    pub(crate) fn new(settings: SenderSettings, pool: Arc<Pool>, paths: Option<Arc<Paths>>) -> Result<Sender> {
-        let SenderSettings { endpoints, addressing, region, credentials, network, stall_timeout } = settings;
+    pub(crate) fn new(
+        settings: SenderSettings,
+        network: Arc<Network>,
+        pool: Arc<Pool>,
+        paths: Option<Arc<Paths>>,
+    ) -> Result<Sender> {
+        let SenderSettings { endpoints, addressing, region, credentials, stall_timeout } = settings;
         let buckets_at = |(endpoint, index)| Buckets::new(endpoint, index, addressing, region.clone());
         let buckets = endpoints.into_iter().zip(0..).map(buckets_at).collect();
         let credentials = CredentialCache::new(credentials)?;
@@ -160,7 +164,7 @@ impl Sender {
         let (route, idle_max) = (&target.route, if patient { SLOW_CALL_IDLE_MAX } else { Duration::MAX });
         // A link that is still down fails a new connection at once, and an old one only by its silence.
         let trial = path.as_ref().inspect(|path| path.ticket.begin()).is_some_and(|path| path.ticket.is_trial());
-        let pooled = if fresh || trial { None } else { self.pool.take(route.id(path.as_deref()), idle_max) };
+        let pooled = if fresh || trial { None } else { self.pool.take(route.pool_key(path.as_deref()), idle_max) };
         let reused = pooled.is_some();
         trace.update(|report| report.attempts += 1);
         let mut connection = match pooled {
@@ -316,7 +320,7 @@ fn requested_delay(head: &Head) -> Duration {
 }
 
 impl Failure {
-    fn unsent(error: Error) -> Failure {
+    pub(crate) fn unsent(error: Error) -> Failure {
         Failure { error, action: RetryAction::Wait(Duration::ZERO), maybe_applied: false }
     }
 

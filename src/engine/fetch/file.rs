@@ -1,75 +1,47 @@
 //! Downloads into a file, which appears under its name only when it is whole.
 
-use super::Sink;
-use super::open::{Download, Selection};
-use crate::engine::engine::Active;
-use crate::engine::{Call, Room, Rooms};
-use crate::protocol::s3::get::ObjectRef;
+use super::open::{Download, Wanted};
+use crate::Result;
+use crate::data::{CHUNK_MAX_BYTES, FileSink, cannot_write};
+use crate::engine::Call;
+use crate::engine::job::Active;
 use crate::protocol::s3::object::ObjectInfo;
-use crate::{Error, ErrorKind, Result};
 use objring_runtime::staged::StagedFile;
-use objring_runtime::{Buffer, File, Handle, unblock};
-use std::cell::Cell;
+use objring_runtime::{File, Handle, unblock};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-pub(crate) async fn to_file(
-    call: Arc<Call>,
-    source: ObjectRef,
-    selection: Selection,
-    path: PathBuf,
-) -> Result<ObjectInfo> {
+pub(crate) async fn to_file(call: Arc<Call>, wanted: Wanted, path: Arc<Path>) -> Result<ObjectInfo> {
     let _slot = call.file_slot().await;
-    let mut download = Download::open(&call, source, selection).await?;
-    let (target, active) = (path.clone(), call.active());
-    let creating = call.trace.timed(|time| &mut time.disk, unblock(move || Staged::create(&target, active)));
+    let mut download = Download::open(&call, wanted).await?;
+    let stated_len = download.len().inspect(|len| call.expect_bytes(*len));
+    let (target, active) = (Arc::clone(&path), call.tenant.active());
+    let creating =
+        call.trace.timed(|time| &mut time.disk, unblock(move || Staged::create(&target, stated_len, active)));
     let staged = download.reader.idle_while(creating).await?.map_err(|cause| cannot_write(&path, cause))?;
 
-    let write = async |download: &mut Download| {
-        let (rooms, offset, file) = (Rooms::new(&call.tenant), Cell::new(0), staged.file());
-        let written = download.run(&Appender { call: &call, rooms, file, path: &path, offset }).await;
-        if download.reader.cut_off {
-            let file = file.clone();
-            unblock(move || file.as_std().set_len(0)).await?.map_err(|cause| cannot_write(&path, cause))?;
+    let sink = FileSink { file: staged.file().clone(), path: Arc::clone(&path), start: download.reader.position };
+    let len = download.run(sink).await?;
+    let publishing = unblock(move || {
+        // An earlier try may have written more.
+        if stated_len.is_none() {
+            staged.file().as_std().set_len(len)?;
         }
-        written
-    };
-    download.starting_over(write).await?;
-    let published = call.trace.timed(|time| &mut time.disk, unblock(move || staged.publish())).await?;
-    published.map_err(|cause| cannot_write(&path, cause))?;
+        staged.publish()
+    });
+    call.trace.timed(|time| &mut time.disk, publishing).await?.map_err(|cause| cannot_write(&path, cause))?;
     Ok(download.info)
-}
-
-struct Appender<'a> {
-    call: &'a Call,
-    rooms: Rooms,
-    file: &'a File,
-    path: &'a Path,
-    offset: Cell<u64>,
-}
-
-impl Sink for Appender<'_> {
-    type Part = Buffer;
-    type Hold = Room;
-
-    async fn lease(&self, len: u64) -> Result<(Buffer, Room)> {
-        self.rooms.lease(self.call, len).await
-    }
-
-    async fn accept(&self, part: Buffer, _room: Room) -> Result<()> {
-        let offset = self.offset.replace(self.offset.get() + part.len() as u64);
-        let writing = self.file.write_all_at(part.into_bytes(), offset);
-        self.call.trace.timed(|time| &mut time.disk, writing).await.map_err(|cause| cannot_write(self.path, cause))
-    }
 }
 
 /// Dropping it removes the file, and the client is not idle until then.
 struct Staged(Option<(StagedFile, Active)>);
 
 impl Staged {
-    fn create(target: &Path, active: Active) -> io::Result<Staged> {
-        Ok(Staged(Some((StagedFile::create(target)?, active))))
+    fn create(target: &Path, len: Option<u64>, active: Active) -> io::Result<Staged> {
+        let staged = StagedFile::create(target)?;
+        len.filter(|len| *len > CHUNK_MAX_BYTES).inspect(|len| staged.allocate(*len));
+        Ok(Staged(Some((staged, active))))
     }
 
     fn file(&self) -> &File {
@@ -89,8 +61,4 @@ impl Drop for Staged {
             unblock(move || drop(staged)).detach();
         }
     }
-}
-
-fn cannot_write(path: &Path, cause: io::Error) -> Error {
-    Error::caused(ErrorKind::Io, format!("cannot write {}", path.display()), cause)
 }

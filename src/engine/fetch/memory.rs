@@ -1,159 +1,170 @@
-//! Downloads into one run of memory: the caller's buffer, or a new one. Parts land at their final offsets.
+//! Downloads into one run of memory: the caller's, or new. Ranges land at their final offsets.
 
-use super::Sink;
-use super::landing::Divisible;
-use super::open::{Download, Selection};
+use super::fill::allocate;
+use super::open::{Download, Wanted};
+use super::rounds::forfeited;
+use crate::data::{Memory, Permit, Slices};
 use crate::engine::Call;
-use crate::engine::limits::{Holder, Reservation};
-use crate::protocol::s3::get::ObjectRef;
+use crate::engine::request::Attempts;
+use crate::engine::scheduler::{BufferPermit, Class, Holder};
 use crate::protocol::s3::object::ObjectInfo;
 use crate::{Error, ErrorKind, Result};
 use bytes::Bytes;
+use futures_util::future::{Either, select};
 use objring_runtime::Buffer;
-use std::cell::{Cell, RefCell};
+use std::pin::pin;
 use std::sync::Arc;
+use tokio::sync::{oneshot, watch};
 
-/// Fills the front of `buffer`, which is a loan: its owner gets it back when the last slice is dropped.
-pub(crate) async fn to_buffer(
-    call: Arc<Call>,
-    source: ObjectRef,
-    selection: Selection,
-    buffer: Buffer,
-) -> Result<ObjectInfo> {
-    let mut download = Download::open(&call, source, selection).await?;
-    download.fill(buffer).await?;
+/// A body of no stated length is most often short, so its buffers start small.
+const FIRST_UNSIZED_BYTES: u64 = 64 << 10;
+
+/// Where a result stands among those that its caller will collect.
+pub(crate) enum Rank {
+    /// In a stream whose results come as they finish, or alone under the default holder.
+    Among(Holder),
+    /// It has this number, and the channel has that of the result which the caller gets next.
+    InOrder(u64, watch::Receiver<u64>),
+}
+
+/// Fills the front of `memory`, which is a loan: its owner gets it back when the last slice is dropped.
+pub(crate) async fn to_memory(call: Arc<Call>, wanted: Wanted, memory: Memory) -> Result<ObjectInfo> {
+    if memory.on_gpu().is_some() {
+        call.begin_on_gpu();
+    }
+    let mut download = Download::open(&call, wanted).await?;
+    download.len().inspect(|len| call.expect_bytes(*len));
+    download.fill(memory).await?;
     Ok(download.info)
 }
 
-/// Allocates once the size is known. The reservation is parked until the caller collects the result.
+/// Tells the caller what the object is and how many bytes are coming, and fills the memory that it then gives.
+pub(crate) async fn to_memory_of_its_size(
+    call: Arc<Call>,
+    wanted: Wanted,
+    opened: oneshot::Sender<(ObjectInfo, u64)>,
+    given: oneshot::Receiver<Memory>,
+) -> Result<ObjectInfo> {
+    let mut download = Download::open(&call, wanted.clone()).await?;
+    let len = download.len().ok_or_else(|| Error::protocol("the server did not say how long the object is"))?;
+    call.expect_bytes(len);
+    let _ = opened.send((download.info.clone(), len));
+    let given = download.reader.idle_while(call.trace.timed(|time| &mut time.caller, given)).await;
+    let memory = given.map_err(|_| Error::invalid("no destination was given"))?;
+    if memory.on_gpu().is_some() && !call.tenant.tuning.gpu_staging && download.is_resumable() {
+        // Only RDMA can fill it, however few the bytes are.
+        call.begin_on_gpu();
+        download.reader.release();
+        download = Download::open(&call, Wanted { known: Some(Arc::new(download.info)), ..wanted }).await?;
+    }
+    download.fill(memory).await?;
+    Ok(download.info)
+}
+
+/// Allocates once the size is known. The permit is parked until the caller collects the result.
 ///
 /// It declines more than `len_max` bytes, and a body of no stated length counts as `u64::MAX`.
 pub(crate) async fn to_new_buffer(
     call: Arc<Call>,
-    source: ObjectRef,
-    selection: Selection,
-    holder: Option<Holder>,
+    wanted: Wanted,
+    rank: Rank,
     len_max: u64,
-) -> Result<Option<(Bytes, ObjectInfo, Reservation)>> {
-    let mut download = Download::open(&call, source, selection).await?;
-    let (buffer, mut reservation) = match download.len() {
+) -> Result<Option<(Bytes, ObjectInfo, BufferPermit)>> {
+    let mut download = Download::open(&call, wanted).await?;
+    let (buffer, mut permit) = match download.len() {
         len if len.unwrap_or(u64::MAX) > len_max => return Ok(None),
         Some(len) => {
-            let reservation = download.reader.idle_while(call.reserve(len, holder.as_ref(), false)).await?;
-            (download.fill_new(reservation.allocate(len)?).await?, reservation)
+            call.expect_bytes(len);
+            let permit = download.reader.idle_while(reserve(&call, rank, len)).await?;
+            (download.fill_new(allocate(len, download.reader.version.by_rdma)?).await?, permit)
         }
-        None => Box::pin(download.starting_over(async |download| gather(&call, download).await)).await?,
+        None => Box::pin(download.gather()).await?,
     };
-    reservation.set_parked(true);
-    Ok(Some((buffer.into_bytes(), download.info, reservation)))
+    permit.park();
+    Ok(Some((buffer.into_bytes(), download.info, permit)))
+}
+
+async fn reserve(call: &Call, rank: Rank, len: u64) -> Result<BufferPermit> {
+    let holder = match rank {
+        Rank::Among(holder) => holder,
+        Rank::InOrder(number, mut next) => {
+            // What waits behind it must not take the memory that the next result needs.
+            let queued = call.scheduler().reserve(call.need(Holder::default(), Class::Queued, len)?);
+            match select(pin!(next.wait_for(|next| *next >= number)), Box::pin(queued)).await {
+                Either::Left(_) => Holder::default(),
+                Either::Right((permit, _)) => return Ok(permit),
+            }
+        }
+    };
+    call.reserve(call.need(holder, Class::Whole, len)?).await
 }
 
 impl Download {
-    pub(super) async fn fill<B: Divisible>(&mut self, buffer: B) -> Result<u64> {
-        let capacity = buffer.size();
-        self.check_room(capacity)?;
-        if self.is_resumable() {
-            return self.run(&Slices { rest: RefCell::new(buffer), capacity }).await;
+    async fn fill(&mut self, memory: Memory) -> Result<u64> {
+        if let Some(len) = self.len().filter(|&len| len > memory.len()) {
+            let message = format!("{len} bytes do not fit a buffer of {}", memory.len());
+            return Err(Error::new(ErrorKind::BufferTooSmall, message));
         }
-        let mut whole = Some(buffer);
-        let fill = async |download: &mut Download| {
-            let (lent, loan) = whole.take().ok_or_else(forfeited)?.lend();
-            let filled = download.run(&Slices { rest: RefCell::new(lent), capacity }).await;
-            whole = loan.await;
-            filled
-        };
-        Box::pin(self.starting_over(fill)).await
+        if let Some(buffer) = memory.on_gpu() {
+            Box::pin(self.route_to(buffer.view())).await?;
+        }
+        self.run(Slices::new([(self.reader.position, memory)])).await
     }
 
-    pub(super) fn check_room(&self, capacity: u64) -> Result<()> {
-        match self.len().filter(|&len| len > capacity) {
-            Some(len) => {
-                Err(Error::new(ErrorKind::BufferTooSmall, format!("{len} bytes do not fit a buffer of {capacity}")))
+    /// Fills a buffer of the download's length.
+    async fn fill_new(&mut self, buffer: Buffer) -> Result<Buffer> {
+        let len = buffer.len() as u64;
+        if len > self.reader.attempts.call.tenant.tuning.part_size {
+            let (lent, loan) = buffer.lend();
+            Box::pin(self.fill(Memory::Host(lent))).await?;
+            return loan.await.ok_or_else(forfeited);
+        }
+        self.reader.checksum = self.new_checksum();
+        let buffer = self.reader.fill(buffer).await?;
+        self.verify(len, self.reader.landed().checksum).await?;
+        self.reader.attempts.call.add_progress(len);
+        self.conclude(len);
+        Ok(buffer)
+    }
+
+    /// Collects a body of no stated length in pieces, and joins them.
+    async fn gather(&mut self) -> Result<(Buffer, BufferPermit)> {
+        let call = self.call();
+        let mut rounds = Attempts::new(&call, None);
+        let mut pieces = loop {
+            match self.read_pieces().await {
+                Err(error) if std::mem::take(&mut self.reader.cut_off) => {
+                    self.reader.release();
+                    rounds.start_over(error.transient()).await?;
+                    self.rewind(0, None);
+                }
+                outcome => break outcome.inspect(|_| rounds.progressed())?,
             }
-            None => Ok(()),
+        };
+        let len = self.reader.position;
+        self.conclude(len);
+        if pieces.len() == 1 && len >= FIRST_UNSIZED_BYTES / 2 {
+            return Ok(pieces.remove(0));
         }
+        let permit = call.reserve(call.need(Holder::default(), Class::Whole, len)?).await?;
+        Ok((call.join(allocate(len, false)?, pieces.iter().map(|(piece, _)| &piece[..])), permit))
     }
 
-    /// Fills a buffer of at least the download's known length, and returns it cut to that.
-    pub(super) async fn fill_new(&mut self, mut buffer: Buffer) -> Result<Buffer> {
-        buffer.truncate(self.len().expect("the caller sized the buffer by it") as usize);
-        if buffer.len() as u64 <= self.reader.attempts.call.tenant.tuning.part_size {
-            return self.run_single(buffer).await;
+    async fn read_pieces(&mut self) -> Result<Vec<(Buffer, BufferPermit)>> {
+        let (call, mut pieces) = (self.call(), Vec::new());
+        self.reader.checksum = self.new_checksum();
+        while self.len() != Some(0) {
+            let step = FIRST_UNSIZED_BYTES.max(self.reader.position).min(call.tenant.tuning.part_size);
+            // Joining needs as much again.
+            call.tenant.check_memory(2 * (self.reader.position + step))?;
+            let reserving = call.reserve(call.need(Holder::default(), Class::Whole, step)?);
+            let mut permit = self.reader.idle_while(reserving).await?;
+            let piece = self.reader.fill(allocate(step, false)?).await?;
+            // This is held while more is awaited. Parking it turns a deadlock between two such calls into an error.
+            permit.park();
+            pieces.push((piece, permit));
+            call.set_progress(self.reader.position);
         }
-        let (lent, loan) = buffer.lend();
-        Box::pin(self.fill(lent)).await?;
-        loan.await.ok_or_else(forfeited)
-    }
-}
-
-pub(crate) fn forfeited() -> Error {
-    Error::new(ErrorKind::Rdma, "the NIC's access to the buffer could not be revoked")
-}
-
-struct Slices<B> {
-    rest: RefCell<B>,
-    capacity: u64,
-}
-
-impl<B: Divisible> Sink for Slices<B> {
-    type Part = B;
-    /// Whether this is only a probe, for a body of no stated length that has filled the buffer.
-    type Hold = bool;
-
-    async fn lease(&self, len: u64) -> Result<(B, bool)> {
-        let available = len.min(self.rest.borrow().size());
-        if available == 0 && len > 0 {
-            let spare = self.rest.borrow().spare_byte();
-            return Ok((spare.await?, true));
-        }
-        Ok((self.rest.borrow_mut().cut(available), false))
-    }
-
-    async fn accept(&self, part: B, probe: bool) -> Result<()> {
-        if probe && part.size() > 0 {
-            return Err(Error::new(
-                ErrorKind::BufferTooSmall,
-                format!("the object is over the buffer's {} bytes", self.capacity),
-            ));
-        }
-        Ok(())
-    }
-}
-
-/// Collects a body of no stated length in pieces, and joins them.
-async fn gather(call: &Call, download: &mut Download) -> Result<(Buffer, Reservation)> {
-    let pieces = Pieces { call, leased: Cell::new(0), filled: RefCell::default() };
-    let len = download.run(&pieces).await?;
-    let mut filled = pieces.filled.into_inner();
-    if filled.len() == 1 {
-        return Ok(filled.remove(0));
-    }
-    let reservation = call.reserve(len, None, true).await?;
-    Ok((call.join(reservation.allocate(len)?, filled.iter().map(|(piece, _)| &piece[..])), reservation))
-}
-
-struct Pieces<'a> {
-    call: &'a Call,
-    leased: Cell<u64>,
-    filled: RefCell<Vec<(Buffer, Reservation)>>,
-}
-
-impl Sink for Pieces<'_> {
-    type Part = Buffer;
-    type Hold = Reservation;
-
-    async fn lease(&self, len: u64) -> Result<(Buffer, Reservation)> {
-        self.leased.update(|leased| leased + len);
-        // Joining needs as much again.
-        self.call.engine().memory.check(2 * self.leased.get())?;
-        let reservation = self.call.reserve(len, None, true).await?;
-        Ok((reservation.allocate(len)?, reservation))
-    }
-
-    async fn accept(&self, part: Buffer, mut reservation: Reservation) -> Result<()> {
-        // This is held while more is awaited. Parking it turns a deadlock between two such calls into an error.
-        reservation.set_parked(true);
-        self.filled.borrow_mut().push((part, reservation));
-        Ok(())
+        self.verify(self.reader.position, self.reader.landed().checksum).await.map(|()| pieces)
     }
 }

@@ -1,34 +1,19 @@
-//! Downloads. The first reply says what the object is; its parts then land in a [`Sink`], pinned to that version.
+//! Downloads. The first reply says what the object is; its ranges then land in a sink, pinned to that version.
 
 mod file;
+mod fill;
 mod gpu;
-mod landing;
 mod memory;
 mod open;
-mod parts;
 mod range_reader;
-mod ranges;
+mod rounds;
+mod scatter;
+pub(super) mod state;
 mod stream;
 
 pub(crate) use file::to_file;
-pub(crate) use gpu::to_gpu;
-pub(crate) use memory::{forfeited, to_buffer, to_new_buffer};
-pub(crate) use open::Selection;
-pub(crate) use ranges::to_ranges;
-pub(crate) use stream::{Chunk, to_stream};
-
-use crate::Result;
-use landing::Landing;
-
-/// Where parts go. Both calls are made in offset order, so a download never waits for memory that it holds itself.
-trait Sink {
-    type Part: Landing;
-    /// Whatever must live as long as a part's buffer.
-    type Hold;
-
-    /// Room for the next `len` bytes.
-    async fn lease(&self, len: u64) -> Result<(Self::Part, Self::Hold)>;
-
-    /// Takes a filled part. The last one comes only after the checksum has been verified.
-    async fn accept(&self, part: Self::Part, hold: Self::Hold) -> Result<()>;
-}
+pub(crate) use memory::{Rank, to_memory, to_memory_of_its_size, to_new_buffer};
+pub(crate) use open::{Selection, Wanted};
+pub(crate) use rounds::forfeited;
+pub(crate) use scatter::{past_the_end, to_ranges, to_slices};
+pub(crate) use stream::to_stream;

@@ -1,14 +1,16 @@
 //! The first request of a download, which shows the object's size, version and checksum.
 
 use super::range_reader::{Body, RangeReader, Version};
-use crate::engine::attempts::Attempts;
 use crate::engine::connection::Reply;
-use crate::engine::{Call, control, probe};
+use crate::engine::rdma;
+use crate::engine::request::Attempts;
+use crate::engine::{Call, probe, request};
 use crate::protocol::http::{ByteRange, Head};
-use crate::protocol::s3::checksum::Checksum;
+use crate::protocol::s3::checksum::{Checksum, RunningChecksum};
 use crate::protocol::s3::get::{self, Extent, Identity, ObjectRef};
 use crate::protocol::s3::object::ObjectInfo;
 use crate::{Error, ErrorKind, Result};
+use objring_runtime::gpu::GpuBytes;
 use std::sync::Arc;
 
 /// Which bytes of an object are wanted.
@@ -30,6 +32,17 @@ impl Selection {
     }
 }
 
+/// What a download is to read.
+#[derive(Clone)]
+pub(crate) struct Wanted {
+    pub(crate) source: ObjectRef,
+    pub(crate) selection: Selection,
+    /// The version to read, if the object has been opened before. It has a size and a strong ETag.
+    pub(crate) known: Option<Arc<ObjectInfo>>,
+    /// Some of the selected bytes are to be discarded.
+    pub(crate) has_gaps: bool,
+}
+
 /// A download whose first head has passed its checks.
 pub(super) struct Download {
     pub(super) reader: RangeReader,
@@ -39,23 +52,35 @@ pub(super) struct Download {
 }
 
 impl Download {
-    pub(super) async fn open(call: &Arc<Call>, source: ObjectRef, selection: Selection) -> Result<Download> {
+    pub(super) async fn open(call: &Arc<Call>, wanted: Wanted) -> Result<Download> {
+        let Wanted { source, selection, known, has_gaps } = wanted;
+        if let Some(info) = known {
+            return Download::of_version(call, source, ObjectInfo::clone(&info), selection, has_gaps);
+        }
         probe::check_read(call, &source).await?;
-        let wanted = match selection {
+        let range = match selection {
             Selection::Whole | Selection::Range(ByteRange::From(0)) => None,
             Selection::Range(range) => Some(range),
-            Selection::Empty => return Box::pin(Download::empty(call, source)).await,
+            Selection::Empty => {
+                let info = Box::pin(request::head(call, &source)).await?;
+                return Download::of_version(call, source, info, selection, false);
+            }
         };
-        let asked_len = wanted.map(|range| range.within(u64::MAX)).map(|span| span.end - span.start);
-        if call.tenant.rdma().is_some_and(|rdma| rdma.expects(call, asked_len))
-            && let Some(download) = Box::pin(Download::open_by_head(call, &source, wanted)).await?
+        let asked_len = range.map(|range| range.within(u64::MAX)).map(|span| span.end - span.start);
+        if call.tenant.rdma().is_some_and(|rdma| !has_gaps && rdma.expects(call, asked_len))
+            && let Some(download) = Box::pin(Download::open_by_head(call, &source, range)).await?
         {
             return Ok(download);
         }
-        Download::open_by_get(call, source, wanted).await
+        Download::open_by_get(call, source, range, has_gaps).await
     }
 
-    async fn open_by_get(call: &Arc<Call>, source: ObjectRef, wanted: Option<ByteRange>) -> Result<Download> {
+    async fn open_by_get(
+        call: &Arc<Call>,
+        source: ObjectRef,
+        wanted: Option<ByteRange>,
+        has_gaps: bool,
+    ) -> Result<Download> {
         let mut attempts = Attempts::new(call, None);
         // A whole object is asked for without a range, since only such a reply carries its checksum.
         let mut asked = wanted.map(|range| first_part(range, call.tenant.tuning.part_size));
@@ -83,18 +108,15 @@ impl Download {
                 asked = wanted;
                 continue;
             }
-            let whole = start == 0 && end == extent.size && source.headers.has_checksum();
-            let by_rdma = by_rdma(call, &info, &mut identity, wanted, end.map(|end| end - start))?;
+            let whole = start == 0 && end == extent.size && source.headers.has_checksum() && !has_gaps;
+            let by_rdma =
+                !has_gaps && by_rdma(call, &info, &mut identity, wanted.is_none(), end.map(|end| end - start))?;
             let mut reader = RangeReader {
-                attempts,
-                version: Arc::new(Version { source, identity, by_rdma }),
-                position: start,
                 end,
                 body: Some(Body { reply, position: extent.start, end: extent.end }),
                 unranged: extent.range_ignored,
-                delivered: false,
                 unframed,
-                cut_off: false,
+                ..RangeReader::new(attempts, Version::new(source, identity, by_rdma), start..start)
             };
             if by_rdma {
                 reader.release();
@@ -114,27 +136,46 @@ impl Download {
 
     /// Learns the size and ETag with no body to cut off. Gives `None` where only a GET can tell what to do.
     async fn open_by_head(call: &Arc<Call>, source: &ObjectRef, wanted: Option<ByteRange>) -> Result<Option<Download>> {
-        let info = match control::head(call, source).await {
+        let info = match request::head(call, source).await {
             // A refusal of HEAD has no body, so the GET is left to fetch its code.
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AccessDenied) => return Ok(None),
             info => info?,
         };
-        let mut identity = Identity::of(&info);
-        let Some(size) = info.size.filter(|_| identity.etag.is_some()) else { return Ok(None) };
-        let bytes = wanted.map_or(0..size, |range| range.within(size));
-        if bytes.is_empty() {
+        let selection = wanted.map_or(Selection::Whole, Selection::Range);
+        if Identity::of(&info).etag.is_none() || info.size.is_none_or(|size| selection.within(size).is_empty()) {
             return Ok(None);
         }
-        let by_rdma = by_rdma(call, &info, &mut identity, wanted, Some(bytes.end - bytes.start))?;
-        let expected = info.checksum().filter(|_| bytes == (0..size) && source.headers.has_checksum());
-        let version = Arc::new(Version { source: source.clone(), identity, by_rdma });
-        Ok(Some(Download { reader: RangeReader::new(Attempts::new(call, None), version, bytes), info, expected }))
+        Download::of_version(call, source.clone(), info, selection, false).map(Some)
     }
 
-    async fn empty(call: &Arc<Call>, source: ObjectRef) -> Result<Download> {
-        let info = control::head(call, &source).await?;
-        let version = Arc::new(Version { source, identity: Identity::of(&info), by_rdma: false });
-        Ok(Download { reader: RangeReader::new(Attempts::new(call, None), version, 0..0), info, expected: None })
+    /// A download of a version that is known already, which has no reply open yet.
+    fn of_version(
+        call: &Arc<Call>,
+        source: ObjectRef,
+        info: ObjectInfo,
+        selection: Selection,
+        has_gaps: bool,
+    ) -> Result<Download> {
+        let (mut identity, size) = (Identity::of(&info), info.size.unwrap_or(0));
+        let bytes = selection.within(size);
+        if bytes.is_empty() && size > 0 && !matches!(selection, Selection::Empty) {
+            return Err(Error::new(ErrorKind::InvalidRange, "the range starts past the end of the object"));
+        }
+        let (in_one_run, len) = (!has_gaps && !bytes.is_empty(), Some(bytes.end - bytes.start));
+        let by_rdma = in_one_run && by_rdma(call, &info, &mut identity, matches!(selection, Selection::Whole), len)?;
+        let expected = info.checksum().filter(|_| in_one_run && bytes == (0..size) && source.headers.has_checksum());
+        let reader = RangeReader::new(Attempts::new(call, None), Version::new(source, identity, by_rdma), bytes);
+        Ok(Download { reader, info, expected })
+    }
+
+    /// Finds the way by which the bytes are to reach `memory`.
+    pub(super) async fn route_to(&mut self, memory: GpuBytes) -> Result<()> {
+        let RangeReader { attempts, version, .. } = &mut self.reader;
+        if version.by_rdma {
+            let route = rdma::route_of_read(attempts, &version.source.pinned(&version.identity), memory).await?;
+            version.gpu_route.get_or_init(|| route);
+        }
+        Ok(())
     }
 
     /// The bytes still to come, if the server has said.
@@ -150,7 +191,7 @@ impl Download {
     async fn ask_for_more(&mut self, may_be_a_folder: bool) -> Result<()> {
         if may_be_a_folder {
             self.reader.release();
-            return control::head(&self.call(), &self.reader.version.source).await.map(drop);
+            return request::head(&self.call(), &self.reader.version.source).await.map(drop);
         }
         self.expected = self.head_beside().await?.checksum();
         Ok(())
@@ -161,29 +202,11 @@ impl Download {
         let (call, version) = (self.call(), Arc::clone(&self.reader.version));
         loop {
             let pinned = version.source.pinned(&version.identity);
-            let info = self.reader.idle_while(control::head(&call, &pinned)).await;
+            let info = self.reader.idle_while(request::head(&call, &pinned)).await;
             match info.map_err(|error| version.identity.explain_refusal(error)) {
                 Err(error) if version.identity.goes_on_by_id(&pinned, &error) => {}
                 outcome => return outcome,
             }
-        }
-    }
-
-    /// Runs `fill`, which writes its destination from the start, and again if a reply is cut that cannot be resumed.
-    pub(super) async fn starting_over<T>(
-        &mut self,
-        mut fill: impl AsyncFnMut(&mut Download) -> Result<T>,
-    ) -> Result<T> {
-        let (start, end, mut rounds) = (self.reader.position, self.reader.end, Attempts::new(&self.call(), None));
-        loop {
-            let error = match fill(self).await {
-                Err(error) if std::mem::take(&mut self.reader.cut_off) => error,
-                outcome => return outcome.inspect(|_| rounds.progressed()),
-            };
-            self.reader.release();
-            Box::pin(rounds.start_over(error.transient())).await?;
-            (self.reader.position, self.reader.end, self.reader.delivered) = (start, end, false);
-            rounds.call.trace.update(|report| report.staged_bytes = 0);
         }
     }
 
@@ -192,10 +215,10 @@ impl Download {
         self.reader.version.identity.etag.is_some() && self.reader.end.is_some()
     }
 
-    /// The last step before the last bytes are handed over. `sum` covers all `len` of them.
-    pub(super) async fn conclude(&mut self, len: u64, sum: Option<Checksum>) -> Result<()> {
+    /// The last step before the last bytes are handed over. `checksum` covers all `len` of them.
+    pub(super) async fn verify(&mut self, len: u64, checksum: Option<Checksum>) -> Result<()> {
         if let Some(expected) = self.expected {
-            let verified = expected.verify(sum.unwrap_or_else(|| Checksum::of(expected.algorithm(), [])));
+            let verified = expected.verify(checksum.unwrap_or_else(|| Checksum::of(expected.algorithm(), [])));
             self.reader.cut_off = verified.is_err() && self.reader.unframed;
             verified?;
         } else if self.reader.unframed
@@ -207,25 +230,27 @@ impl Download {
                 format!("the connection closed after {len} of {size} bytes"),
             ));
         }
+        Ok(())
+    }
+
+    /// Notes that `len` bytes have been verified and delivered.
+    pub(super) fn conclude(&mut self, len: u64) {
         self.info.size = self.info.size.or(self.reader.end.filter(|_| len > 0 || self.reader.delivered));
         self.reader.attempts.call.trace.update(|report| {
             report.bytes += len;
             report.verified = self.expected.map(|expected| expected.algorithm());
         });
-        Ok(())
+    }
+
+    pub(super) fn new_checksum(&self) -> Option<RunningChecksum> {
+        self.expected.map(|expected| RunningChecksum::new(expected.algorithm()))
     }
 }
 
 /// Whether a download of `len` bytes is offered to RDMA.
-fn by_rdma(
-    call: &Call,
-    info: &ObjectInfo,
-    identity: &mut Identity,
-    wanted: Option<ByteRange>,
-    len: Option<u64>,
-) -> Result<bool> {
+fn by_rdma(call: &Call, info: &ObjectInfo, identity: &mut Identity, is_whole: bool, len: Option<u64>) -> Result<bool> {
     let rdma = call.tenant.rdma();
-    if let (Some(rdma), None, Some(size)) = (rdma, wanted, len) {
+    if let (Some(rdma), true, Some(size)) = (rdma, is_whole, len) {
         rdma.note_size(size);
     }
     let worthwhile = call.wants_rdma(len.unwrap_or(u64::MAX));

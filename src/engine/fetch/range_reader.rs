@@ -2,26 +2,28 @@
 //!
 //! A reply gets at the destination only after its head has matched the version and the position.
 
+use crate::data::checksum_by_chunks;
 use crate::engine::Call;
-use crate::engine::attempts::Attempts;
 use crate::engine::connection::{Failure, Reply};
-use crate::engine::hedge::StragglerMonitor;
-use crate::engine::rdma::{self, Target};
+use crate::engine::rdma::{self, GpuRoute, Target};
+use crate::engine::request::{Attempts, StragglerMonitor};
 use crate::protocol::http::{ByteRange, Head};
-use crate::protocol::s3::checksum::PrefixChecksum;
+use crate::protocol::s3::checksum::RunningChecksum;
 use crate::protocol::s3::get::{Extent, Identity, ObjectRef};
 use crate::{Error, ErrorKind, Result};
-use objring_runtime::{Buffer, timeout};
+use objring_runtime::{Buffer, pool, timeout};
 use std::cell::Cell;
+use std::future::poll_fn;
 use std::ops::Range;
-use std::pin::pin;
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::pin::{Pin, pin};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::task::Poll;
 use std::time::Duration;
 
-/// How long a reply is kept open, in its permit, while its reader waits for something else.
-const HOLD_MAX: Duration = Duration::from_millis(250);
-const SKIP_STEP_BYTES: u64 = 256 << 10;
+/// How long a reply is kept open while nobody reads it. Servers give up after 20 s or so.
+const IDLE_MAX: Duration = Duration::from_secs(5);
+const SKIP_STEP_BYTES: u64 = 64 << 10;
 
 /// The object, and the version of it that the first reply showed.
 pub(super) struct Version {
@@ -29,6 +31,9 @@ pub(super) struct Version {
     pub(super) identity: Identity,
     /// Whether each part is offered to RDMA first.
     pub(super) by_rdma: bool,
+    pub(super) gpu_route: OnceLock<GpuRoute>,
+    /// A range has got the whole object, so all must come in one reply.
+    pub(super) ranges_ignored: AtomicBool,
 }
 
 pub(super) struct RangeReader {
@@ -47,6 +52,13 @@ pub(super) struct RangeReader {
     pub(super) unframed: bool,
     /// It has failed only because a reply that was cut cannot be resumed.
     pub(super) cut_off: bool,
+    /// It is one of several, and so fails if the server ignores its range.
+    pub(super) is_part: bool,
+    /// Its reply was closed because others needed the socket.
+    pub(super) was_parked: bool,
+    pub(super) asks_for_one_chunk: bool,
+    /// Of the bytes that it has delivered.
+    pub(super) checksum: Option<RunningChecksum>,
 }
 
 /// An open reply.
@@ -57,14 +69,11 @@ pub(super) struct Body {
     pub(super) end: Option<u64>,
 }
 
-pub(super) enum Filled<B> {
-    /// The buffer, cut to the bytes that there were.
-    Bytes(B),
-    /// The server ignored the range. The buffer's contents mean nothing.
-    RangeIgnored(B),
-}
-
 impl Version {
+    pub(super) fn new(source: ObjectRef, identity: Identity, by_rdma: bool) -> Arc<Version> {
+        Arc::new(Version { source, identity, by_rdma, gpu_route: OnceLock::new(), ranges_ignored: false.into() })
+    }
+
     /// What a later reply holds, if it is of this version. `None` if the server ignored the range.
     fn extent_of(&self, head: &Head, asked: Option<ByteRange>) -> Result<Option<Extent>> {
         self.identity.check(head, None)?;
@@ -99,25 +108,33 @@ impl RangeReader {
             delivered: false,
             unframed: false,
             cut_off: false,
+            is_part: false,
+            was_parked: false,
+            asks_for_one_chunk: false,
+            checksum: None,
         }
     }
 
-    pub(super) async fn try_fill(
-        &mut self,
-        mut buffer: Buffer,
-        mut sum: Option<&mut PrefixChecksum>,
-    ) -> Result<Filled<Buffer>> {
+    pub(super) fn call(&self) -> Arc<Call> {
+        Arc::clone(&self.attempts.call)
+    }
+
+    /// Fills `buffer` from the position on, and gives it back cut to the bytes that there were.
+    pub(super) async fn fill(&mut self, buffer: Buffer) -> Result<Buffer> {
         let (start, pinned) = (self.position, self.version.identity.etag.is_some());
+        let mut buffer = pool::swap_for_local(buffer);
         if self.version.by_rdma && self.body.is_none() {
             buffer = Box::pin(self.fill_by_rdma(buffer)).await?;
+            if let Some(checksum) = &mut self.checksum {
+                Box::pin(checksum_by_chunks(checksum, [&buffer[..(self.position - start) as usize]])).await;
+            }
         }
         while self.position - start < buffer.len() as u64 && Some(self.position) != self.end {
-            if self.body.is_none() && !Box::pin(self.reopen()).await? {
-                self.position = start;
-                return Ok(Filled::RangeIgnored(buffer));
+            if self.body.is_none() {
+                Box::pin(self.reopen(start + buffer.len() as u64)).await?;
             }
             let before = self.position;
-            let (back, result) = self.read(buffer, start, sum.as_deref_mut()).await;
+            let (back, result) = self.read(buffer, start).await;
             buffer = back;
             if let Err(error) = result {
                 self.body = None;
@@ -128,12 +145,11 @@ impl RangeReader {
                     return Err(error);
                 } else if !pinned {
                     self.position = start;
-                    sum.iter_mut().for_each(|sum| sum.restart());
+                    self.checksum = self.checksum.map(|checksum| RunningChecksum::new(checksum.finish().algorithm()));
                 }
                 Box::pin(self.attempts.recover(Failure::unanswered(error))).await?;
             }
         }
-        // An empty body has had no read to end it.
         self.close_if_ended().await?;
         if Some(self.position) == self.end {
             self.release();
@@ -141,7 +157,7 @@ impl RangeReader {
         self.delivered = true;
         buffer.truncate((self.position - start) as usize);
         self.count_received(buffer.len());
-        Ok(Filled::Bytes(buffer))
+        Ok(buffer)
     }
 
     pub(super) fn count_received(&self, len: usize) {
@@ -158,7 +174,7 @@ impl RangeReader {
     }
 
     /// Reads what the open reply has for `buffer`, whose first byte is at the offset `start`.
-    async fn read(&mut self, buffer: Buffer, start: u64, sum: Option<&mut PrefixChecksum>) -> (Buffer, Result<()>) {
+    async fn read(&mut self, buffer: Buffer, start: u64) -> (Buffer, Result<()>) {
         if let Err(error) = self.skip_to_position().await {
             return (buffer, Err(error));
         }
@@ -170,7 +186,8 @@ impl RangeReader {
         let monitor = StragglerMonitor::new(call, &body.reply, unfilled.len()).filter(|_| resumable);
         let ((buffer, result), replacement) = {
             let progress = Cell::new(unfilled.start);
-            let read = pin!(body.reply.read(buffer, &mut unfilled, Some(&progress), sum, &call.trace));
+            let read =
+                pin!(body.reply.read(buffer, &mut unfilled, Some(&progress), self.checksum.as_mut(), &call.trace));
             let replace = async || self.version.hedge(call, start + progress.get() as u64..self.end?).await;
             match &monitor {
                 Some(monitor) => Box::pin(monitor.watch(call, read, replace)).await,
@@ -196,10 +213,8 @@ impl RangeReader {
                 return Err(ended_early());
             }
             let mut unfilled = 0..(self.position - body.position).min(SKIP_STEP_BYTES) as usize;
-            body.reply
-                .read(Buffer::new(unfilled.len()), &mut unfilled, None, None, &self.attempts.call.trace)
-                .await
-                .1?;
+            let scratch = Buffer::new(unfilled.len());
+            body.reply.read(scratch, &mut unfilled, None, None, &self.attempts.call.trace).await.1?;
             body.position += unfilled.start as u64;
         }
         Ok(())
@@ -223,8 +238,8 @@ impl RangeReader {
         Ok(())
     }
 
-    /// Asks for the rest. Returns false if that cannot be had with a range.
-    async fn reopen(&mut self) -> Result<bool> {
+    /// Asks for the rest, of which the bytes up to `chunk_end` are needed now.
+    async fn reopen(&mut self, chunk_end: u64) -> Result<()> {
         let version = Arc::clone(&self.version);
         if version.identity.etag.is_none() && self.delivered {
             self.cut_off = true;
@@ -232,16 +247,23 @@ impl RangeReader {
         }
         loop {
             let pinned = version.source.pinned(&version.identity);
-            match self.reopen_at(&pinned, &version).await {
+            let end = self.end.map(|end| if self.asks_for_one_chunk { end.min(chunk_end) } else { end });
+            match self.reopen_at(&pinned, &version, end).await {
                 Err(error) if version.identity.goes_on_by_id(&pinned, &error) => {}
-                outcome => return outcome,
+                Ok(false) if self.is_part => {
+                    version.ranges_ignored.store(true, Ordering::Relaxed);
+                    return Err(Error::protocol("the server ignored the range"));
+                }
+                Ok(false) => self.unranged = true,
+                outcome => return outcome.map(drop),
             }
         }
     }
 
-    async fn reopen_at(&mut self, pinned: &ObjectRef, version: &Version) -> Result<bool> {
+    /// Returns false if the bytes cannot be had with a range.
+    async fn reopen_at(&mut self, pinned: &ObjectRef, version: &Version, end: Option<u64>) -> Result<bool> {
         let identity = &version.identity;
-        let range = match (self.position, self.end) {
+        let range = match (self.position, end) {
             _ if self.unranged => None,
             (0, end) if end == identity.size => None,
             (start, Some(end)) => Some(ByteRange::Bounded { start, end }),
@@ -256,7 +278,7 @@ impl RangeReader {
             answer => answer.map_err(|error| identity.explain_refusal(error))?,
         };
         let Some(extent) = version.extent_of(&head, range)? else { return Ok(false) };
-        if extent.end.is_some_and(|end| end < self.end.unwrap_or(self.position)) {
+        if extent.end.is_some_and(|reached| reached < end.unwrap_or(self.position)) {
             return Err(Error::protocol("the object is shorter than an earlier reply showed"));
         }
         self.end = self.end.or(extent.end);
@@ -271,23 +293,29 @@ impl RangeReader {
         self.attempts.release_permit();
     }
 
-    /// Waits for something that may in turn be waiting for our permit, and so lets go of it after a while.
+    /// Waits for something other than the server, which may in turn be waiting for our socket.
     pub(super) async fn idle_while<T>(&mut self, waiting: impl Future<Output = T>) -> T {
         let mut waiting = pin!(waiting);
+        match poll_fn(|cx| Poll::Ready(waiting.as_mut().poll(cx))).await {
+            Poll::Ready(output) => output,
+            Poll::Pending => Box::pin(self.suspend_while(waiting)).await,
+        }
+    }
+
+    async fn suspend_while<F: Future>(&mut self, mut waiting: Pin<&mut F>) -> F::Output {
         // Without an ETag the reply cannot be had again, so it is given up only if the client is stuck behind it.
-        let replaceable = self.version.identity.etag.is_some() || !self.delivered;
-        let hold = if replaceable { HOLD_MAX } else { self.attempts.call.tenant.tuning.stall_timeout };
-        while self.body.is_some() {
-            let engine = self.attempts.call.engine();
-            let successes = engine.counters.successes.load(Ordering::Relaxed);
-            if let Ok(output) = timeout(hold, waiting.as_mut()).await {
-                return output;
+        let (call, may_park) = (self.call(), self.version.identity.etag.is_some() || !self.delivered);
+        let patience = if may_park { IDLE_MAX } else { call.tenant.tuning.stall_timeout };
+        let successes = || call.tenant.endpoint.successes.load(Ordering::Relaxed);
+        while let Some(permit) = &mut self.attempts.permit {
+            let before = successes();
+            match timeout(patience, permit.suspend_while(waiting.as_mut(), may_park)).await {
+                Ok(Some(output)) => return output,
+                Ok(None) => self.was_parked = true,
+                Err(_) if may_park || (call.scheduler().gauges().requests_waiting > 0 && successes() == before) => {}
+                Err(_) => continue,
             }
-            if replaceable
-                || (engine.window.has_waiters() && engine.counters.successes.load(Ordering::Relaxed) == successes)
-            {
-                self.release();
-            }
+            self.release();
         }
         waiting.await
     }

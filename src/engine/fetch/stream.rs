@@ -1,55 +1,38 @@
-//! Downloads that are consumed in order, a part at a time, with a bounded read-ahead.
+//! Downloads that a reader takes in order, a chunk at a time.
 
-use super::Sink;
-use super::open::{Download, Selection};
+use super::open::{Download, Wanted};
 use crate::Result;
-use crate::engine::{Call, Room, Rooms};
-use crate::protocol::s3::get::ObjectRef;
+use crate::data::{StreamReceiver, StreamSettings, StreamSink};
+use crate::engine::Call;
 use crate::protocol::s3::object::ObjectInfo;
-use bytes::Bytes;
-use objring_runtime::Buffer;
 use std::sync::Arc;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 
-/// A part on its way to the consumer. Dropping it makes room for another.
-pub(crate) struct Chunk {
-    pub(crate) bytes: Bytes,
-    _room: Room,
-}
+const FIRST_WINDOW_BYTES: u64 = 64 << 10;
+/// A body of up to this size comes as one chunk, so that its connection is free at once.
+const ONE_CHUNK_MAX_BYTES: u64 = 256 << 10;
+/// Two of the largest chunks, however small the parts are.
+const WINDOW_MAX_BYTES_AT_LEAST: u64 = 1 << 20;
 
-/// Sends the object's description to `opened`, and then its parts to `chunks`, which the read-ahead bounds.
+/// Sends the object's description to `opened`, with the end from which its chunks are taken.
 pub(crate) async fn to_stream(
     call: Arc<Call>,
-    source: ObjectRef,
-    selection: Selection,
-    opened: oneshot::Sender<ObjectInfo>,
-    chunks: mpsc::UnboundedSender<Chunk>,
+    wanted: Wanted,
+    opened: oneshot::Sender<(ObjectInfo, StreamReceiver)>,
 ) -> Result<()> {
-    let mut download = Download::open(&call, source, selection).await?;
-    let _ = opened.send(download.info.clone());
-    download.run(&Queue { call: &call, rooms: Rooms::new(&call.tenant), chunks }).await.map(drop)
-}
-
-struct Queue<'a> {
-    call: &'a Call,
-    rooms: Rooms,
-    chunks: mpsc::UnboundedSender<Chunk>,
-}
-
-impl Sink for Queue<'_> {
-    type Part = Buffer;
-    type Hold = Room;
-
-    async fn lease(&self, len: u64) -> Result<(Buffer, Room)> {
-        self.rooms.lease(self.call, len).await
-    }
-
-    async fn accept(&self, part: Buffer, mut room: Room) -> Result<()> {
-        if !part.is_empty() {
-            room.reservation.set_parked(true);
-            // A consumer that is gone has cancelled this task as well.
-            let _ = self.chunks.send(Chunk { bytes: part.into_bytes(), _room: room });
-        }
-        Ok(())
-    }
+    let (mut download, part_size) = (Download::open(&call, wanted).await?, call.tenant.tuning.part_size);
+    let window = match download.len().inspect(|len| call.expect_bytes(*len)) {
+        _ if download.reader.version.by_rdma => 2 * part_size,
+        Some(len) if len <= ONE_CHUNK_MAX_BYTES => len.max(1),
+        _ => FIRST_WINDOW_BYTES,
+    };
+    let (sink, receiver) = StreamSink::new(StreamSettings {
+        start: download.reader.position,
+        end: download.reader.end.unwrap_or(u64::MAX),
+        window,
+        window_max: WINDOW_MAX_BYTES_AT_LEAST.max(part_size * call.tenant.parts_held_max() as u64),
+        is_resumable: download.is_resumable(),
+    });
+    let _ = opened.send((download.info.clone(), receiver));
+    download.run(sink).await.map(drop)
 }

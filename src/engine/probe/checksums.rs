@@ -3,7 +3,7 @@
 use super::scratch::{self, SCRATCH_BYTES, Scratch};
 use crate::endpoint::capabilities::BucketCapabilities;
 use crate::engine::Call;
-use crate::engine::attempts::Attempts;
+use crate::engine::request::{Attempts, may_be_about_checksums};
 use crate::protocol::http::{Fields, Head};
 use crate::protocol::s3::Request;
 use crate::protocol::s3::checksum::{Checksum, ChecksumAlgorithm, md5};
@@ -21,13 +21,6 @@ const CRC: ChecksumAlgorithm = ChecksumAlgorithm::Crc64Nvme;
 const MD5_ON_THE_RING_MAX_BYTES: u64 = 16 << 10;
 /// After a probe that settled nothing.
 const PROBE_INTERVAL: Duration = Duration::from_secs(30);
-
-/// Whether a server that knows no `x-amz-checksum-` header, or no CRC64NVME, might answer so.
-pub(crate) fn may_be_about_checksums(error: &Error) -> bool {
-    const OTHER_CAUSES: &[&str] = &["EntityTooLarge", "EntityTooSmall", "InvalidPartOrder", "KeyTooLongError"];
-    let refused = error.kind() == ErrorKind::Service && matches!(error.status(), Some(400 | 501));
-    refused && !error.is_transient() && !error.code().is_some_and(|code| OTHER_CAUSES.contains(&code))
-}
 
 /// Sends a PUT or a part over TCP, so that damage on the way is refused. `crc` is ours, if the request has it.
 ///

@@ -2,8 +2,8 @@
 
 use super::scratch::{SCRATCH_BYTES, Scratch, for_reads};
 use crate::endpoint::capabilities::{Condition, Support, Write};
-use crate::engine::attempts::Attempts;
-use crate::engine::{Call, control};
+use crate::engine::request::Attempts;
+use crate::engine::{Call, request};
 use crate::protocol::s3::get::{Identity, ObjectRef};
 use crate::protocol::s3::headers::{self, Headers};
 use crate::protocol::s3::multipart::{self, Upload};
@@ -65,7 +65,7 @@ pub(crate) async fn check_conditions(call: &Arc<Call>, write: Write, headers: &m
 
 async fn require_object(call: &Arc<Call>, headers: &Headers) -> Result<()> {
     let object = ObjectRef { location: call.location.clone(), version: None, headers: for_reads(headers) };
-    match control::head(call, &object).await {
+    match request::head(call, &object).await {
         // It is there, under a customer's key.
         Err(error) if error.status() == Some(400) => Ok(()),
         Err(error) if error.kind() == ErrorKind::AccessDenied && !call.may_probe() => Ok(()),
@@ -198,7 +198,7 @@ impl Trial<'_> {
             Err(error) => Err(error),
         };
         if !matches!(sent, Ok(Ok(())))
-            && let Err(error) = control::perform(call, &upload.abort()).await
+            && let Err(error) = request::perform(call, &upload.abort()).await
             && error.kind() != ErrorKind::NotFound
         {
             tracing::warn!(object = ?at, upload_id = upload.id, %error, "an upload was left open");

@@ -1,9 +1,8 @@
 //! Some servers take `a\b`, `a//b` or `/a/b` for `a/b`. No call on such a key may read or change that other object.
 
-use super::lock;
-use super::scratch::{Experiment, SCRATCH_BYTES, Scratch, for_reads};
+use super::scratch::{Experiment, SCRATCH_BYTES, Scratch, for_reads, lock};
 use crate::endpoint::capabilities::Keeping;
-use crate::engine::{Call, control};
+use crate::engine::{Call, request};
 use crate::protocol::s3::get::ObjectRef;
 use crate::protocol::s3::headers::{Headers, is_checksum, is_condition};
 use crate::protocol::s3::key::{self, Oddities};
@@ -59,6 +58,12 @@ async fn keeps_the_key(scratch: &Scratch, empty: bool) -> Result<Keeping> {
     // A server may answer for a folder as if it were an object.
     let kept = !aliased || (empty && is_listed(call, &odd, &headers).await?);
     Ok(if kept { Keeping::Kept } else { Keeping::Renamed })
+}
+
+/// A HEAD of a key that comes from the caller.
+pub(crate) async fn describe(call: &Arc<Call>, source: &ObjectRef) -> Result<ObjectInfo> {
+    check_read(call, source).await?;
+    request::head(call, source).await
 }
 
 /// Fails if a read of `source` would get another object's bytes. It writes nothing, and needs no other right.
@@ -134,7 +139,7 @@ async fn look_at_aliases(call: &Arc<Call>, at: &Location, headers: &Headers) -> 
 }
 
 async fn look(call: &Arc<Call>, at: &Location, headers: &Headers) -> Result<Presence> {
-    match control::head(call, &ObjectRef { location: at.clone(), version: None, headers: headers.clone() }).await {
+    match request::head(call, &ObjectRef { location: at.clone(), version: None, headers: headers.clone() }).await {
         Ok(info) => Ok(Presence::Found(info)),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Presence::Absent),
         Err(error) if error.status().is_some() && !error.is_transient() => Ok(Presence::Hidden),
@@ -155,7 +160,7 @@ async fn is_listed(call: &Arc<Call>, at: &Location, headers: &Headers) -> Result
     };
     let mut token = None;
     for _ in 0..LISTED_PAGES_MAX {
-        let page = control::list_page(call, &listing, token.as_deref()).await?;
+        let page = request::list_page(call, &listing, token.as_deref()).await?;
         if page.next.is_none() || page.entries.iter().any(|entry| entry.key() >= key) {
             return Ok(page.entries.iter().any(|entry| entry.key() == key));
         }

@@ -1,10 +1,9 @@
 //! Runs a probe as a call of its own, once for all who ask, and removes the scratch objects that it wrote.
 
-use super::lock;
 use crate::endpoint::capabilities::{Finding, Findings};
-use crate::engine::attempts::Attempts;
-use crate::engine::upload::CLEAN_UP_TIMEOUT;
-use crate::engine::{Call, Job, delete};
+use crate::engine::job::CLEAN_UP_TIMEOUT;
+use crate::engine::request::Attempts;
+use crate::engine::{Call, Job, request};
 use crate::protocol::http::Method;
 use crate::protocol::s3::checksum::content_md5;
 use crate::protocol::s3::headers::{self, Headers};
@@ -16,7 +15,7 @@ use objring_runtime::{TaskError, timeout};
 use std::cell::RefCell;
 use std::hash::Hash;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::watch;
 
 pub(super) const SCRATCH_BYTES: &[u8] = b"objring wrote this to learn what the server can do. It may be deleted.";
@@ -81,9 +80,9 @@ fn start<A: Send + Sync + 'static>(caller: &Call, headers: &Headers, finding: Fi
             });
         }
     }
-    let (tenant, location) = (Arc::clone(&caller.tenant), caller.location.clone());
+    let job = Job::new(&caller.tenant, "PROBE", caller.location.clone());
     let (due, headers) = (Due(finding), headers.filtered(belongs_on_scratch));
-    let started = Job { tenant, operation: "PROBE", location, timeout: None }.start(async move |call| {
+    let started = Job { priority: caller.priority, outlives_close: true, ..job }.start(async move |call| {
         let name = format!(".objring-probe-s3-{:032x}", fastrand::u128(..));
         let scratch = Scratch { call, name, headers, written: RefCell::default() };
         let probing = pin!(async {
@@ -150,7 +149,8 @@ impl Scratch {
         let mut written = self.written.borrow().clone();
         written.dedup();
         for object in written.iter().rev() {
-            let remove = async |version| delete::send(&self.call, &object.0, version, for_reads(&self.headers)).await;
+            let remove =
+                async |version| request::delete_one(&self.call, &object.0, version, for_reads(&self.headers)).await;
             let removed = match remove(object.1.as_deref()).await {
                 // Deleting a version is a right of its own, and Object Lock forbids it. A marker at least hides it.
                 Err(error) if !error.is_transient() && object.1.is_some() => remove(None).await,
@@ -170,4 +170,8 @@ impl Scratch {
 /// Those of a call's headers that belong on a read or a deletion of another object: who asks, and who pays.
 pub(crate) fn for_reads(given: &Headers) -> Headers {
     given.filtered(|name| belongs_on_scratch(name) && !headers::is_attribute(name))
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,11 +1,10 @@
 //! Whether a server's word for an RDMA transfer is borne out, by whatever else its dialect and its kind give.
 
 use crate::Result;
-use crate::engine::attempts::Attempts;
 use crate::engine::connection::{Miss, Receipt};
 use crate::engine::probe::{for_reads, md5_of, verifies_crc};
-use crate::engine::upload::stage;
-use crate::engine::{Call, control};
+use crate::engine::request::Attempts;
+use crate::engine::{Call, request};
 use crate::protocol::rdma::dialect::Dialect;
 use crate::protocol::rdma::reply;
 use crate::protocol::s3::checksum::{Checksum, ChecksumAlgorithm};
@@ -73,7 +72,7 @@ pub(super) async fn write(
     if let Some(reported) = md5.filter(|_: &[u8; 16]| wanted && !encrypted) {
         let ours = match request.body.on_gpu() {
             Some(bytes) => {
-                let staged = stage(&call, bytes).await?;
+                let staged = call.stage(bytes).await?;
                 // Nothing else has compared a CRC that the caller stated.
                 request
                     .body
@@ -121,7 +120,7 @@ async fn describe(call: &Arc<Call>, written: &Request) -> Result<ObjectInfo> {
     let mut object =
         ObjectRef { location: written.location.clone(), version: None, headers: for_reads(&written.headers) };
     object.headers.ask_for_checksum();
-    control::head(call, &object).await
+    request::head(call, &object).await
 }
 
 /// For a read whose reply had no ETag: the version was the object's before it, so it was during it if it still is.
@@ -133,7 +132,7 @@ pub(super) async fn version(
     identity: &Identity,
 ) -> Result<Result<(), Miss>> {
     attempts.release_permit();
-    let info = control::head(&attempts.call, pinned).await.map_err(|error| identity.explain_refusal(error))?;
+    let info = request::head(&attempts.call, pinned).await.map_err(|error| identity.explain_refusal(error))?;
     identity.check_parts(info.etag(), info.size())?;
     let now = Identity::of(&info);
     Ok(

@@ -1,10 +1,10 @@
 //! Chooses the dialect for a transfer, and probes where that is not known.
 
-use super::Rdma;
 use super::probe::{Negative, probe_by_listing, probe_by_part, probe_by_reading, run_probe, scratch_beside};
 use crate::Result;
 use crate::endpoint::rdma::{Finding, Remembered, State};
-use crate::engine::attempts::Attempts;
+use crate::engine::job::Rdma;
+use crate::engine::request::Attempts;
 use crate::protocol::rdma::dialect::Dialect;
 use crate::protocol::s3::get::ObjectRef;
 use std::sync::Arc;

@@ -1,13 +1,13 @@
 //! Whether a GPU's memory goes to the NIC itself, or through staging.
 
-use super::Rdma;
 use super::write::goes_as_a_part;
-use crate::engine::attempts::Attempts;
-use crate::engine::{Call, RdmaState, Tenant};
+use crate::engine::job::{Rdma, RdmaState};
+use crate::engine::request::Attempts;
+use crate::engine::{Call, Tenant};
 use crate::protocol::s3::Request;
 use crate::protocol::s3::get::{self, ObjectRef};
 use crate::{Error, ErrorKind, GpuPath, Result};
-use objring_runtime::gpu::{GpuBytes, GpuError};
+use objring_runtime::gpu::GpuBytes;
 use objring_runtime::rdma::{GpuRegistration, Memory};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -130,11 +130,6 @@ impl Call {
                 Err(staging_is_forbidden(reason.as_deref().unwrap_or(otherwise)))
             }
         }
-    }
-
-    /// Waits for the GPU, and counts that time.
-    pub(crate) async fn on_gpu<T>(&self, work: impl Future<Output = Result<T, GpuError>>) -> Result<T> {
-        Ok(self.trace.timed(|time| &mut time.gpu, work).await?)
     }
 }
 

@@ -1,11 +1,12 @@
 //! Finds out which dialect a bucket's server speaks, by a transfer that can do no harm: a read of one byte, or a part
 //! of a scratch upload.
 
-use super::{confirm, is_about_the_object, is_local};
-use crate::engine::attempts::Attempts;
+use super::confirm;
+use super::fallback::{is_about_the_object, is_local};
 use crate::engine::connection::{Failure, Miss, RetryAction};
-use crate::engine::upload::OpenUpload;
-use crate::engine::{Call, Job, control};
+use crate::engine::multipart::OpenUpload;
+use crate::engine::request::Attempts;
+use crate::engine::{Call, Job, request};
 use crate::protocol::http::{ByteRange, Method};
 use crate::protocol::rdma::dialect::Dialect;
 use crate::protocol::s3::get::ObjectRef;
@@ -45,7 +46,7 @@ where
     F: Future<Output = Result<Result<Dialect, Negative>>> + 'static,
 {
     let timeout = Some(caller.tenant.tuning.stall_timeout.saturating_mul(4).max(TIMEOUT_MIN));
-    let job = Job { tenant: Arc::clone(&caller.tenant), operation: "PROBE", location, timeout };
+    let job = Job { timeout, priority: caller.priority, ..Job::new(&caller.tenant, "PROBE", location) };
     match async { job.start(probe)?.await }.await {
         Ok((found, _)) => found,
         Err(error) => Err(Negative::Unsettled(format!("the probe for RDMA failed: {error}"))),
@@ -67,7 +68,7 @@ pub(super) async fn probe_by_listing(call: Arc<Call>) -> Result<Result<Dialect, 
         page_size: Some(LISTED_KEYS_MAX),
         headers: Headers::default(),
     };
-    let entries = control::list_page(&call, &listing, None).await?.entries;
+    let entries = request::list_page(&call, &listing, None).await?.entries;
     let entry = entries
         .iter()
         .find(|entry| entry.size() > 0)
@@ -82,7 +83,7 @@ pub(super) async fn probe_by_listing(call: Arc<Call>) -> Result<Result<Dialect, 
 
 pub(super) async fn probe_by_part(call: Arc<Call>) -> Result<Result<Dialect, Negative>> {
     let integrity = Integrity { signed_payload: false, ..call.tenant.tuning.integrity };
-    let mut open = OpenUpload::create(&call, Headers::default(), integrity).await?;
+    let open = OpenUpload::create(&call, Headers::default(), integrity).await?;
     // In pages of its own, since a child that is forked meanwhile may lack those that are registered.
     let mut bytes = Buffer::new(SCRATCH_BYTES);
     bytes.fill(0x5a);
@@ -95,7 +96,7 @@ pub(super) async fn probe_by_part(call: Arc<Call>) -> Result<Result<Dialect, Neg
     }
     // Some rc-v2 servers ignore the target's query, and would store each part as the whole object.
     let scratch = ObjectRef { location: call.location.clone(), version: None, headers: Headers::default() };
-    let verdict = match control::head(&call, &scratch).await {
+    let verdict = match request::head(&call, &scratch).await {
         Err(error) if error.kind() == ErrorKind::NotFound => return found,
         Ok(stored) => {
             if stored.size() == Some(SCRATCH_BYTES as u64) {
@@ -108,7 +109,7 @@ pub(super) async fn probe_by_part(call: Arc<Call>) -> Result<Result<Dialect, Neg
             Negative::Unsettled(format!("it cannot be checked that rc-v2 parts are stored as parts: {error}"))
         }
     };
-    let _ = control::perform(&call, &delete::one(&call.location, None, Headers::default())).await;
+    let _ = request::perform(&call, &delete::one(&call.location, None, Headers::default())).await;
     Ok(Err(verdict))
 }
 

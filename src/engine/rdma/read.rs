@@ -1,10 +1,12 @@
 //! Reading by RDMA. The bytes land before the reply comes, so the reply is checked before anyone may see them.
 
+use super::Target;
 use super::confirm::{self, botched};
-use super::{Rdma, Target, is_local};
+use super::fallback::is_local;
 use crate::Result;
-use crate::engine::attempts::Attempts;
 use crate::engine::connection::{Miss, Receipt};
+use crate::engine::job::Rdma;
+use crate::engine::request::Attempts;
 use crate::protocol::http::{ByteRange, ContentRange};
 use crate::protocol::rdma::dialect::Dialect;
 use crate::protocol::s3::get::{Identity, ObjectRef};

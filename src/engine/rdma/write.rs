@@ -1,16 +1,18 @@
 //! Writing by RDMA. To a server that ignores its token, a PUT says "replace this object with nothing". So the bytes
 //! go as parts, even one, and nothing is replaced until each has been confirmed.
 
-use super::{Rdma, confirm, is_local};
+use super::confirm;
+use super::fallback::is_local;
+use crate::data::checksum_by_chunks;
 use crate::endpoint::capabilities::Write;
 use crate::endpoint::rdma::Finding;
 use crate::engine::Call;
-use crate::engine::attempts::Attempts;
 use crate::engine::connection::Miss;
-use crate::engine::probe::{self};
-use crate::engine::upload::stage;
+use crate::engine::job::Rdma;
+use crate::engine::probe;
+use crate::engine::request::Attempts;
 use crate::protocol::s3::Request;
-use crate::protocol::s3::checksum::Checksum;
+use crate::protocol::s3::checksum::RunningChecksum;
 use crate::protocol::s3::headers::Headers;
 use crate::protocol::s3::payload::Payload;
 use crate::protocol::s3::put::Stored;
@@ -138,10 +140,12 @@ fn digest_in_the_way(call: &Call, headers: &Headers, summed: bool) -> Option<&'s
 pub(crate) async fn on_host(attempts: &mut Attempts, request: &Request) -> Result<Request> {
     let Some(bytes) = request.body.on_gpu() else { return Ok(request.clone()) };
     attempts.release_permit();
-    let body = stage(&attempts.call, bytes).await?;
+    let body = attempts.call.stage(bytes).await?;
     attempts.call.trace.update(|report| report.staged_bytes += body.len());
     if let Some(stated) = request.body.crc64nvme() {
-        stated.verify_stated(Checksum::of(stated.algorithm(), body.slices()))?;
+        let mut checksum = RunningChecksum::new(stated.algorithm());
+        checksum_by_chunks(&mut checksum, body.slices()).await;
+        stated.verify_stated(checksum.finish())?;
     }
     Ok(request.clone().body(body, false))
 }

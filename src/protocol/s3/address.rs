@@ -28,7 +28,7 @@ pub struct Origin {
     pub port: u16,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Endpoint {
     Aws { fips: bool, dual_stack: bool },
     Custom { origin: Origin, base_path: String },

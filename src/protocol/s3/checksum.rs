@@ -100,6 +100,12 @@ impl Checksum {
         *total = Some(Checksum { value, ..next });
     }
 
+    /// Adds `piece` to `total`, in any order, given how many bytes of the whole follow it.
+    pub(crate) fn include(total: &mut Option<Checksum>, piece: Checksum, following: u64) {
+        let value = piece.algorithm.modulus().shift(piece.value, following) ^ total.map_or(0, |total| total.value);
+        *total = Some(Checksum { value, ..piece });
+    }
+
     pub(crate) fn parse(algorithm: ChecksumAlgorithm, text: &str) -> Option<Checksum> {
         let bytes = STANDARD.decode(text).ok().filter(|bytes| bytes.len() == algorithm.width_bytes())?;
         Some(Checksum { algorithm, value: bytes.iter().fold(0, |value, &byte| value << 8 | u64::from(byte)) })
@@ -139,6 +145,7 @@ impl Checksum {
 }
 
 /// A checksum of bytes that come in order. It keeps no [`Digest`], whose constants would swell each call's future.
+#[derive(Clone, Copy)]
 pub(crate) struct RunningChecksum(Checksum);
 
 impl RunningChecksum {
@@ -157,34 +164,6 @@ impl RunningChecksum {
 
     pub(crate) fn finish(self) -> Checksum {
         self.0
-    }
-}
-
-/// The checksum of a buffer that fills from its front, kept up while the newest bytes are still in the cache.
-pub(crate) struct PrefixChecksum {
-    sum: RunningChecksum,
-    len: usize,
-}
-
-impl PrefixChecksum {
-    pub(crate) fn new(algorithm: ChecksumAlgorithm) -> PrefixChecksum {
-        PrefixChecksum { sum: RunningChecksum::new(algorithm), len: 0 }
-    }
-
-    /// `filled` starts with the bytes of the last call.
-    pub(crate) fn extend_to(&mut self, filled: &[u8]) {
-        self.sum.update(&filled[self.len..]);
-        self.len = filled.len();
-    }
-
-    /// The buffer is about to be filled anew.
-    pub(crate) fn restart(&mut self) {
-        *self = PrefixChecksum::new(self.sum.0.algorithm);
-    }
-
-    pub(crate) fn finish(mut self, filled: &[u8]) -> Checksum {
-        self.extend_to(filled);
-        self.sum.finish()
     }
 }
 

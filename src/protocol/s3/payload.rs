@@ -12,8 +12,16 @@ use std::fmt;
 pub struct Payload {
     chunks: VecDeque<Bytes>,
     len: u64,
-    /// If set, there are no chunks. The CPU cannot read these bytes, so their CRC comes with them, if at all.
-    gpu: Option<Box<(GpuBytes, Option<Checksum>)>>,
+    /// Boxed, as it would swell every request.
+    extra: Option<Box<Extra>>,
+}
+
+#[derive(Clone, Default)]
+struct Extra {
+    /// If set, there are no chunks.
+    gpu: Option<GpuBytes>,
+    /// The CRC64NVME, where it has been worked out already. The CPU cannot read a GPU's bytes to do so.
+    crc: Option<Checksum>,
 }
 
 impl Payload {
@@ -28,23 +36,32 @@ impl Payload {
     }
 
     pub(crate) fn on_gpu(&self) -> Option<&GpuBytes> {
-        self.gpu.as_deref().map(|(bytes, _)| bytes)
+        self.extra.as_ref()?.gpu.as_ref()
     }
 
-    pub(crate) fn from_gpu(bytes: GpuBytes, crc: Option<Checksum>) -> Payload {
-        let len = bytes.len() as u64;
-        Payload { chunks: VecDeque::new(), len, gpu: (len > 0).then(|| Box::new((bytes, crc))) }
+    pub(crate) fn with_crc(mut self, crc: Checksum) -> Payload {
+        self.extra.get_or_insert_default().crc = Some(crc);
+        self
+    }
+
+    pub(crate) fn known_crc(&self) -> Option<Checksum> {
+        self.extra.as_ref()?.crc
     }
 
     pub(crate) fn crc64nvme(&self) -> Option<Checksum> {
-        match &self.gpu {
-            Some(gpu) => gpu.1,
-            None => Some(Checksum::of(ChecksumAlgorithm::Crc64Nvme, self.slices())),
-        }
+        let on_host = || self.on_gpu().is_none().then(|| Checksum::of(ChecksumAlgorithm::Crc64Nvme, self.slices()));
+        self.known_crc().or_else(on_host)
+    }
+
+    /// Appends host bytes to host bytes.
+    pub(crate) fn push(&mut self, bytes: Bytes) {
+        assert!(self.extra.is_none(), "only a plain payload can grow");
+        self.len += bytes.len() as u64;
+        self.chunks.extend(Some(bytes).filter(|bytes| !bytes.is_empty()));
     }
 
     pub(crate) fn chunks(&self) -> impl Iterator<Item = &Bytes> {
-        assert!(self.gpu.is_none(), "a GPU's bytes must be staged before the CPU reads them");
+        assert!(self.on_gpu().is_none(), "a GPU's bytes must be staged before the CPU reads them");
         self.chunks.iter()
     }
 
@@ -54,7 +71,7 @@ impl Payload {
 
     /// Removes and returns up to `len` bytes from the front.
     pub(crate) fn split_to(&mut self, len: u64) -> Payload {
-        if let Some((bytes, _)) = self.gpu.take().map(|gpu| *gpu) {
+        if let Some(bytes) = self.extra.take().and_then(|extra| extra.gpu) {
             let at = len.min(self.len) as usize;
             *self = bytes.slice(at..).into();
             return bytes.slice(..at).into();
@@ -78,13 +95,15 @@ impl Payload {
 impl FromIterator<Bytes> for Payload {
     fn from_iter<I: IntoIterator<Item = Bytes>>(chunks: I) -> Payload {
         let chunks: VecDeque<Bytes> = chunks.into_iter().filter(|chunk| !chunk.is_empty()).collect();
-        Payload { len: chunks.iter().map(|chunk| chunk.len() as u64).sum(), chunks, gpu: None }
+        Payload { len: chunks.iter().map(|chunk| chunk.len() as u64).sum(), chunks, extra: None }
     }
 }
 
 impl From<GpuBytes> for Payload {
     fn from(bytes: GpuBytes) -> Payload {
-        Payload::from_gpu(bytes, None)
+        let len = bytes.len() as u64;
+        let extra = (len > 0).then(|| Box::new(Extra { gpu: Some(bytes), crc: None }));
+        Payload { chunks: VecDeque::new(), len, extra }
     }
 }
 

@@ -1,0 +1,21 @@
+//! Where bytes come from and go to: memory, streams, files and GPUs. Nothing here knows of requests.
+
+mod checksum;
+mod file_sink;
+mod file_source;
+mod part_buffer;
+mod sink;
+mod slices;
+mod source;
+mod stamp;
+mod stream;
+
+pub(crate) use checksum::checksum_by_chunks;
+pub(crate) use file_sink::{FileSink, cannot_write};
+pub(crate) use file_source::FileSource;
+pub(crate) use part_buffer::PartBuffer;
+pub(crate) use sink::{CHUNK_MAX_BYTES, Chunk, Permit, Place, Prefix, Sink, Urgency};
+pub use slices::Memory;
+pub(crate) use slices::Slices;
+pub(crate) use source::{MemorySource, Part, Source};
+pub(crate) use stream::{StreamReceiver, StreamSettings, StreamSink};
