@@ -1,5 +1,6 @@
 //! A tokio service in front of a bucket: `GET` and `PUT /objects/KEY`, and `GET /metrics` for Prometheus.
 //!
+//! It serves ranges of objects to any number of slow visitors within a fixed limit on memory.
 //! On Ctrl-C or SIGTERM it takes no new request, lets those under way finish, and aborts the uploads that do not.
 //!
 //! ```sh
@@ -7,19 +8,21 @@
 //! cargo run -- serve &
 //! cargo run --example service -- test 127.0.0.1:8080 &
 //! curl -T README.md http://127.0.0.1:8080/objects/readme
-//! curl http://127.0.0.1:8080/objects/readme http://127.0.0.1:8080/metrics
+//! curl --range 0-99 http://127.0.0.1:8080/objects/readme
+//! curl http://127.0.0.1:8080/metrics
 //! ```
 
+mod download;
 mod metrics;
 
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Path, State};
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::Response;
 use axum::routing::get;
 use futures_util::{FutureExt, TryStreamExt};
-use objring::{BoxError, Client, ErrorKind};
+use objring::{BoxError, Client, ClientBuilder, ErrorKind};
 use std::time::Duration;
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
@@ -27,6 +30,8 @@ use tokio::signal::unix::{SignalKind, signal};
 
 /// How long requests may go on after a signal. Kubernetes allows 30 s in all.
 const GRACE: Duration = Duration::from_secs(20);
+const ABORT_PATIENCE: Duration = Duration::from_secs(8);
+const MEMORY_LIMIT_BYTES: u64 = 256 << 20;
 
 /// One client serves every task. The transfers run on its ring threads, and the tasks only await them.
 #[derive(Clone)]
@@ -38,12 +43,13 @@ struct Bucket {
 fn main() -> Result<(), BoxError> {
     let mut arguments = std::env::args().skip(1);
     let (name, address) = arguments.next().zip(arguments.next()).ok_or("usage: service BUCKET ADDRESS")?;
-    let client = Client::from_env()?;
-    // Dropping the runtime drops the requests that are left, which cancels their transfers.
-    Runtime::new()?.block_on(serve(Bucket { client: client.clone(), name }, &address))?;
-    // Their uploads are aborted in the background, and exiting now would leave the parts on the server.
-    Runtime::new()?.block_on(client.idle());
-    Ok(())
+    let client = ClientBuilder::from_env().memory_limit(MEMORY_LIMIT_BYTES).build()?;
+    Runtime::new()?.block_on(async {
+        let served = serve(Bucket { client: client.clone(), name }, &address).await;
+        // Exiting without this would leave the parts of unfinished uploads on the server.
+        client.close(ABORT_PATIENCE).await?;
+        served
+    })
 }
 
 /// Returns after a signal: when the last request has ended, the grace has passed, or a second signal comes.
@@ -70,10 +76,12 @@ async fn serve(bucket: Bucket, address: &str) -> Result<(), BoxError> {
 }
 
 /// A slow visitor slows only its own download, and one that leaves cancels it.
-async fn download(State(bucket): State<Bucket>, Path(key): Path<String>) -> Result<Response, StatusCode> {
-    let reader = bucket.client.get((bucket.name, key)).reader().await.map_err(status)?;
-    let length = reader.info().size().map(|size| [(header::CONTENT_LENGTH, size)]);
-    Ok((length, Body::from_stream(reader)).into_response())
+async fn download(
+    State(bucket): State<Bucket>,
+    Path(key): Path<String>,
+    headers: HeaderMap,
+) -> Result<Response, StatusCode> {
+    download::respond(bucket.client.get((bucket.name, key)), &headers).await.map_err(status)
 }
 
 /// The object appears only if the whole body arrives: an early return drops the writer, which aborts the upload.
@@ -90,7 +98,8 @@ fn status(error: objring::Error) -> StatusCode {
     eprintln!("{error}");
     match error.kind() {
         ErrorKind::NotFound => StatusCode::NOT_FOUND,
-        ErrorKind::Throttled => StatusCode::SERVICE_UNAVAILABLE,
+        ErrorKind::InvalidRange => StatusCode::RANGE_NOT_SATISFIABLE,
+        ErrorKind::Throttled | ErrorKind::MemoryFull | ErrorKind::Cancelled => StatusCode::SERVICE_UNAVAILABLE,
         _ => StatusCode::BAD_GATEWAY,
     }
 }

@@ -18,7 +18,7 @@ pub fn page(now: &Snapshot) -> String {
         ("calls_active", "Calls on the ring threads", now.calls_active as u64),
         ("calls_waiting", "Calls that wait to be admitted", now.calls_waiting as u64),
         ("requests_active", "Requests under way", now.requests_active as u64),
-        ("requests_waiting", "Requests that wait for the window", now.requests_waiting as u64),
+        ("requests_waiting", "Requests that wait for a permit", now.requests_waiting as u64),
         ("window", "Requests that may be under way", now.window as u64),
         ("connections", "Open sockets", now.connections as u64),
         ("memory_used_bytes", "Bytes that count against the memory limit", now.memory_used),

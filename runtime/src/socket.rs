@@ -170,13 +170,24 @@ impl TcpStream {
     /// go on for a quarter of an hour. `TCP_USER_TIMEOUT` would also end a live peer that is slow to read.
     #[doc(hidden)]
     pub fn is_unanswered(&self) -> bool {
+        let info = self.info();
+        let silence = Duration::from_millis(info.tcpi_last_ack_recv.into());
+        (info.tcpi_retransmits > 1 || info.tcpi_probes > 1) && silence >= PEER_SILENCE_MAX
+    }
+
+    /// The kernel's smoothed round trip, which the peer's own work is no part of.
+    #[doc(hidden)]
+    pub fn round_trip(&self) -> Duration {
+        Duration::from_micros(self.info().tcpi_rtt.into())
+    }
+
+    fn info(&self) -> libc::tcp_info {
         // SAFETY: plain numbers, for which zeros are valid.
         let mut info: libc::tcp_info = unsafe { std::mem::zeroed() };
         let (fd, mut size) = (self.socket.as_raw_fd(), size_of_val(&info) as libc::socklen_t);
         // SAFETY: the kernel writes at most `size` bytes. On failure they stay zero.
         unsafe { libc::getsockopt(fd, libc::IPPROTO_TCP, libc::TCP_INFO, (&raw mut info).cast(), &raw mut size) };
-        let silence = Duration::from_millis(info.tcpi_last_ack_recv.into());
-        (info.tcpi_retransmits > 1 || info.tcpi_probes > 1) && silence >= PEER_SILENCE_MAX
+        info
     }
 
     /// Ends one or both directions, which also ends the operations that wait on them.

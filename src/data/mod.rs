@@ -10,6 +10,9 @@ mod source;
 mod stamp;
 mod stream;
 
+// The loom models compile `stream` again, with their own lock under this name.
+use std::sync;
+
 pub(crate) use checksum::checksum_by_chunks;
 pub(crate) use file_sink::{FileSink, cannot_write};
 pub(crate) use file_source::FileSource;

@@ -1,18 +1,15 @@
 //! A sink whose chunks a reader takes in order. How far it reads ahead follows from how that reader keeps up.
 
 use super::sink::{CHUNK_MAX_BYTES, Chunk, Place, Prefix, Sink, Urgency};
+use super::sync::{Mutex, MutexGuard};
 use crate::Result;
 use crate::protocol::s3::checksum::Checksum;
 use crate::report::Trace;
-#[cfg(objring_loom)]
-use loom::sync::{Mutex, MutexGuard};
 use objring_runtime::contain_panic;
 use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::ops::Range;
 use std::sync::{Arc, PoisonError};
-#[cfg(not(objring_loom))]
-use std::sync::{Mutex, MutexGuard};
 use std::task::{Context, Poll, Waker};
 
 /// The read-ahead is never more than this many times what the reader has taken, so one that stops early wastes little.

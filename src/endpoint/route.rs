@@ -9,13 +9,17 @@ use crate::{Error, ErrorKind, Result};
 use objring_runtime::{SocketOptions, TcpStream, timeout};
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 const ADDRESSES_MAX: usize = 64;
 /// Addresses that refuse at once cost nothing, so only the silent ones are counted.
 const SILENT_ADDRESSES_PER_ATTEMPT: usize = 4;
+/// A round trip that is this much over twice the shortest has stood in a queue. A delayed acknowledgement takes 40 ms.
+pub(crate) const QUEUE_DELAY_MIN: Duration = Duration::from_millis(70);
+/// The way to a server can change, and so the shortest round trip is believed only for this long.
+const SHORTEST_TRIP_LIFETIME: Duration = Duration::from_secs(300);
 
 pub(crate) type Resolver = Arc<dyn Fn(&str, u16) -> io::Result<Vec<SocketAddr>> + Send + Sync>;
 
@@ -28,7 +32,8 @@ pub(crate) struct Route {
     pub(crate) origin: Origin,
     pub(crate) proxy: Option<Proxy>,
     addresses: Refreshed<Vec<Candidate>>,
-    turn: AtomicUsize,
+    next_address: AtomicUsize,
+    shortest_trip: Mutex<Option<(Duration, Instant)>>,
 }
 
 pub(crate) struct Candidate {
@@ -41,8 +46,8 @@ impl Route {
         static ROUTES: AtomicU64 = AtomicU64::new(0);
         let first_hop = proxy.as_ref().map_or(&origin, |proxy| &proxy.origin).clone();
         let addresses = Refreshed::new(ErrorKind::Connect, move || resolve(&first_hop, &resolver, refresh));
-        let turn = AtomicUsize::new(0);
-        Route { id: ROUTES.fetch_add(1, Ordering::Relaxed), origin, proxy, addresses, turn }
+        let (next_address, shortest_trip) = (AtomicUsize::new(0), Mutex::default());
+        Route { id: ROUTES.fetch_add(1, Ordering::Relaxed), origin, proxy, addresses, next_address, shortest_trip }
     }
 
     pub(crate) fn pool_key(&self, path: Option<&PathLease>) -> PoolKey {
@@ -61,6 +66,13 @@ impl Route {
         self.addresses.keep_fresh(now);
     }
 
+    /// Notes a socket's round trip, and returns whether it shows a queue on the way.
+    pub(crate) fn is_congested(&self, round_trip: Duration) -> bool {
+        let mut shortest = self.shortest_trip.lock().unwrap_or_else(PoisonError::into_inner);
+        shortest.take_if(|(trip, since)| round_trip <= *trip || since.elapsed() > SHORTEST_TRIP_LIFETIME);
+        round_trip > 2 * shortest.get_or_insert_with(|| (round_trip, Instant::now())).0 + QUEUE_DELAY_MIN
+    }
+
     pub(crate) async fn addresses(&self) -> Result<Arc<Vec<Candidate>>> {
         self.addresses.get().await
     }
@@ -74,11 +86,11 @@ impl Route {
     ) -> Result<(TcpStream, SocketAddr)> {
         let (mut order, failed): (Vec<&Candidate>, Vec<&Candidate>) =
             candidates.iter().partition(|candidate| !candidate.failed.load(Ordering::Relaxed));
-        let turn = self.turn.fetch_add(1, Ordering::Relaxed);
+        let first = self.next_address.fetch_add(1, Ordering::Relaxed);
         let sound = order.len();
         order.extend(failed);
         let preferred = if sound == 0 { order.len() } else { sound };
-        order[..preferred].rotate_left(turn % preferred);
+        order[..preferred].rotate_left(first % preferred);
 
         let (mut failure, mut silent) = (None, 0);
         for candidate in order {

@@ -61,6 +61,14 @@ mod prelude {
         error
     }
 
+    /// A bucket that makes a reader wait for each part, so that it is seen to keep up.
+    pub fn distant(driver: Driver) -> Bucket {
+        Bucket::scripted(driver, |turn| {
+            std::thread::sleep(Duration::from_millis(30));
+            turn.serve()
+        })
+    }
+
     /// A counter for the test, and the same one to move into its script.
     pub fn counter() -> (Arc<AtomicUsize>, Arc<AtomicUsize>) {
         let count = Arc::new(AtomicUsize::new(0));

@@ -133,7 +133,7 @@ async fn writers_that_need_many_times_the_limit_all_finish(driver: Driver) {
 }
 
 async fn read_ahead_is_taken_back_when_others_need_the_memory(driver: Driver) {
-    let (bucket, whole) = (Bucket::start(driver).holding(6 * MIB), object(1, 6 * MIB));
+    let (bucket, whole) = (distant(driver).holding(6 * MIB), object(1, 6 * MIB));
     let client = bucket.builder().concurrency(4).memory_limit(LIMIT).part_size(LIMIT / 8).build().unwrap();
     let (mut reader, mut bytes) = (client.get(OBJECT).reader().await.unwrap(), Vec::new());
     for _ in 0..2 {

@@ -19,7 +19,7 @@ on_both_drivers!(
 );
 
 async fn a_reader_fetches_only_as_far_ahead_as_it_keeps_up(driver: Driver) {
-    let bucket = Bucket::start(driver).holding(100 * PART);
+    let bucket = distant(driver).holding(100 * PART);
     let client = bucket.builder().concurrency(4).build().unwrap();
     let (mut reader, mut bytes) = (client.get(OBJECT).reader().await.unwrap(), vec![0; 30 * PART]);
     sleep(A_WHILE).await;

@@ -14,6 +14,9 @@ on_any_gpu!(
     a_staged_upload_is_checked_against_the_callers_crc,
     each_small_download_is_there_when_it_resolves,
     a_ring_thread_makes_the_same_calls,
+    ranges_are_scattered_and_read_at_any_offset,
+    a_writer_takes_device_memory,
+    a_cancel_waits_for_the_devices_bytes,
 );
 // It is slow, so each library gets one driver.
 mod a_gibibyte {
@@ -171,4 +174,53 @@ async fn there_and_back(card: &Card, client: &Client, key: &str, len: usize) {
         assert_same(client.get(key).range(at as u64..(at + piece.len()) as u64).await.unwrap().bytes(), &piece);
     }
     card.assert_intact(&guards);
+}
+
+async fn ranges_are_scattered_and_read_at_any_offset(rig: &Rig) {
+    let (card, bucket, whole) = (rig.card(), rig.bucket().holding(LARGE), object(1, LARGE));
+    let (client, ranges) = (bucket.client(), [900..1001, 5..LARGE, 0..77, 2000..2001]);
+    let (mut slices, mut guards) = (Vec::new(), Vec::new());
+    for range in &ranges {
+        let (buffer, around) = card.guarded(range.len()).await;
+        slices.push((range.start as u64, buffer));
+        guards.push(around);
+    }
+    let filled = client.get(OBJECT).scatter(slices).await.unwrap();
+    assert_staged(filled.report());
+    filled.into_buffer().iter().zip(ranges).for_each(|(buffer, range)| assert_same(&card.peek(buffer), &whole[range]));
+    guards.iter().for_each(|around| card.assert_intact(around));
+
+    let made = client.get(OBJECT).fill_with(|_, len| card.gpu.alloc(len)).await.unwrap();
+    assert_same(&card.peek(&made.into_buffer()), &whole);
+    let read = client.get(OBJECT).open().await.unwrap().read_at(3, card.guarded(SINGLE).await.0).await.unwrap();
+    assert_same(&card.peek(&read.into_buffer()), &whole[3..][..SINGLE]);
+}
+
+async fn a_writer_takes_device_memory(rig: &Rig) {
+    let (card, bucket, whole) = (rig.card(), rig.bucket(), object(1, 2 * MULTIPART));
+    let (client, on_device) = (bucket.client(), card.holding(&whole).await);
+    let mut exact = client.upload(OBJECT).exact_size(whole.len() as u64).writer().unwrap();
+    exact.put_bytes(on_device.clone()).await.unwrap();
+    assert_staged(exact.finish().await.unwrap().report());
+    assert_same(&bucket.bytes(KEY), &whole);
+    assert_eq!(client.snapshot().memory_peak, 0, "whole parts are not copied to the host's memory");
+
+    let mut mixed = client.upload("s3://bucket/mixed").writer().unwrap();
+    mixed.put(&whole[..9]).await.unwrap();
+    mixed.put_bytes(on_device.slice(9..whole.len() - 9)).await.unwrap();
+    mixed.put(&whole[whole.len() - 9..]).await.unwrap();
+    assert!(mixed.finish().await.unwrap().report().verified().is_some());
+    assert_same(&bucket.bytes("mixed"), &whole);
+}
+
+async fn a_cancel_waits_for_the_devices_bytes(rig: &Rig) {
+    let (card, bucket) = (rig.card(), rig.bucket());
+    let (client, mut bytes) = (bucket.client(), card.gpu.alloc(MULTIPART).await.unwrap().into_bytes());
+    for micros in [0, 300, 1000, 3000] {
+        let control = objring::Control::new();
+        let put = client.put(OBJECT, bytes.clone()).control(&control);
+        drop(tokio::time::timeout(std::time::Duration::from_micros(micros), put).await);
+        control.cancel().await;
+        bytes = bytes.try_into_buffer().expect("something still holds the bytes").into_bytes();
+    }
 }

@@ -8,6 +8,7 @@ mod support;
 mod sysfs;
 
 mod ceiling;
+mod congestion;
 mod endpoints;
 mod failing;
 mod network;

@@ -5,8 +5,8 @@ use crate::support::bucket::{Bucket, Call, Gate, KEY};
 use crate::support::content::{assert_same, object};
 use crate::support::{MIB, eventually, run};
 use objring::Driver;
-use rustix::process::Signal;
-use std::io::{Read, Write};
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 
 fn start(bucket: &Bucket) -> Listening {
@@ -57,6 +57,74 @@ fn the_service_moves_objects_and_counts_them() {
         [3.0; 2]
     );
     assert!(value("call_duration_seconds_sum") > 0.0 && page.contains("# TYPE objring_window gauge\n"));
+}
+
+fn ask_for(service: &Listening, range: &str) -> TcpStream {
+    let mut socket = connect(service).unwrap();
+    write!(socket, "GET /objects/{KEY} HTTP/1.1\r\nHost: service\r\nConnection: close\r\nRange: {range}\r\n\r\n")
+        .unwrap();
+    socket
+}
+
+#[test]
+fn the_service_serves_ranges() {
+    let bucket = Bucket::start(Driver::Auto).holding(1000);
+    let service = start(&bucket);
+    for (range, status, bytes) in [
+        ("bytes=10-19", "206 ", 10..20),
+        ("Bytes=990-", "206 ", 990..1000),
+        ("bytes=-5", "206 ", 995..1000),
+        ("bytes=1-2,5-6", "200 ", 0..1000),
+        ("bytes=9-3", "200 ", 0..1000),
+        ("bytes=1000-", "416 ", 0..0),
+    ] {
+        let reply = reply(ask_for(&service, range));
+        let (head, body) = reply.split_at(reply.len() - bytes.len());
+        let (head, stated) =
+            (str::from_utf8(head).unwrap(), format!("bytes {}-{}/1000", bytes.start, bytes.end.max(1) - 1));
+        assert!(head[9..].starts_with(status) && head.ends_with("\r\n\r\n"), "{head}");
+        assert_eq!(head.contains(&stated), status == "206 ", "{head}");
+        assert_same(body, &object(1, 1000)[bytes]);
+    }
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_thousand_slow_visitors_fit_the_memory_limit() {
+    const STEP: usize = 16 << 10;
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
+    let (server, whole) = (Listening::server(Driver::Auto), object(1, 64 * MIB));
+    let client = crate::support::builder(&server.url, Driver::Auto).build().unwrap();
+    run(client.put(("test", KEY), whole.clone()).into_future()).unwrap();
+    let service = Listening::start(
+        isolated(example("service")).env("AWS_ENDPOINT_URL", &server.url).args(["test", "127.0.0.1:0"]),
+    );
+
+    let visit = |nth: usize| (nth * 999, BufReader::new(ask_for(&service, &format!("bytes={}-", nth * 999))));
+    let mut visitors: Vec<_> = (0..1000).map(visit).collect();
+    for (_, visitor) in &mut visitors {
+        let head: Vec<String> = visitor.lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+        assert!(head[0].starts_with("HTTP/1.1 206 "), "{head:?}");
+    }
+    for _ in 0..20 {
+        for (offset, visitor) in &mut visitors {
+            let mut read = [0; STEP];
+            visitor.read_exact(&mut read).unwrap();
+            assert_same(&read, &whole[*offset..][..STEP]);
+            *offset += STEP;
+        }
+        std::thread::sleep(std::time::Duration::from_millis(200));
+    }
+    let (offset, mut eager) = visitors.pop().unwrap();
+    let mut rest = Vec::new();
+    eager.read_to_end(&mut rest).unwrap();
+    assert_same(&rest, &whole[offset..]);
+
+    let status = std::fs::read_to_string(format!("/proc/{}/status", service.process.id())).unwrap();
+    let peak: usize = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1).unwrap().parse().unwrap();
+    println!("the service peaked at {} MiB", peak >> 10);
+    assert!(peak >> 10 <= 256, "{peak} KiB");
 }
 
 #[test]

@@ -10,3 +10,4 @@ mod memory;
 mod minio;
 mod outage;
 mod restarts;
+mod streams;

@@ -65,6 +65,7 @@ on_every_server!([
     a_bucket_is_made_and_used in objects,
     signed_payloads_are_accepted in objects,
     readers_and_writers_stream in transfers,
+    an_open_object_is_read_anywhere_and_a_parked_reader_resumes in transfers,
     files_go_up_and_come_down in transfers,
     parts_can_be_sent_by_hand in transfers,
     copies_keep_bytes_and_metadata in transfers,

@@ -49,6 +49,24 @@ pub async fn readers_and_writers_stream(site: Site) {
     assert_at_rest(&client).await;
 }
 
+pub async fn an_open_object_is_read_anywhere_and_a_parked_reader_resumes(site: Site) {
+    let (client, at, bytes) = (site.builder().connections(1).build().unwrap(), site.at("open"), object(1, 3 * MIB));
+    client.put(&at, bytes.clone()).await.unwrap();
+    let (mut reader, mut open) = (client.get(&at).reader().await.unwrap(), client.get(&at).open().await.unwrap());
+    assert_same(open.read_at(MIB as u64, Buffer::new(4 * MIB)).await.unwrap().bytes(), &bytes[MIB..]);
+    let slices = [2_000_000, 7, 300_000].map(|offset| (offset, Buffer::new(1000)));
+    let buffers = open.get().scatter(slices).await.unwrap().into_buffer();
+    buffers
+        .iter()
+        .zip([2_000_000, 7, 300_000])
+        .for_each(|(buffer, offset)| assert_same(buffer, &bytes[offset..][..1000]));
+
+    let (mut streamed, mut sought) = (Vec::new(), Vec::new());
+    tokio::try_join!(reader.read_to_end(&mut streamed), open.read_to_end(&mut sought)).unwrap();
+    assert_same(&streamed, &bytes);
+    assert_same(&sought, &bytes);
+}
+
 pub async fn files_go_up_and_come_down(site: Site) {
     let folder = tempfile::tempdir().unwrap();
     let (up, down) = (folder.path().join("up"), folder.path().join("down"));

@@ -30,6 +30,8 @@ pub(super) async fn connect(
     let options = path.map(PathLease::socket_options).unwrap_or_default();
     let (socket, peer) = trace.timed(|time| &mut time.connect, route.reach(&candidates, options, limit)).await?;
 
+    route.is_congested(socket.round_trip());
+
     // Spread out, so that connections made together are not all replaced together.
     let retire_at = Instant::now() + network.settings.connection_max_age.mul_f64(0.75 + fastrand::f64() / 4.0);
     let (stream, input) = (Stream::plain(socket), Input::default());

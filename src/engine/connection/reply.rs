@@ -23,11 +23,20 @@ pub(crate) struct Reply {
     silence: Duration,
     /// Whether the kernel wrote to a destination, in which case nobody has looked past the body's end.
     received_in_place: bool,
+    /// Its packets stand in a queue on their way.
+    pub(crate) is_congested: bool,
 }
 
 impl Reply {
     pub(super) fn new(connection: Box<Connection>, head: &Head, silence: Duration) -> Reply {
-        Reply { connection, framing: head.framing, keep_alive: head.keep_alive, silence, received_in_place: false }
+        Reply {
+            connection,
+            framing: head.framing,
+            keep_alive: head.keep_alive,
+            silence,
+            received_in_place: false,
+            is_congested: false,
+        }
     }
 
     pub(crate) fn is_done(&self) -> bool {

@@ -4,7 +4,7 @@ use super::connect::connect;
 use super::http::Connection;
 use super::{Pool, Reply};
 use crate::endpoint::buckets::{Buckets, Target};
-use crate::endpoint::route::Route;
+use crate::endpoint::route::{QUEUE_DELAY_MIN, Route};
 use crate::endpoint::signing::{Clock, CredentialCache, CredentialSource};
 use crate::endpoint::{Network, PathLease, Paths, Purpose, Resolver};
 use crate::protocol::http::{Head, Method, decimal};
@@ -209,7 +209,13 @@ impl Sender {
                 // MinIO hangs up unannounced after refusing a body. A conditional write that met that on reuse
                 // would end as unknown.
                 head.keep_alive &= request.body.is_empty() || !(400..500).contains(&head.status);
-                Ok(Answer { reply: Reply::new(connection, &head, silence), head, credentials, signed_at, sent_at })
+                // Among several paths, the balancer goes around a slow one.
+                let is_congested = first_byte > QUEUE_DELAY_MIN
+                    && self.paths.is_none()
+                    && route.is_congested(connection.stream.round_trip());
+                let mut reply = Reply::new(connection, &head, silence);
+                reply.is_congested = is_congested;
+                Ok(Answer { reply, head, credentials, signed_at, sent_at })
             }
             Err(error) if stale(&error) => {
                 if error.kind() == ErrorKind::TimedOut {

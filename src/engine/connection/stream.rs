@@ -76,6 +76,10 @@ impl Stream {
         self.tls.is_some()
     }
 
+    pub(super) fn round_trip(&self) -> Duration {
+        self.socket.round_trip()
+    }
+
     pub(super) fn interrupter(&self) -> Interrupter {
         self.socket.interrupter()
     }

@@ -88,6 +88,9 @@ impl Attempts {
             let failure = match outcome {
                 Ok(answer) => {
                     tenant.endpoint.availability.served(self.sent_at);
+                    if answer.1.is_congested {
+                        tenant.endpoint.limit.congested(tenant.endpoint.successes.load(Relaxed));
+                    }
                     let recorders = [&tenant.engine.counters.first_byte_latency, &tenant.endpoint.hedging.latency];
                     Recorder::record(recorders.into_iter().take(1 + usize::from(is_read)), self.sent_at.elapsed());
                     if is_read

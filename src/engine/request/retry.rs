@@ -87,6 +87,9 @@ impl Attempts {
             call.engine().counters.throttled.fetch_add(1, Relaxed);
             call.tenant.endpoint.limit.throttled(self.sent_at);
         }
+        if error.kind() == ErrorKind::TimedOut {
+            call.tenant.endpoint.limit.congested(call.tenant.endpoint.successes.load(Relaxed));
+        }
         let outage = suggests_an_outage.then(|| availability.failed(self.sent_at, error));
         let retry_for = tuning.retry_for.unwrap_or(DEFAULT_RETRY_FOR);
         if tuning.retry_for.is_some() && now >= failing_since + retry_for {

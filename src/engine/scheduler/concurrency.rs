@@ -10,7 +10,14 @@ use std::time::{Duration, Instant};
 use tokio::sync::Notify;
 
 /// This long after the last halving, the limit grows fast again, and tuning and hedging go on.
-const CALM_AFTER: Duration = Duration::from_secs(2);
+const CALM_AFTER_THROTTLING: Duration = Duration::from_secs(2);
+/// On a slow link a request takes seconds to show that there are too many.
+const CALM_AFTER_CONGESTION: Duration = Duration::from_secs(10);
+/// Congestion is signs of it with fewer successes than this between them. One by itself is chance.
+const SUCCESSES_BETWEEN_SIGNS_MAX: u64 = 8;
+const CONGESTED_HALVING_PERIOD: Duration = Duration::from_millis(500);
+/// So few fill a link that is congested, and no longer crowd each other out.
+const CONGESTED_SIZE_MIN: usize = 8;
 /// The limit stays this much above that on parts.
 const BESIDE_PARTS: usize = 32;
 
@@ -35,6 +42,9 @@ struct State {
     wanted: usize,
     successes: usize,
     halved_at: Option<Instant>,
+    calm_at: Option<Instant>,
+    /// The count of successes at the last sign of congestion.
+    last_sign: Option<u64>,
 }
 
 impl ConcurrencyLimit {
@@ -48,7 +58,15 @@ impl ConcurrencyLimit {
             self_tuning,
             meters: [Meter::new(), Meter::new()],
             narrowed: AtomicBool::new(false),
-            state: Mutex::new(State { size, parts, wanted: size, successes: 0, halved_at: None }),
+            state: Mutex::new(State {
+                size,
+                parts,
+                wanted: size,
+                successes: 0,
+                halved_at: None,
+                calm_at: None,
+                last_sign: None,
+            }),
             queued: Notify::new(),
             adjustments: AtomicU64::new(0),
         })
@@ -58,7 +76,19 @@ impl ConcurrencyLimit {
     pub(crate) fn throttled(&self, sent_at: Instant) {
         let mut state = self.lock();
         if state.halved_at.is_none_or(|time| sent_at >= time) {
-            (state.size, state.successes, state.halved_at) = (state.size.div_ceil(2), 0, Some(Instant::now()));
+            state.halve(1, CALM_AFTER_THROTTLING);
+            self.apply(state);
+        }
+    }
+
+    /// A request has timed out, or its packets stand in a queue. The endpoint has had this many `successes`.
+    pub(crate) fn congested(&self, successes: u64) {
+        let mut state = self.lock();
+        let is_repeated =
+            state.last_sign.replace(successes).is_some_and(|last| successes < last + SUCCESSES_BETWEEN_SIGNS_MAX);
+        let is_due = state.halved_at.is_none_or(|time| time.elapsed() > CONGESTED_HALVING_PERIOD);
+        if self.self_tuning && is_repeated && is_due {
+            state.halve(CONGESTED_SIZE_MIN, CALM_AFTER_CONGESTION);
             self.apply(state);
         }
     }
@@ -82,6 +112,13 @@ impl ConcurrencyLimit {
         (state.wanted, state.parts) = (requests.max(parts + BESIDE_PARTS).min(self.scheduler.sockets()), parts);
         state.size = if state.is_calm() { state.wanted } else { state.wanted.min(state.size) };
         self.adjustments.fetch_add(1, Relaxed);
+        self.apply(state);
+    }
+
+    #[cfg(test)]
+    pub(crate) fn set(&self, size: usize, parts: usize) {
+        let mut state = self.lock();
+        (state.size, state.parts) = (size, parts);
         self.apply(state);
     }
 
@@ -111,7 +148,13 @@ impl ConcurrencyLimit {
 
 impl State {
     fn is_calm(&self) -> bool {
-        self.halved_at.is_none_or(|time| time.elapsed() > CALM_AFTER)
+        self.calm_at.is_none_or(|time| Instant::now() > time)
+    }
+
+    fn halve(&mut self, least: usize, calm_after: Duration) {
+        let now = Instant::now();
+        (self.size, self.successes) = (self.size.div_ceil(2).max(least).min(self.size), 0);
+        (self.halved_at, self.calm_at) = (Some(now), self.calm_at.max(Some(now + calm_after)));
     }
 }
 

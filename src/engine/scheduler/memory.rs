@@ -208,6 +208,17 @@ impl Memory {
         holders.max_by_key(|(_, holding)| holding.bytes.of(&[Class::ReadAhead])).map(|(holder, _)| *holder)
     }
 
+    #[cfg(test)]
+    pub(super) fn is_within_the_limit(&self) -> bool {
+        self.total.of(&[Class::ReadAhead, Class::Whole, Class::Filling]) <= self.limit
+    }
+
+    #[cfg(test)]
+    pub(super) fn is_at_rest(&self) -> bool {
+        self.total.all() + self.parked.all() + self.writers.claimed + self.writers.favoured == 0
+            && self.holders.is_empty()
+    }
+
     fn holding(&self, holder: u64) -> Holding {
         self.holders.get(&holder).copied().unwrap_or_default()
     }

@@ -16,6 +16,9 @@ mod tests;
 mod tuner;
 mod tuning;
 
+// The loom models compile these files again, with their own lock under this name.
+use std::sync;
+
 pub(crate) use concurrency::ConcurrencyLimit;
 pub(crate) use memory::{Class, Need};
 pub(crate) use permit::{BufferPermit, Holder};

@@ -226,6 +226,14 @@ impl Requests {
         for_sockets.chain(limited.filter_map(move |own| oldest_of(&|tenant| tenant == *own))).map(|(at, _)| at.1)
     }
 
+    #[cfg(test)]
+    pub(super) fn is_at_rest(&self) -> bool {
+        let endpoints = self.endpoints.iter().map(|(_, each)| each.requests.used + each.parts.used + each.sockets);
+        let tenants = self.tenants.iter().map(|(_, each)| each.requests.used);
+        let queued = self.waiting + self.backlogged.len() + self.at_their_limit.len() + self.idle.len();
+        endpoints.chain(tenants).sum::<usize>() + queued + self.sockets.used + self.suspended == 0
+    }
+
     /// The first of each queue whose endpoint has room.
     fn heads(&self) -> impl Iterator<Item = (Position, Request)> {
         self.backlogged.iter().flat_map(move |&endpoint| {

@@ -1,13 +1,10 @@
 //! The scheduler as all threads see it: one lock, under which no waker runs.
 
 use super::state::State;
-#[cfg(objring_loom)]
-use loom::sync::{Mutex, MutexGuard};
+use super::sync::{Mutex, MutexGuard};
 use objring_runtime::{Process, contain_panic};
 use std::future::poll_fn;
 use std::sync::{Arc, PoisonError};
-#[cfg(not(objring_loom))]
-use std::sync::{Mutex, MutexGuard};
 
 pub(crate) struct Scheduler {
     state: Mutex<State>,
@@ -95,6 +92,17 @@ impl Scheduler {
 
     pub(super) fn ticket(&self, number: usize) -> Ticket<'_> {
         Ticket { scheduler: self, number }
+    }
+}
+
+#[cfg(test)]
+impl Scheduler {
+    pub(crate) fn is_at_rest(&self) -> bool {
+        self.lock().is_at_rest()
+    }
+
+    pub(crate) fn is_within_the_limit(&self) -> bool {
+        self.lock().memory.is_within_the_limit()
     }
 }
 

@@ -188,7 +188,7 @@ impl State {
     }
 
     #[cfg(test)]
-    pub(super) fn has_waiters(&self) -> bool {
-        !self.waiters.is_empty()
+    pub(super) fn is_at_rest(&self) -> bool {
+        self.waiters.is_empty() && self.reclaiming.is_none() && self.requests.is_at_rest() && self.memory.is_at_rest()
     }
 }

@@ -1,0 +1,47 @@
+//! A link that is too slow for the requests that a client would have under way.
+
+use crate::prelude::*;
+use futures_util::TryStreamExt;
+
+in_a_network!(a_queue_on_the_link_narrows_the_limit);
+on_both_drivers!(timeouts_narrow_the_limit_and_a_slow_server_does_not);
+
+async fn a_queue_on_the_link_narrows_the_limit(network: Network) {
+    let bucket = network.bucket().holding(20_000);
+    network.shape(CONTROL, 10);
+    let (reader, writer) = (bucket.client(), bucket.client());
+    let puts = (0..).map(|key: u64| (("bucket", key.to_string()), object(key, 20_000)));
+    let reading = reader.get_many(std::iter::repeat(OBJECT)).map_ok(drop).try_collect::<()>();
+    let writing = writer.put_many(puts).map_ok(drop).try_collect::<()>();
+    for (client, work) in [
+        (&reader, futures_util::future::Either::Left(reading)),
+        (&writer, futures_util::future::Either::Right(writing)),
+    ] {
+        tokio::select! {
+            ended = work => panic!("{ended:?}"),
+            () = eventually("the limit narrows", || client.snapshot().window <= 32) => {}
+        }
+    }
+}
+
+async fn timeouts_narrow_the_limit_and_a_slow_server_does_not(driver: Driver) {
+    let bucket = Bucket::scripted(driver, |turn| match turn.call {
+        Call::Head => turn.peer.stay_silent(),
+        _ => {
+            std::thread::sleep(Duration::from_millis(250));
+            turn.serve()
+        }
+    });
+    let bucket = bucket.holding(100);
+    let client = bucket.builder().hedging(false).build().unwrap();
+    for _ in 0..3 {
+        client.get_many([OBJECT; 20]).try_collect::<Vec<_>>().await.unwrap();
+    }
+    assert_eq!(client.snapshot().window, 256);
+
+    let client = bucket.builder().stall_timeout(Duration::from_millis(100)).build().unwrap();
+    tokio::select! {
+        ended = futures_util::future::join_all([(); 4].map(|()| client.head(OBJECT).into_future())) => panic!("{ended:?}"),
+        () = eventually("the limit narrows", || client.snapshot().window < 256) => {}
+    }
+}
