@@ -77,7 +77,7 @@ pub enum ErrorKind {
     InvalidInput,
     /// A documented limit would be passed.
     LimitExceeded,
-    /// Unread results and idle writers have held the memory that the call needs for a whole stall timeout.
+    /// Unread results and idle writers have held the memory that the call needs for a stall timeout, and at least 3 s.
     MemoryFull,
     /// The bytes asked for do not fit the buffer.
     BufferTooSmall,

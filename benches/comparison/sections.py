@@ -130,5 +130,6 @@ SECTIONS: list[Section] = [
         ],
     ),
     CargoBench("latency"),
+    CargoBench("service"),
     CargoBench("micro"),
 ]

@@ -15,7 +15,7 @@ use tokio::sync::watch;
 /// The order in which a [`Batch`] gives its results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
-    /// That of its items. Later ones run meanwhile, as far as the memory limit allows.
+    /// That of its items. Later ones run meanwhile, and their results wait in up to a quarter of the memory limit.
     AsGiven,
     /// Each as soon as it has ended.
     AsFinished,

@@ -150,7 +150,7 @@ impl ClientBuilder {
             let limits = self.memory_limit.is_some() || self.self_tuning.is_some() || self.nics.concerns_threads();
             if counts.is_some() || self.driver.is_some() || limits {
                 return Err(Error::invalid(
-                    "a client that shares threads cannot set its own threads, driver, NICs, connections or memory limit",
+                    "a client that shares threads cannot set its own threads, driver, NICs, connections, tuning or memory limit",
                 ));
             }
             return if shared.process.has_forked() { Err(TaskError::Forked.into()) } else { Ok(Arc::clone(shared)) };

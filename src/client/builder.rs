@@ -125,7 +125,9 @@ impl ClientBuilder {
         self_tuning: bool;
         /// Whether a slow read is tried on a second connection, for at most 5% more requests. On by default.
         hedging: bool;
-        /// The most bytes that the client holds. The default is a quarter of the memory.
+        /// The limit on the object bytes that the client holds. The default is a quarter of the memory.
+        ///
+        /// On top of it come about a quarter more for the chunk that each stream is sure of, and 8 MiB of small results.
         memory_limit: u64;
         /// The size at which transfers are split, from 4 KiB to 5 GiB. The default is 8 MiB. Uploads use at least 5.
         part_size: u64;
@@ -216,7 +218,9 @@ impl ClientBuilder {
     ///
     /// Tenants of one endpoint also share its connections, TLS set-up, limit on requests and budget of retries, if they
     /// have the same proxy, CA bundle, resolver and settings for connecting. [`weight`](Self::weight),
-    /// [`concurrency`](Self::concurrency) and [`max_bandwidth`](Self::max_bandwidth) are each tenant's own.
+    /// [`concurrency`](Self::concurrency) and [`max_bandwidth`](Self::max_bandwidth) are each tenant's own. Nothing
+    /// else is inherited, not even the endpoint or the keys. The threads, driver, NICs, connections, self-tuning and
+    /// memory limit cannot be set.
     pub fn share_with(mut self, other: &Client) -> ClientBuilder {
         self.shared = Some(Arc::clone(&other.tenant.engine));
         self

@@ -83,7 +83,7 @@ impl Client {
         self.tenant.snapshot()
     }
 
-    /// Waits until no call is running and all cleaning up is done.
+    /// Waits until no call is running and all cleaning up is done, in all clients that share its threads.
     ///
     /// A dropped upload is aborted, and a dropped download's temporary file removed, in the background. Await this
     /// before the process exits, so that they get to finish. An unfinished reader, writer or multipart upload counts

@@ -111,7 +111,8 @@ impl IntoFuture for Put {
 }
 
 impl Upload {
-    /// About how many bytes the writer will get. Its parts then have one size; without it they double every 1,000.
+    /// About how many bytes the writer will get. Its parts then have one size; without it they double every 1,000,
+    /// except on R2.
     pub fn expected_size(mut self, bytes: u64) -> Upload {
         self.size = Size::About(bytes);
         self

@@ -25,7 +25,7 @@ use tokio::sync::oneshot;
 /// closed after 5 s, or when others need the socket, and the download resumes on the same version.
 ///
 /// A checksum covers the whole object, so a mismatch comes as an error in place of the last chunk. Dropping a reader
-/// cancels the download.
+/// cancels the download. A deadline runs until you have taken all that was read ahead.
 ///
 /// An object without a strong ETag cannot be resumed, so its reader keeps its connection. It loses it, and fails, if
 /// other calls get nowhere for a whole stall timeout for want of one.

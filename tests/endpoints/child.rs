@@ -56,7 +56,7 @@ impl Sandbox {
     /// Comes first in a test: in the child it does the reading, and does not return.
     pub async fn enter(driver: Driver) -> Sandbox {
         if argument().is_some() {
-            tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE).init();
+            tracing_subscriber::fmt().with_ansi(false).with_max_level(tracing::Level::TRACE).init();
             match read_object(driver).await {
                 Ok(()) => println!("\n{OUTCOME}ok"),
                 Err(error) => println!("\n{OUTCOME}{error:?}"),

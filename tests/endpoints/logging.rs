@@ -14,7 +14,7 @@ on_both_drivers!(the_span_has_what_the_report_has, secrets_are_in_no_log_error_o
 fn start_log() -> NamedTempFile {
     let log = NamedTempFile::new().unwrap();
     let writer = Arc::new(log.reopen().unwrap());
-    tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE).with_writer(writer).init();
+    tracing_subscriber::fmt().with_ansi(false).with_max_level(tracing::Level::TRACE).with_writer(writer).init();
     log
 }
 

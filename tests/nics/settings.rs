@@ -121,7 +121,7 @@ async fn a_client_that_shares_threads_has_their_nics(driver: Driver) {
     read(&client, PART).await;
     let nic = &client.snapshot().nics[0];
     assert!(nic.name == "lo" && nic.requests == 1 && nic.bytes_received > PART as u64 && nic.bytes_sent > 0, "{nic:?}");
-    for builder in [sharing().nics("lo"), sharing().max_bandwidth(1 << 30), sharing().sockets_per_thread(1)] {
+    for builder in [sharing().nics("lo"), sharing().memory_limit(1 << 30), sharing().sockets_per_thread(1)] {
         assert!(builder.build().unwrap_err().to_string().contains("shares threads"));
     }
 }

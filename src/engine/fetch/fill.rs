@@ -53,7 +53,8 @@ impl RangeReader {
     ) -> Result<()> {
         let (call, offset) = (self.call(), self.position);
         // Each chunk is an RDMA transfer of its own, which costs far more to set up than a receive does.
-        let len = len.min(if self.version.by_rdma { call.tenant.tuning.part_size } else { CHUNK_MAX_BYTES });
+        let len =
+            len.min(call.tenant.tuning.part_size).min(if self.version.by_rdma { u64::MAX } else { CHUNK_MAX_BYTES });
         let Some(permit) = chunk_permit(call.scheduler(), holder, granted, (len, urgency)) else {
             self.idle_while(poll_fn(|cx| sink.poll_moved(cx))).await;
             return Ok(());
