@@ -24,8 +24,12 @@ http {{
     ssl_certificate server.pem; ssl_certificate_key server.key;
     ssl_protocols TLSv1.3; ssl_conf_command Ciphersuites TLS_AES_128_GCM_SHA256;
     location /test/ {{ alias {objects}/; }}
-    # An upload is read to its end and thrown away.
-    location /test/put/ {{ add_header ETag '"0"'; return 200; }}
+    # An upload is read to its end and thrown away. Like AWS, it needs no MD5: it repeats a CRC, and refuses the wrong
+    # one of a probe.
+    location /test/put/ {{
+      add_header ETag '"0"'; add_header x-amz-checksum-crc64nvme $http_x_amz_checksum_crc64nvme; return 200;
+    }}
+    location /test/put/.objring-probe {{ return 400 '<Error><Code>BadDigest</Code></Error>'; }}
   }}
 }}
 """

@@ -6,7 +6,7 @@
 //! 3. For a target that can be written but not replaced, a copy over it, from there or from the temporary folder.
 
 use crate::File;
-use rustix::fs::{AtFlags, CWD, FallocateFlags, fallocate, linkat};
+use rustix::fs::{AtFlags, CWD, FallocateFlags, StatFs, fallocate, linkat};
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind, Seek};
@@ -72,8 +72,10 @@ impl StagedFile {
     /// Allocates `len` bytes in one go, which costs less than with each write. The writes find out if there is no room.
     pub fn allocate(&self, len: u64) {
         let file = self.file.as_std();
-        // An allocation that fails would first fill the disk.
-        if rustix::fs::fstatvfs(file).is_ok_and(|disk| len <= disk.f_bavail.saturating_mul(disk.f_frsize)) {
+        // An allocation that fails would first fill the disk. On tmpfs it would only touch every page twice.
+        let is_worthwhile =
+            |disk: StatFs| disk.f_type != libc::TMPFS_MAGIC && len <= disk.f_bavail.saturating_mul(disk.f_bsize as u64);
+        if rustix::fs::fstatfs(file).is_ok_and(is_worthwhile) {
             let _ = fallocate(file, FallocateFlags::empty(), 0, len);
         }
     }

@@ -34,7 +34,7 @@ impl ClientBuilder {
         };
         let (settings, network) = self.sender_settings(&environment)?;
         let engine = self.engine(settings.endpoints.len())?;
-        let endpoint = engine.endpoint(&settings.endpoints, network)?;
+        let endpoint = engine.endpoint(&settings.endpoints, settings.region.name(), network)?;
         let is_tenant = self.shared.is_some();
         let own_rate_limit = if is_tenant { self.nics.rate_limit(engine.rate_limit.as_deref())? } else { None };
         let rate_limit = own_rate_limit.or(engine.rate_limit.clone());

@@ -3,6 +3,7 @@
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
+use objring_runtime::Process;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -18,7 +19,8 @@ const LOOK_PERIOD: Duration = Duration::from_millis(100);
 ///
 /// Its descriptor is readable when [`reap`](CompletionQueue::reap) has work to do, for your own `poll` or epoll loop.
 /// That work is not always a completion. A call's future is polled only within `submit` and `reap`, on your thread,
-/// and any number of threads may use both. Dropping the queue cancels the calls in it.
+/// and any number of threads may use both. Dropping the queue cancels the calls in it. In a forked child, an
+/// inherited queue takes no call and gives no completion.
 ///
 #[doc = example_with_client!()]
 /// let queue = objring::CompletionQueue::new(64)?;
@@ -32,6 +34,7 @@ pub struct CompletionQueue<T> {
     calls: Mutex<Calls<T>>,
     capacity: usize,
     signal: Arc<Signal>,
+    process: Process,
 }
 
 /// The end of a call that was submitted. Memory that it was given is in its output, and is yours again.
@@ -60,7 +63,12 @@ impl<T: 'static> CompletionQueue<T> {
     pub fn new(capacity: usize) -> io::Result<CompletionQueue<T>> {
         let descriptor = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
         let calls = Mutex::new(Calls { running: FuturesUnordered::new(), ended: VecDeque::new() });
-        Ok(CompletionQueue { calls, capacity, signal: Arc::new(Signal { descriptor, raised: false.into() }) })
+        Ok(CompletionQueue {
+            calls,
+            capacity,
+            process: Process::current(),
+            signal: Arc::new(Signal { descriptor, raised: false.into() }),
+        })
     }
 
     /// Starts `call`, which is a builder or any future that needs no runtime. A full queue gives it back.
@@ -68,10 +76,7 @@ impl<T: 'static> CompletionQueue<T> {
     where
         F: IntoFuture<Output = T, IntoFuture: Send + 'static>,
     {
-        let mut calls = self.lock();
-        if calls.len() >= self.capacity {
-            return Err(call);
-        }
+        let Some(mut calls) = self.lock().filter(|calls| calls.len() < self.capacity) else { return Err(call) };
         calls.running.push(call.into_future().map(move |output| Completion { tag, output }).boxed());
         self.take(&mut calls, 0);
         Ok(())
@@ -83,7 +88,7 @@ impl<T: 'static> CompletionQueue<T> {
     pub fn reap(&self, most: usize, timeout: Option<Duration>) -> Vec<Completion<T>> {
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         loop {
-            let mut calls = self.lock();
+            let Some(mut calls) = self.lock() else { return Vec::new() };
             // In this order, a wake-up is either seen by the polling below or raises the signal again.
             let _ = rustix::io::read(&self.signal.descriptor, &mut [0; 8]);
             self.signal.raised.store(false, SeqCst);
@@ -101,7 +106,7 @@ impl<T: 'static> CompletionQueue<T> {
 
     /// How many calls have been submitted and not yet reaped.
     pub fn pending(&self) -> usize {
-        self.lock().len()
+        self.lock().map_or(0, |calls| calls.len())
     }
 
     /// Polls the calls that were woken, and takes up to `most` of those that have ended.
@@ -116,8 +121,9 @@ impl<T: 'static> CompletionQueue<T> {
         calls.ended.drain(..most.min(calls.ended.len())).collect()
     }
 
-    fn lock(&self) -> MutexGuard<'_, Calls<T>> {
-        self.calls.lock().unwrap_or_else(PoisonError::into_inner)
+    /// A child must neither wait for a thread that it lacks, nor take its parent's signal.
+    fn lock(&self) -> Option<MutexGuard<'_, Calls<T>>> {
+        (!self.process.has_forked()).then(|| self.calls.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 

@@ -22,7 +22,7 @@ impl MultipartUpload {
         let integrity = job.tenant.tuning.integrity;
         let (mut open, _) =
             job.clone().run(async move |call| OpenUpload::create(&call, headers, integrity).await).await?;
-        open.abort_on_close();
+        open.abort_when_stopped(job.control.clone());
         Ok(MultipartUpload { job, open })
     }
 

@@ -12,7 +12,7 @@ use crate::{Buffer, Error, ErrorKind, GpuBytes, Result};
 use objring_runtime::{ParentOnly, Task};
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
 use std::{fmt, io};
@@ -41,6 +41,7 @@ pub struct Writer {
     /// One for each part that it may hold.
     slots: Arc<Semaphore>,
     holder: Holder,
+    grown: Arc<Grown>,
     /// These wait on a ring: a permit that went to a future which nobody polls would be lost to all.
     next_slot: Option<Task<OwnedSemaphorePermit>>,
     next_chunk: Option<Task<Result<BufferPermit>>>,
@@ -68,7 +69,26 @@ struct Filling {
     buffer: PartBuffer,
     slot: ParentOnly<OwnedSemaphorePermit>,
     assured: Option<BufferPermit>,
-    grown: Option<BufferPermit>,
+    /// What it counts against the memory limit, which is never more than its size.
+    charged: u64,
+}
+
+/// The permit of the part that is being filled. It goes when the upload ends, even if nobody polls the writer.
+#[derive(Default)]
+struct Grown(Mutex<Option<BufferPermit>>);
+
+struct ReleaseAtTheEnd(Arc<Grown>);
+
+impl Grown {
+    fn lock(&self) -> MutexGuard<'_, Option<BufferPermit>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for ReleaseAtTheEnd {
+    fn drop(&mut self) {
+        drop(self.0.lock().take());
+    }
 }
 
 impl Size {
@@ -93,7 +113,12 @@ impl Writer {
         // Several parts must fit the memory, or nothing is sent while one is filled.
         let size_max = if job.tenant.sender.endpoint().needs_equal_parts() { part_size } else { memory_limit / 4 };
         let (parts, received) = mpsc::unbounded_channel();
-        let running = job.start(move |call| upload::from_stream(call, headers, received, size.exact()))?;
+        let grown = Arc::new(Grown::default());
+        let release = ReleaseAtTheEnd(Arc::clone(&grown));
+        let running = job.start(async move |call| {
+            let _release = release;
+            upload::from_stream(call, headers, received, size.exact()).await
+        })?;
         Ok(Writer {
             call: Arc::clone(&running.call),
             slots: Arc::new(Semaphore::new(running.call.tenant.parts_held_max())),
@@ -102,6 +127,7 @@ impl Writer {
             filling: None,
             part_sizes: GrowingParts::new(part_size, ample.unwrap_or(0), size_max),
             holder: Holder::new(),
+            grown,
             next_slot: None,
             next_chunk: None,
             written: 0,
@@ -119,8 +145,8 @@ impl Writer {
         Ok(())
     }
 
-    /// As [`Writer::put`], with no copy: the bytes are shared until their parts have been sent. The memory limit does
-    /// not count them, and at most 32 parts are held.
+    /// As [`Writer::put`], with no copy: the bytes are shared until their parts have been sent. Meanwhile host bytes
+    /// count against the memory limit.
     ///
     /// Under 4 KiB are copied all the same. So are those of a GPU's bytes that do not make up a whole part, through
     /// its staging.
@@ -139,8 +165,10 @@ impl Writer {
                 None if before < SHARED_MIN_BYTES => {
                     return self.put(&rest.slices().collect::<Vec<_>>().concat()).await;
                 }
-                _ => {
-                    part.share(&mut rest);
+                on_gpu => {
+                    let len = if on_gpu.is_some() { 0 } else { before.min(part.missing()) };
+                    poll_fn(|cx| self.poll_charge(cx, len)).await.map_err(|error| self.fail(error))?;
+                    self.filling.as_mut().expect("it is still there").buffer.share(&mut rest);
                     (self.written, self.accepted_at) = (self.written + before - rest.len(), Some(Instant::now()));
                 }
             }
@@ -197,7 +225,7 @@ impl Writer {
         if len > 0 && self.filling.is_none() {
             let slot = ParentOnly::new(ready!(self.poll_slot(cx)).map_err(|error| self.fail(error))?);
             let buffer = PartBuffer::new(self.part_sizes.next_size().min(left));
-            self.filling = Some(Filling { buffer, slot, assured: None, grown: None });
+            self.filling = Some(Filling { buffer, slot, assured: None, charged: 0 });
         }
         Poll::Ready(Ok(()))
     }
@@ -230,30 +258,46 @@ impl Writer {
         } else {
             self.copied.max(wanted).next_power_of_two().clamp(CHUNK_MIN_BYTES, chunk_max).min(missing)
         };
-        let need = Need { part_size, ..self.holder.needs(Class::Filling, len) };
-        let len = if self.copied == 0 && len <= CHUNK_MIN_BYTES {
-            part.assured.insert(call.scheduler().assured(len)).bytes()
+        if self.copied == 0 && len <= CHUNK_MIN_BYTES {
+            part.assured = Some(call.scheduler().assured(len));
         } else {
-            let at_once = self.next_chunk.is_none().then(|| call.scheduler().try_reserve(need)).flatten();
-            let permit = match at_once {
-                Some(permit) => permit,
-                None => {
-                    let own = Arc::clone(call);
-                    let reserve = || call.engine().nearest_ring().spawn(async move || own.reserve(need).await);
-                    let reserved = ready!(Pin::new(self.next_chunk.get_or_insert_with(reserve)).poll(cx));
-                    self.next_chunk = None;
-                    reserved??
-                }
-            };
-            let len = permit.bytes();
-            match &mut part.grown {
-                Some(grown) => grown.merge(permit),
-                none => *none = Some(permit),
-            }
-            len
-        };
+            ready!(self.poll_charge(cx, len))?;
+        }
         let no_memory = |cause| Error::caused(ErrorKind::Io, format!("cannot allocate {len} bytes"), cause);
-        part.buffer.add_chunk(Buffer::for_overwrite(len as usize).map_err(no_memory)?);
+        let chunk = Buffer::for_overwrite(len as usize).map_err(no_memory)?;
+        self.filling.as_mut().expect("it is still there").buffer.add_chunk(chunk);
+        Poll::Ready(Ok(()))
+    }
+
+    /// Counts `len` more bytes of the part that is being filled against the memory limit.
+    fn poll_charge(&mut self, cx: &mut Context<'_>, len: u64) -> Poll<Result<()>> {
+        let (call, part) = (&self.call, self.filling.as_mut().expect("the caller has made one"));
+        let (part_size, bytes) = (part.buffer.size(), len.min(part.buffer.size() - part.charged));
+        if bytes == 0 {
+            return Poll::Ready(Ok(()));
+        }
+        let need = call.tenant.share.own(Need { part_size, ..self.holder.needs(Class::Filling, bytes) });
+        let permit = match self.next_chunk.is_none().then(|| call.scheduler().try_reserve(need)).flatten() {
+            Some(permit) => permit,
+            None => {
+                let own = Arc::clone(call);
+                let reserve = || call.engine().nearest_ring().spawn(async move || own.reserve(need).await);
+                let reserved = Pin::new(self.next_chunk.get_or_insert_with(reserve)).poll(cx);
+                // The upload may be cancelled while this waits.
+                if let (Poll::Pending, Poll::Ready(Err(error))) = (&reserved, self.poll_outcome(cx)) {
+                    return Poll::Ready(Err(error));
+                }
+                let reserved = ready!(reserved);
+                self.next_chunk = None;
+                reserved??
+            }
+        };
+        let Some(part) = &mut self.filling else { return self.poll_outcome(cx).map_ok(drop) };
+        part.charged += permit.bytes();
+        match &mut *self.grown.lock() {
+            Some(grown) => grown.merge(permit),
+            none => *none = Some(permit),
+        }
         Poll::Ready(Ok(()))
     }
 
@@ -261,7 +305,8 @@ impl Writer {
         let Some(parts) = &self.parts else { return };
         let mut part = Part { payload: Payload::default(), last, held: None };
         self.next_chunk = None;
-        if let Some(Filling { buffer, slot, assured, mut grown }) = self.filling.take() {
+        if let Some(Filling { buffer, slot, assured, .. }) = self.filling.take() {
+            let mut grown = self.grown.lock().take();
             grown.iter_mut().for_each(|permit| permit.reclassify(Class::Whole));
             part.payload = buffer.into_payload();
             part.held = Some(Box::new((assured, grown, slot)));
@@ -310,7 +355,7 @@ impl Writer {
 
     fn end(&mut self, outcome: Result<Written>) {
         (self.state, self.filling) = (State::Ended(Box::new(outcome)), None);
-        (self.next_slot, self.next_chunk) = (None, None);
+        (self.next_slot, self.next_chunk, self.grown) = (None, None, Arc::default());
         // The task may not have seen its cancellation yet, and must not get a last part.
         self.parts = None;
     }

@@ -186,11 +186,14 @@ impl Sink for StreamSink {
     }
 }
 
-/// Once the download has ended, nobody would answer a call for its read-ahead.
+/// Once the download has ended, nobody would answer a call for its read-ahead, or for what a late range adds.
 impl Drop for StreamSink {
     fn drop(&mut self) {
-        if self.is_root && lock(&self.shared).chunks.values().any(|chunk| chunk.permit.is_read_ahead()) {
-            self.take_back();
+        if self.is_root {
+            let mut state = lock(&self.shared);
+            state.round += 1;
+            let dropped: Vec<_> = state.chunks.extract_if(.., |_, chunk| chunk.permit.is_read_ahead()).collect();
+            drop((state, dropped));
         }
     }
 }

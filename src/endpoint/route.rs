@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 const ADDRESSES_MAX: usize = 64;
 /// Addresses that refuse at once cost nothing, so only the silent ones are counted.
 const SILENT_ADDRESSES_PER_ATTEMPT: usize = 4;
-/// A round trip that is this much over twice the shortest has stood in a queue. A delayed acknowledgement takes 40 ms.
+/// A round trip that is this much over twice the shortest has stood in a queue.
 pub(crate) const QUEUE_DELAY_MIN: Duration = Duration::from_millis(70);
 /// The way to a server can change, and so the shortest round trip is believed only for this long.
 const SHORTEST_TRIP_LIFETIME: Duration = Duration::from_secs(300);

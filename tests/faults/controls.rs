@@ -12,6 +12,7 @@ on_both_drivers!(
     a_cancel_ends_only_when_the_memory_is_free,
     close_cancels_everything_and_waits_for_the_aborts,
     close_waits_only_so_long,
+    a_cancel_ends_uploads_that_are_in_the_callers_hands,
 );
 
 async fn progress_follows_every_kind_of_transfer(driver: Driver) {
@@ -137,4 +138,17 @@ async fn close_waits_only_so_long(driver: Driver) {
     let _open = client.upload(OBJECT).multipart().await.unwrap();
     failure(client.close(A_WHILE).await, ErrorKind::TimedOut);
     eventually("the abort was sent", || bucket.count(Call::Abort) == 1).await;
+}
+
+async fn a_cancel_ends_uploads_that_are_in_the_callers_hands(driver: Driver) {
+    let (bucket, control) = (Bucket::start(driver), Control::new());
+    let client = bucket.client();
+    let _by_hand = client.upload(OBJECT).control(&control).multipart().await.unwrap();
+    let mut writer = client.upload(OBJECT).control(&control).writer().unwrap();
+    writer.put(&object(1, MIB)).await.unwrap();
+    control.cancel().await;
+    assert_eq!(client.snapshot().memory_used, 0);
+    client.idle().await;
+    assert_eq!(bucket.open_uploads(), 0);
+    failure(writer.put(b"more").await, ErrorKind::Cancelled);
 }

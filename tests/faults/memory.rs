@@ -97,7 +97,11 @@ async fn a_call_fails_for_memory_only_once_an_idle_writer_has_sat_on_it(driver: 
     assert_small_calls_proceed(&client).await;
 
     let bytes = object(3, 2 * MIB);
-    let (write, get) = tokio::join!(other.put(&bytes), client.get(OBJECT).into_future());
+    let (write, get) = tokio::select! {
+        both = async { tokio::join!(other.put(&bytes), client.get(OBJECT).into_future()) } => both,
+        // What other callers do meanwhile gives no hope.
+        () = async { loop { client.get(OBJECT).range(..300_000).await.unwrap(); sleep(A_WHILE).await } } => unreachable!(),
+    };
     for error in [failure(write, ErrorKind::MemoryFull), failure(get, ErrorKind::MemoryFull)] {
         assert!(error.to_string().contains("unfinished writers"), "{error}");
     }

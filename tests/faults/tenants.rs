@@ -10,6 +10,7 @@ on_both_drivers!(
     a_throttling_endpoint_narrows_only_its_own_requests,
     a_silent_endpoint_leaves_sockets_to_others,
     slow_credential_providers_hold_up_no_other_tenant,
+    a_tenant_whose_uploads_are_stuck_leaves_memory_to_others,
     a_provider_can_be_async,
     a_thousand_tenants_share_one_connection,
     tenants_that_trust_differently_share_no_connection,
@@ -93,6 +94,18 @@ async fn slow_credential_providers_hold_up_no_other_tenant(driver: Driver) {
     }
 }
 
+async fn a_tenant_whose_uploads_are_stuck_leaves_memory_to_others(driver: Driver) {
+    let ((silent, _never), healthy) = (gated(driver), Bucket::start(driver).holding(MIB));
+    let first = silent.builder().memory_limit(8 * MIB as u64).stall_timeout(600 * STALL).build().unwrap();
+    let (second, file) = (tenant(&healthy, &first).build().unwrap(), tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&file, object(1, MIB)).unwrap();
+    let _stuck = tokio::spawn(join_all([(); 300].map(|()| first.put_file(OBJECT, file.path()).into_future())));
+    eventually("it has all that it may", || silent.count(Call::Put) >= 6 && first.snapshot().memory_waiting > 9).await;
+    soon(second.get(OBJECT)).await.unwrap();
+    soon(second.get(OBJECT).to_file(file.path().with_extension("saved"))).await.unwrap();
+    std::fs::remove_file(file.path().with_extension("saved")).unwrap();
+}
+
 async fn a_provider_can_be_async(driver: Driver) {
     let bucket = Bucket::start(driver).holding(SMALL);
     let provider = async || {
@@ -153,11 +166,15 @@ async fn requests_are_shared_by_weight(driver: Driver) {
 
 async fn priority_goes_first_and_starves_nobody(driver: Driver) {
     let (bucket, gate) = gated(driver);
-    let client = bucket.builder().concurrency(1).hedging(false).build().unwrap();
+    let fast = Bucket::start(driver);
+    let neighbour = fast.builder().concurrency(4).build().unwrap();
+    let client = tenant(&bucket, &neighbour).concurrency(1).hedging(false).build().unwrap();
     let (mut calls, mut queued) = (Vec::new(), 0);
     for (key, count, priority) in
         [("low", 6, Priority::Low), ("normal", 1100, Priority::Normal), ("high", 10, Priority::High)]
     {
+        // A fast queue beside it must not make those that wait here seem old.
+        heads(&neighbour, KEY, 200, Priority::Normal).await.unwrap();
         calls.push(heads(&client, key, count, priority));
         queued += count;
         eventually("they wait", || client.snapshot().requests_waiting + client.snapshot().calls_waiting == queued - 1)

@@ -3,25 +3,22 @@
 use crate::prelude::*;
 
 on_both_drivers!(
-    shared_bytes_are_neither_copied_nor_counted,
+    shared_bytes_are_not_copied_and_keep_to_the_limit,
     copied_and_shared_bytes_keep_their_order,
     an_exact_size_is_enforced,
+    one_task_feeds_many_writers_without_waiting,
 );
 
-async fn shared_bytes_are_neither_copied_nor_counted(driver: Driver) {
+async fn shared_bytes_are_not_copied_and_keep_to_the_limit(driver: Driver) {
     let (bucket, bytes) = (Bucket::start(driver), bytes::Bytes::from(object(1, 2 * MULTIPART).to_vec()));
-    let client = bucket.client();
+    let client = bucket.builder().memory_limit(UPLOAD_PART as u64).build().unwrap();
     let mut writer = client.upload(OBJECT).writer().unwrap();
     writer.put_bytes(bytes.slice(..MIB)).await.unwrap();
     assert!(!bytes.is_unique());
     writer.put_bytes(bytes.slice(MIB..)).await.unwrap();
     assert!(writer.finish().await.unwrap().report().verified().is_some());
     assert_same(&bucket.bytes(KEY), &bytes);
-    assert_eq!(
-        (client.snapshot().memory_peak, bucket.count(Call::Part)),
-        (16 << 10, 3),
-        "only the short end is copied"
-    );
+    assert!((UPLOAD_PART..UPLOAD_PART + PART).contains(&(client.snapshot().memory_peak as usize)));
     eventually("the bytes are let go", || bytes.is_unique()).await;
 }
 
@@ -61,5 +58,16 @@ async fn an_exact_size_is_enforced(driver: Driver) {
         right.put(&object(2, size)).await.unwrap();
         right.finish().await.unwrap();
         assert_same(&bucket.bytes(KEY), &object(2, size));
+    }
+}
+
+async fn one_task_feeds_many_writers_without_waiting(driver: Driver) {
+    let (bucket, piece) = (Bucket::start(driver), object(1, MIB / 4));
+    let client = bucket.builder().memory_limit(32 * MIB as u64).build().unwrap();
+    let mut writers: Vec<_> = (0..12).map(|key| client.upload(("bucket", key.to_string())).writer().unwrap()).collect();
+    for _ in 0..8 {
+        for writer in &mut writers {
+            futures_util::FutureExt::now_or_never(writer.put(&piece)).expect("there is room").unwrap();
+        }
     }
 }

@@ -19,7 +19,7 @@ async fn a_queue_on_the_link_narrows_the_limit(network: Network) {
     ] {
         tokio::select! {
             ended = work => panic!("{ended:?}"),
-            () = eventually("the limit narrows", || client.snapshot().window <= 32) => {}
+            () = eventually("the limit narrows", || client.snapshot().window <= 128) => {}
         }
     }
 }

@@ -24,6 +24,8 @@ use std::time::{Duration, Instant, SystemTime};
 const SLOW_CALL_SILENCE: Duration = Duration::from_secs(15 * 60);
 /// Such a call would take that long to notice a dead connection, so it uses only one that was just heard from.
 const SLOW_CALL_IDLE_MAX: Duration = Duration::from_secs(1);
+/// Less may wait 200 ms for its acknowledgement, so only more, or a handshake, shows the round trip.
+const ACKNOWLEDGED_AT_ONCE_BYTES: u64 = 16 << 10;
 /// Servers refuse from 5 minutes on. Below this, a bare refusal has some other cause.
 const SKEW_SUSPECT_SECONDS: u64 = 4 * 60;
 
@@ -211,6 +213,7 @@ impl Sender {
                 head.keep_alive &= request.body.is_empty() || !(400..500).contains(&head.status);
                 // Among several paths, the balancer goes around a slow one.
                 let is_congested = first_byte > QUEUE_DELAY_MIN
+                    && (!reused || request.body.len() >= ACKNOWLEDGED_AT_ONCE_BYTES)
                     && self.paths.is_none()
                     && route.is_congested(connection.stream.round_trip());
                 let mut reply = Reply::new(connection, &head, silence);

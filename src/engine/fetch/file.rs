@@ -13,7 +13,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) async fn to_file(call: Arc<Call>, wanted: Wanted, path: Arc<Path>) -> Result<ObjectInfo> {
-    let _slot = call.file_slot().await;
+    let _slot = call.file_slot().await?;
     let mut download = Download::open(&call, wanted).await?;
     let stated_len = download.len().inspect(|len| call.expect_bytes(*len));
     let (target, active) = (Arc::clone(&path), call.tenant.active());

@@ -52,7 +52,7 @@ pub(crate) async fn to_ranges(
     let bodies: Vec<Bytes> = runs.iter().map(|run| all.split_to((run.end - run.start) as usize)).collect();
     let part = |range: &Range<u64>| {
         let index = runs.partition_point(|run| run.end <= range.start);
-        let within = |offset: u64| (offset.min(size) - runs[index].start) as usize;
+        let within = |offset: u64| (offset.min(size).min(runs[index].end) - runs[index].start) as usize;
         if range.is_empty() { Bytes::new() } else { bodies[index].slice(within(range.start)..within(range.end)) }
     };
     permit.park();

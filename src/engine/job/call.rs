@@ -11,6 +11,7 @@ use crate::engine::scheduler::{BufferPermit, Class, Holder, Kind, Need, Priority
 use crate::histogram::Recorder;
 use crate::report::{Report, Trace};
 use crate::{Error, ErrorKind, Location, Result};
+use futures_util::future::OptionFuture;
 use objring_runtime::{Buffer, Task, pool, timeout};
 use std::pin::pin;
 use std::sync::Arc;
@@ -18,7 +19,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 use tracing::{Instrument, Span};
 
-/// Longer than the scheduler takes to notice that a writer is idle.
+/// The scheduler tells idle callers from slow ones by ticks of a second.
 const MEMORY_PATIENCE_MIN: Duration = Duration::from_secs(3);
 
 pub(crate) struct Call {
@@ -104,15 +105,23 @@ impl Call {
         }
     }
 
-    /// Waits for a permit to have a local file open.
-    pub(crate) async fn file_slot(&self) -> impl Sized {
-        self.trace.timed(|time| &mut time.admission, self.engine().open_files.acquire()).await
+    /// Waits for a permit to have a local file open. A tenant leaves a quarter of them to the others.
+    pub(crate) async fn file_slot(&self) -> Result<impl Sized> {
+        let tenant = &self.tenant;
+        if !tenant.sender.credentials.is_ready(false) {
+            tenant.sender.credentials.wait(&self.trace).await?;
+        }
+        let acquiring = async {
+            let own = OptionFuture::from(tenant.share.is_shared().then(|| tenant.open_files.acquire())).await;
+            (own, tenant.engine.open_files.acquire().await)
+        };
+        Ok(self.trace.timed(|time| &mut time.admission, acquiring).await)
     }
 
     /// Refuses at once what could never fit.
     pub(crate) fn need(&self, holder: Holder, class: Class, len: u64) -> Result<Need> {
         let limit = self.tenant.check_memory(len)?;
-        Ok(holder.needs(class, limit.min(pool::footprint(len as usize) as u64)))
+        Ok(self.tenant.share.own(holder.needs(class, limit.min(pool::footprint(len as usize) as u64))))
     }
 
     /// Waits for memory. It gives up only if callers sit on what it needs, and do nothing for a whole stall timeout.
@@ -125,17 +134,16 @@ impl Call {
 
     async fn wait_for_memory(&self, need: Need) -> Result<BufferPermit> {
         let (scheduler, patience) = (self.scheduler(), self.tenant.tuning.stall_timeout.max(MEMORY_PATIENCE_MIN));
-        let (mut reserving, mut seen) = (pin!(scheduler.reserve(need)), scheduler.callers_activity(need));
+        let (mut reserving, mut pause) = (pin!(scheduler.reserve(need)), patience);
         // The time of its own earlier parts is counted where it is spent.
         let phase = !scheduler.waits_for_its_own(need);
         loop {
-            let waiting = timeout(patience, reserving.as_mut());
+            let waiting = timeout(std::mem::replace(&mut pause, patience / 4), reserving.as_mut());
             let waited = if phase { self.trace.timed(|time| &mut time.memory, waiting).await } else { waiting.await };
             if let Ok(permit) = waited {
                 return Ok(permit);
             }
-            let activity = scheduler.callers_activity(need);
-            if activity.is_some() && std::mem::replace(&mut seen, activity) == activity {
+            if scheduler.is_stopped_by_idle_callers(need, patience.as_secs()) {
                 let (held, limit) = (scheduler.gauges().memory_parked, scheduler.memory_limit());
                 let cause = format!("unread results and unfinished writers hold {held} of the memory limit of {limit}");
                 return Err(Error::new(ErrorKind::MemoryFull, format!("no room for {} bytes: {cause}", need.bytes)));

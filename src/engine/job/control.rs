@@ -71,7 +71,7 @@ impl Control {
         async move { activity.idle().await }
     }
 
-    pub(super) async fn cancelled(&self) {
+    pub(crate) async fn cancelled(&self) {
         let notified = self.0.on_cancel.notified();
         if !self.0.cancelled.load(SeqCst) {
             notified.await;

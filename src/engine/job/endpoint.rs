@@ -14,6 +14,8 @@ const UNUSED_MAX: usize = 64;
 
 pub(crate) struct EndpointState {
     nodes: Vec<Endpoint>,
+    /// Each of AWS's is a server of its own.
+    region: Option<String>,
     pub(crate) network: Arc<Network>,
     pub(crate) limit: Arc<ConcurrencyLimit>,
     pub(crate) budget: RetryBudget,
@@ -38,12 +40,17 @@ impl Endpoints {
     pub(super) fn find_or_add(
         &self,
         nodes: &[Endpoint],
+        region: &str,
         settings: NetworkSettings,
         scheduler: &Arc<Scheduler>,
         rings: &[Handle],
     ) -> Result<Arc<EndpointState>> {
+        let region = nodes[0].is_aws().then(|| region.to_owned());
         let find = |known: &[Arc<EndpointState>], settings: &NetworkSettings| {
-            known.iter().find(|state| state.nodes == nodes && state.network.settings == *settings).cloned()
+            known
+                .iter()
+                .find(|state| state.nodes == nodes && state.region == region && state.network.settings == *settings)
+                .cloned()
         };
         if let Some(state) = find(&self.lock(), &settings) {
             return Ok(state);
@@ -58,6 +65,7 @@ impl Endpoints {
         let (tuned, all_rings) = (Arc::clone(&limit), rings.to_vec());
         let state = Arc::new(EndpointState {
             nodes: nodes.to_vec(),
+            region,
             network,
             limit,
             budget: RetryBudget::new(scheduler.sockets()),

@@ -31,6 +31,7 @@ pub(crate) struct Tenant {
     pub(crate) requests_max: usize,
     /// For each priority. Calls wait here before they take any socket, file or buffer.
     admission: [Arc<Semaphore>; 3],
+    pub(super) open_files: Semaphore,
     activity: Arc<Activity>,
     closed: AtomicBool,
     pub(crate) engine: Arc<Engine>,
@@ -106,6 +107,7 @@ impl Tenant {
             share: Share::new(Arc::clone(&endpoint.limit), settings.weight, own_limit),
             admission: [(); 3].map(|()| Arc::new(Semaphore::new(ADMITTED_MIN.max(2 * requests_max)))),
             activity: Activity::new(Some(Arc::clone(&engine.activity))),
+            open_files: Semaphore::new(engine.open_files_max - engine.open_files_max / 4),
             closed: AtomicBool::new(false),
             tuning: settings.tuning,
             requests_max,

@@ -38,6 +38,7 @@ pub(crate) struct Engine {
     pub(crate) process: Process,
     pub(crate) scheduler: Arc<Scheduler>,
     pub(crate) open_files: Semaphore,
+    pub(super) open_files_max: usize,
     endpoints: Endpoints,
     pub(crate) pool: Arc<Pool>,
     pub(crate) counters: Counters,
@@ -67,6 +68,7 @@ impl Engine {
             process: Process::current(),
             scheduler: Scheduler::new(width, settings.memory_limit),
             open_files: Semaphore::new(settings.open_files),
+            open_files_max: settings.open_files,
             endpoints: Endpoints::new(settings.self_tuning),
             pool: Arc::new(Pool::new(settings.connections)),
             counters: Counters::default(),
@@ -78,8 +80,13 @@ impl Engine {
     }
 
     /// What all clients of these nodes share, if they reach them in the same way.
-    pub(crate) fn endpoint(&self, nodes: &[Endpoint], network: NetworkSettings) -> Result<Arc<EndpointState>> {
-        self.endpoints.find_or_add(nodes, network, &self.scheduler, &self.handles())
+    pub(crate) fn endpoint(
+        &self,
+        nodes: &[Endpoint],
+        region: &str,
+        network: NetworkSettings,
+    ) -> Result<Arc<EndpointState>> {
+        self.endpoints.find_or_add(nodes, region, network, &self.scheduler, &self.handles())
     }
 
     pub(crate) fn handles(&self) -> Vec<Handle> {

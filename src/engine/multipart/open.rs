@@ -2,7 +2,7 @@
 
 use super::complete::complete;
 use crate::endpoint::capabilities::Write;
-use crate::engine::job::{Active, CLEAN_UP_TIMEOUT};
+use crate::engine::job::{Active, CLEAN_UP_TIMEOUT, Control};
 use crate::engine::request::{self, Attempts, may_be_about_checksums};
 use crate::engine::scheduler::Kind;
 use crate::engine::{Call, Job, Tenant, probe};
@@ -65,10 +65,14 @@ impl OpenUpload {
     }
 
     /// For an upload in the caller's hands, which no call's cancellation would drop.
-    pub(crate) fn abort_on_close(&mut self) {
+    pub(crate) fn abort_when_stopped(&mut self, control: Option<Control>) {
         let state = Arc::clone(&self.state);
         self._aborter = Some(self.state.tenant.engine.nearest_ring().spawn(async move || {
-            poll_fn(|_| if state.tenant.is_closed() { Poll::Ready(()) } else { Poll::Pending }).await;
+            let closed = poll_fn(|_| if state.tenant.is_closed() { Poll::Ready(()) } else { Poll::Pending });
+            match &control {
+                Some(control) => drop(select(closed, pin!(control.cancelled())).await),
+                None => closed.await,
+            }
             state.abort_if_unsettled();
         }));
     }

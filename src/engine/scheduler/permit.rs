@@ -14,7 +14,8 @@ pub(crate) struct Holder(u64);
 pub(crate) struct BufferPermit {
     scheduler: Arc<Scheduler>,
     held: Need,
-    parked: bool,
+    /// The tick in which it began to wait for its caller.
+    parked_since: Option<u64>,
 }
 
 impl Holder {
@@ -24,7 +25,7 @@ impl Holder {
     }
 
     pub(crate) fn needs(self, class: Class, bytes: u64) -> Need {
-        Need { class, bytes, holder: self.0, part_size: 0 }
+        Need { class, bytes, holder: self.0, tenant: 0, part_size: 0 }
     }
 }
 
@@ -52,10 +53,9 @@ impl Scheduler {
         self.permit(need)
     }
 
-    /// If only callers can make room for `need`: a number that changes when they do anything towards that.
-    pub(crate) fn callers_activity(&self, need: Need) -> Option<u64> {
-        let state = self.lock();
-        (state.memory.judge(need) == Verdict::UpToCallers).then_some(state.memory.activity)
+    /// Whether no wait can help `need`, since callers have sat on its memory for this many ticks.
+    pub(crate) fn is_stopped_by_idle_callers(&self, need: Need, ticks: u64) -> bool {
+        self.lock().is_stopped_by_idle_callers(need, ticks)
     }
 
     pub(crate) fn waits_for_its_own(&self, need: Need) -> bool {
@@ -69,7 +69,7 @@ impl Scheduler {
 
     /// For what the state has counted already.
     pub(super) fn permit(self: &Arc<Scheduler>, held: Need) -> BufferPermit {
-        BufferPermit { scheduler: Arc::clone(self), held, parked: false }
+        BufferPermit { scheduler: Arc::clone(self), held, parked_since: None }
     }
 }
 
@@ -91,24 +91,22 @@ impl BufferPermit {
     }
 
     pub(crate) fn reclassify(&mut self, class: Class) {
-        let (old, new, parked) = (self.held, Need { class, ..self.held }, self.parked);
+        let (old, new, parked) = (self.held, Need { class, ..self.held }, self.parked_since);
         self.held = new;
         self.scheduler.give_back(|state| {
-            if parked {
-                state.memory.set_parked(old, false);
-                state.memory.set_parked(new, true);
-            }
+            parked.inspect(|since| state.memory.set_parked(old, *since, false));
             state.release_memory(old);
             state.memory.take(new);
+            parked.inspect(|since| state.memory.set_parked(new, *since, true));
         });
     }
 }
 
 impl Permit for BufferPermit {
     fn park(&mut self) {
-        if !std::mem::replace(&mut self.parked, true) {
+        if self.parked_since.is_none() {
             self.scheduler.update(|state| {
-                state.memory.set_parked(self.held, true);
+                state.memory.set_parked(self.held, *self.parked_since.insert(state.memory.ticks), true);
                 state.memory_changed |= self.held.class == Class::Whole;
             });
         }
@@ -129,9 +127,7 @@ impl Drop for BufferPermit {
     fn drop(&mut self) {
         if self.held.bytes > 0 {
             self.scheduler.give_back(|state| {
-                if self.parked {
-                    state.memory.set_parked(self.held, false);
-                }
+                self.parked_since.inspect(|since| state.memory.set_parked(self.held, *since, false));
                 state.release_memory(self.held);
             });
         }

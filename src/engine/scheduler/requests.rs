@@ -1,7 +1,8 @@
 //! Which request goes next. One needs a socket, a place under its endpoint's limit, and one under its tenant's.
 //!
-//! The queues are fair in virtual time: each request of a flow, which is a tenant at one priority, is tagged a step
-//! later than the one before, and the lowest tag goes first. A higher weight takes shorter steps, and no flow starves.
+//! The queues are fair in virtual time, at three levels: among a tenant's priorities, among an endpoint's tenants, and
+//! among endpoints. Whoever is served is tagged a step later, and the lowest tag goes first. A higher weight or priority
+//! takes shorter steps, and none starves. Each level has its own clock, or a fast queue would age a slow one.
 
 use slab::Slab;
 use std::collections::{BTreeMap, BTreeSet};
@@ -43,10 +44,8 @@ pub(super) struct Request {
     pub(super) priority: Priority,
 }
 
-/// A place in a queue: the tag with the kind's delay, and the waiter's ticket.
+/// A place in a queue: a tag, and the ticket or tenant that has it.
 pub(super) type Position = (u64, usize);
-/// One for the extra parts, and one for all else.
-type Queues = [BTreeMap<Position, Request>; 2];
 
 #[derive(Clone, Copy)]
 pub(super) struct Count {
@@ -58,19 +57,25 @@ pub(super) struct Endpoint {
     pub(super) requests: Count,
     pub(super) parts: Count,
     sockets: usize,
-    pub(super) queues: Queues,
+    /// The tenants that have a request waiting and room for it. This and the like are for all else, then extra parts.
+    pub(super) queues: [BTreeSet<Position>; 2],
     /// Waits that have ended, as a sign that each queue moves.
     pub(super) served: [u64; 2],
+    clock: u64,
+    /// Its own place among the endpoints.
+    tag: u64,
 }
 
 struct Tenant {
     endpoint: usize,
     requests: Count,
-    step: u64,
+    weight: u64,
+    queues: [BTreeMap<Position, Request>; 2],
+    clock: u64,
     /// For each priority: how many wait, and the latest tag.
     flows: [(usize, u64); 3],
-    /// Those whose turn came while the tenant was at its limit.
-    held_back: Queues,
+    /// Its tags in its endpoint's queues.
+    listed: [Option<u64>; 2],
 }
 
 pub(super) struct Requests {
@@ -78,9 +83,10 @@ pub(super) struct Requests {
     pub(super) endpoints: Slab<Endpoint>,
     tenants: Slab<Tenant>,
     backlogged: BTreeSet<usize>,
+    /// The tenants whose requests wait for their own limit.
     at_their_limit: BTreeSet<usize>,
     pub(super) waiting: usize,
-    virtual_time: u64,
+    clock: u64,
     /// The tenant of each reply that waits for its caller and can be parked, oldest first.
     idle: BTreeMap<Position, usize>,
     suspensions: u64,
@@ -105,6 +111,14 @@ impl Request {
     fn delay(self) -> u64 {
         if matches!(self.kind, Kind::LeadPart | Kind::ExtraPart) { PART_DELAY_STEPS * STEP } else { 0 }
     }
+
+    fn step(self) -> u64 {
+        match self.priority {
+            Priority::High => STEP / PRIORITY_FACTOR,
+            Priority::Normal => STEP,
+            Priority::Low => STEP * PRIORITY_FACTOR,
+        }
+    }
 }
 
 impl Requests {
@@ -116,7 +130,7 @@ impl Requests {
             backlogged: BTreeSet::new(),
             at_their_limit: BTreeSet::new(),
             waiting: 0,
-            virtual_time: 0,
+            clock: 0,
             idle: BTreeMap::new(),
             suspensions: 0,
             suspended: 0,
@@ -125,12 +139,25 @@ impl Requests {
 
     pub(super) fn add_endpoint(&mut self, requests: usize, parts: usize) -> usize {
         let (requests, parts) = (Count::up_to(requests), Count::up_to(parts));
-        self.endpoints.insert(Endpoint { requests, parts, sockets: 0, queues: Queues::default(), served: [0; 2] })
+        let queues = Default::default();
+        self.endpoints.insert(Endpoint { requests, parts, sockets: 0, queues, served: [0; 2], clock: 0, tag: 0 })
     }
 
     pub(super) fn add_tenant(&mut self, endpoint: usize, weight: u32, limit: usize) -> usize {
-        let (requests, step) = (Count::up_to(limit), STEP / u64::from(weight));
-        self.tenants.insert(Tenant { endpoint, requests, step, flows: [(0, 0); 3], held_back: Queues::default() })
+        let (requests, weight, queues) = (Count::up_to(limit), weight.into(), Default::default());
+        self.tenants.insert(Tenant {
+            endpoint,
+            requests,
+            weight,
+            queues,
+            clock: 0,
+            flows: [(0, 0); 3],
+            listed: [None; 2],
+        })
+    }
+
+    pub(super) fn tenants(&self) -> usize {
+        self.tenants.len()
     }
 
     pub(super) fn remove_tenant(&mut self, tenant: usize) {
@@ -140,7 +167,9 @@ impl Requests {
     /// Whether `request` can go now. Whoever waits cannot, so it passes nobody.
     pub(super) fn has_room(&self, request: Request) -> bool {
         let tenant = &self.tenants[request.tenant];
-        !tenant.requests.is_full() && self.endpoint_admits(tenant.endpoint, request.kind) && self.has_socket(tenant)
+        !tenant.requests.is_full()
+            && self.endpoint_admits(tenant.endpoint, request.kind)
+            && self.has_socket(tenant.endpoint)
     }
 
     pub(super) fn take(&mut self, request: Request) {
@@ -149,56 +178,45 @@ impl Requests {
 
     pub(super) fn release(&mut self, request: Request) {
         self.count(request, |used| used - 1);
-        self.readmit(request.tenant);
     }
 
     /// Also returns whether it is the first in its queue.
     pub(super) fn enqueue(&mut self, request: Request, ticket: usize) -> (Position, bool) {
         let tenant = &mut self.tenants[request.tenant];
-        let step = match request.priority {
-            Priority::High => tenant.step / PRIORITY_FACTOR,
-            Priority::Normal => tenant.step,
-            Priority::Low => tenant.step * PRIORITY_FACTOR,
-        };
         let (waiting, tag) = &mut tenant.flows[request.priority as usize];
-        *tag = step.max(1) + if *waiting > 0 { self.virtual_time.max(*tag) } else { self.virtual_time };
+        *tag = request.step() + if *waiting > 0 { tenant.clock.max(*tag) } else { tenant.clock };
         (*waiting, self.waiting) = (*waiting + 1, self.waiting + 1);
-        let (position, queue) = ((*tag + request.delay(), ticket), request.queue());
-        let queue = &mut self.endpoints[tenant.endpoint].queues[queue];
+        let (position, queue) = ((*tag + request.delay(), ticket), &mut tenant.queues[request.queue()]);
         queue.insert(position, request);
-        self.backlogged.insert(tenant.endpoint);
-        (position, queue.len() == 1)
+        let is_first = queue.len() == 1;
+        self.relist(request.tenant);
+        (position, is_first)
     }
 
     /// Takes a waiter out, whether to grant it or not.
     pub(super) fn dequeue(&mut self, request: Request, position: Position) {
         let tenant = &mut self.tenants[request.tenant];
-        tenant.held_back[request.queue()].remove(&position);
+        tenant.queues[request.queue()].remove(&position);
         tenant.flows[request.priority as usize].0 -= 1;
         self.waiting -= 1;
-        self.leave_endpoints_queue(request, position);
-        self.readmit(request.tenant);
+        self.relist(request.tenant);
     }
 
     /// Dequeues the waiter that is to go now, if there is one.
     pub(super) fn next(&mut self) -> Option<(Request, usize)> {
-        loop {
-            let (position, request) = self
-                .heads()
-                .filter(|(_, head)| self.has_socket(&self.tenants[head.tenant]))
-                .min_by_key(|(position, _)| *position)?;
-            let tenant = &mut self.tenants[request.tenant];
-            if tenant.requests.is_full() {
-                tenant.held_back[request.queue()].insert(position, request);
-                self.at_their_limit.insert(request.tenant);
-                self.leave_endpoints_queue(request, position);
-                continue;
-            }
-            self.endpoints[tenant.endpoint].served[request.queue()] += 1;
-            self.virtual_time = self.virtual_time.max(position.0 - request.delay());
-            self.dequeue(request, position);
-            return Some((request, position.1));
-        }
+        let with_a_socket = self.heads().filter(|(endpoint, ..)| self.has_socket(*endpoint));
+        let (index, queue, listed) =
+            with_a_socket.min_by_key(|(index, _, listed)| (self.endpoints[*index].tag, *index, *listed))?;
+        let (endpoint, tenant) = (&mut self.endpoints[index], &mut self.tenants[listed.1]);
+        let (&position, &request) = tenant.queues[queue].first_key_value().expect("it is listed");
+        endpoint.queues[queue].remove(&listed);
+        (tenant.listed[queue], endpoint.served[queue]) = (None, endpoint.served[queue] + 1);
+        tenant.clock = tenant.clock.max(position.0 - request.delay());
+        endpoint.clock = endpoint.clock.max(listed.0 - queue as u64 * request.delay());
+        self.clock = self.clock.max(endpoint.tag);
+        endpoint.tag = self.clock + request.step() / tenant.weight;
+        self.dequeue(request, position);
+        Some((request, position.1))
     }
 
     /// A reply waits for its caller, and so is no load on the server. With a ticket, it can be asked to park.
@@ -218,12 +236,12 @@ impl Requests {
     /// The tickets of the idle replies whose sockets are needed. Call it once `next` has nothing more.
     pub(super) fn replies_to_park(&self) -> impl Iterator<Item = usize> {
         let oldest_of = |wanted: &dyn Fn(usize) -> bool| self.idle.iter().find(|(_, tenant)| wanted(**tenant));
-        let for_sockets = self.heads().filter_map(move |(_, head)| {
-            let endpoint = self.tenants[head.tenant].endpoint;
+        let for_sockets = self.heads().filter_map(move |(endpoint, ..)| {
             oldest_of(&|tenant| self.sockets.is_full() || self.tenants[tenant].endpoint == endpoint)
         });
-        let limited = self.at_their_limit.iter().filter(|tenant| self.tenants[**tenant].requests.is_full());
-        for_sockets.chain(limited.filter_map(move |own| oldest_of(&|tenant| tenant == *own))).map(|(at, _)| at.1)
+        for_sockets
+            .chain(self.at_their_limit.iter().filter_map(move |own| oldest_of(&|tenant| tenant == *own)))
+            .map(|(at, _)| at.1)
     }
 
     #[cfg(test)]
@@ -234,11 +252,13 @@ impl Requests {
         endpoints.chain(tenants).sum::<usize>() + queued + self.sockets.used + self.suspended == 0
     }
 
-    /// The first of each queue whose endpoint has room.
-    fn heads(&self) -> impl Iterator<Item = (Position, Request)> {
-        self.backlogged.iter().flat_map(move |&endpoint| {
-            let heads = self.endpoints[endpoint].queues.iter().filter_map(BTreeMap::first_key_value);
-            heads.filter(move |(_, head)| self.endpoint_admits(endpoint, head.kind)).map(|(at, head)| (*at, *head))
+    /// Each endpoint and queue that has room for its first tenant, and that tenant's place.
+    fn heads(&self) -> impl Iterator<Item = (usize, usize, Position)> {
+        let queues = self.backlogged.iter().flat_map(|&endpoint| [(endpoint, 0), (endpoint, 1)]);
+        queues.filter_map(|(endpoint, queue)| {
+            let listed = *self.endpoints[endpoint].queues[queue].first()?;
+            let (_, head) = self.tenants[listed.1].queues[queue].first_key_value()?;
+            self.endpoint_admits(endpoint, head.kind).then_some((endpoint, queue, listed))
         })
     }
 
@@ -248,9 +268,9 @@ impl Requests {
     }
 
     /// An endpoint that has fallen silent must leave some sockets to the others.
-    fn has_socket(&self, tenant: &Tenant) -> bool {
+    fn has_socket(&self, endpoint: usize) -> bool {
         let kept_for_others = if self.endpoints.len() > 1 { self.sockets.limit / 8 } else { 0 };
-        !self.sockets.is_full() && self.endpoints[tenant.endpoint].sockets + kept_for_others < self.sockets.limit
+        !self.sockets.is_full() && self.endpoints[endpoint].sockets + kept_for_others < self.sockets.limit
     }
 
     fn count(&mut self, request: Request, change: fn(usize) -> usize) {
@@ -262,30 +282,33 @@ impl Requests {
         {
             *used = change(*used);
         }
-    }
-
-    fn leave_endpoints_queue(&mut self, request: Request, position: Position) {
-        let endpoint = self.tenants[request.tenant].endpoint;
-        let queues = &mut self.endpoints[endpoint].queues;
-        queues[request.queue()].remove(&position);
-        if queues.iter().all(BTreeMap::is_empty) {
-            self.backlogged.remove(&endpoint);
+        if tenant.queues.iter().any(|queue| !queue.is_empty()) {
+            self.relist(request.tenant);
         }
     }
 
-    /// Puts the first that a tenant had held back into each of its endpoint's queues again.
-    fn readmit(&mut self, index: usize) {
-        if !self.at_their_limit.contains(&index) {
-            return;
-        }
+    /// Brings a tenant's places in its endpoint's queues up to date. It never loses one to a later request.
+    fn relist(&mut self, index: usize) {
         let tenant = &mut self.tenants[index];
-        let heads = tenant.held_back.iter_mut().filter(|_| !tenant.requests.is_full()).filter_map(BTreeMap::pop_first);
-        for (position, request) in heads {
-            self.endpoints[tenant.endpoint].queues[request.queue()].insert(position, request);
-            self.backlogged.insert(tenant.endpoint);
+        let (endpoint, has_room) = (&mut self.endpoints[tenant.endpoint], !tenant.requests.is_full());
+        for queue in 0..2 {
+            let head = tenant.queues[queue].values().next().filter(|_| has_room);
+            let fresh = head.map(|head| endpoint.clock + head.step() / tenant.weight + queue as u64 * head.delay());
+            let old = tenant.listed[queue];
+            tenant.listed[queue] = fresh.map(|fresh| fresh.min(old.unwrap_or(u64::MAX)));
+            if tenant.listed[queue] != old {
+                old.inspect(|tag| _ = endpoint.queues[queue].remove(&(*tag, index)));
+                endpoint.queues[queue].extend(tenant.listed[queue].map(|tag| (tag, index)));
+            }
         }
-        if tenant.held_back.iter().all(BTreeMap::is_empty) {
-            self.at_their_limit.remove(&index);
+        match !has_room && tenant.queues.iter().any(|queue| !queue.is_empty()) {
+            true => self.at_their_limit.insert(index),
+            false => self.at_their_limit.remove(&index),
+        };
+        if endpoint.queues.iter().all(BTreeSet::is_empty) {
+            self.backlogged.remove(&tenant.endpoint);
+        } else if self.backlogged.insert(tenant.endpoint) {
+            endpoint.tag = endpoint.tag.max(self.clock);
         }
     }
 }

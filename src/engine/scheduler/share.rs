@@ -30,12 +30,25 @@ pub(crate) struct Grant {
 impl Share {
     /// `most` is the tenant's own limit on requests.
     pub(crate) fn new(limit: Arc<ConcurrencyLimit>, weight: u32, most: usize) -> Arc<Share> {
-        let tenant = limit.scheduler.lock().requests.add_tenant(limit.endpoint, weight, most);
+        let tenant = limit.scheduler.update(|state| {
+            state.memory.is_shared = state.requests.tenants() > 0;
+            state.requests.add_tenant(limit.endpoint, weight, most)
+        });
         Arc::new(Share { limit, tenant })
     }
 
     pub(crate) fn scheduler(&self) -> &Arc<Scheduler> {
         &self.limit.scheduler
+    }
+
+    /// Whether there are other tenants.
+    pub(crate) fn is_shared(&self) -> bool {
+        self.scheduler().lock().memory.is_shared
+    }
+
+    /// The same need, counted against this tenant.
+    pub(crate) fn own(&self, need: Need) -> Need {
+        Need { tenant: self.tenant as u64 + 1, ..need }
     }
 
     pub(crate) fn try_acquire(self: &Arc<Share>, kind: Kind) -> Option<RequestPermit> {
@@ -88,7 +101,10 @@ impl Share {
 
 impl Drop for Share {
     fn drop(&mut self) {
-        self.scheduler().give_back(|state| state.requests.remove_tenant(self.tenant));
+        self.scheduler().give_back(|state| {
+            state.requests.remove_tenant(self.tenant);
+            (state.memory.is_shared, state.memory_changed) = (state.requests.tenants() > 1, true);
+        });
     }
 }
 

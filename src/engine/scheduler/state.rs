@@ -4,7 +4,7 @@ use super::memory::{Class, Memory, Need, Verdict};
 use super::requests::{Position, Request, Requests};
 use slab::Slab;
 use smallvec::SmallVec;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::task::{Poll, Waker};
 
 #[derive(Clone, Copy)]
@@ -87,6 +87,7 @@ impl State {
 
     pub(super) fn wait_for_memory(&mut self, need: Need) -> usize {
         self.memory_queue.push_back(self.waiters.vacant_key());
+        self.memory.waiting_writers += usize::from(need.class == Class::Filling);
         self.memory_changed = true;
         self.ask(Question::Memory(need))
     }
@@ -120,7 +121,8 @@ impl State {
                 self.requests.release(request);
                 read_ahead.inspect(|need| self.release_memory(*need));
             }
-            (Question::Memory(_), None) => {
+            (Question::Memory(need), None) => {
+                self.memory.waiting_writers -= usize::from(need.class == Class::Filling);
                 self.memory_queue.retain(|queued| *queued != ticket);
                 self.memory_changed = true;
             }
@@ -151,7 +153,7 @@ impl State {
     }
 
     fn dispatch_memory(&mut self) {
-        let mut at = 0;
+        let (mut at, writers) = (0, self.memory.waiting_writers);
         self.pressed = false;
         while let Some(&ticket) = self.memory_queue.get(at).filter(|_| !self.pressed) {
             let Question::Memory(need) = self.waiters[ticket].question else { unreachable!("it queued") };
@@ -159,11 +161,16 @@ impl State {
                 Verdict::Now => {
                     self.memory_queue.remove(at);
                     self.memory.take(need);
+                    self.memory.waiting_writers -= usize::from(need.class == Class::Filling);
                     self.answer(ticket, true);
                 }
                 Verdict::Soon => self.pressed = true,
                 Verdict::AfterItsOwn | Verdict::UpToCallers => at += 1,
             }
+        }
+        if writers > 1 && self.memory.waiting_writers == 1 {
+            // The one that is left may have been passed over as one of a crowd.
+            return self.dispatch_memory();
         }
         self.reclaiming.take_if(|(holder, _)| self.memory.read_ahead_of(*holder) == 0);
         if self.pressed && self.reclaiming.is_none() {
@@ -175,6 +182,13 @@ impl State {
             self.reclaiming = Some((holder, true));
             self.answer(ticket, true);
         }
+    }
+
+    pub(super) fn is_stopped_by_idle_callers(&self, need: Need, ticks: u64) -> bool {
+        let holder_of =
+            |ticket: &usize| if let Question::Memory(need) = self.waiters[*ticket].question { need.holder } else { 0 };
+        let waiting: BTreeSet<u64> = self.memory_queue.iter().map(holder_of).collect();
+        self.memory.is_stopped_by_idle_callers(need, ticks, |holder| waiting.contains(&holder))
     }
 
     fn ask(&mut self, question: Question) -> usize {

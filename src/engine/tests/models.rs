@@ -131,3 +131,17 @@ fn a_reader_and_its_download_wake_each_other() {
         download.join().unwrap();
     });
 }
+
+#[test]
+fn a_late_range_leaves_no_read_ahead_with_a_download_that_has_ended() {
+    model(|share| {
+        let settings = StreamSettings { start: 0, end: 9, window: 4, window_max: 4, is_resumable: true };
+        let (mut sink, _kept_by_the_caller) = StreamSink::new(settings);
+        let (mut late, permit) =
+            (sink.split_to(9), share.scheduler().try_reserve(Holder::new().needs(Class::ReadAhead, 1)));
+        let range = beside(&share, async move |_| late.accept(chunk(1, permit.unwrap()), &Trace::default()).await);
+        drop(sink);
+        range.join().unwrap();
+        assert_eq!(share.scheduler().gauges().memory_used, 0);
+    });
+}

@@ -6,7 +6,7 @@ use crate::engine::fetch::state::{Fetch, Landed, chunk_permit, until_reclaimed};
 use crate::engine::multipart::state::send_parts;
 use crate::engine::pipeline::Pipeline;
 use crate::engine::plan::first_piece;
-use crate::engine::scheduler::{BufferPermit, Class, Grant, Holder, Kind, Priority, RequestPermit, Share};
+use crate::engine::scheduler::{BufferPermit, Class, Grant, Holder, Kind, Need, Priority, RequestPermit, Share};
 use crate::protocol::s3::checksum::Checksum;
 use crate::report::Trace;
 use crate::{Error, Result};
@@ -102,7 +102,8 @@ impl Caller {
         waiting.await
     }
 
-    pub(super) async fn reserve(&self, need: crate::engine::scheduler::Need) -> BufferPermit {
+    pub(super) async fn reserve(&self, need: Need) -> BufferPermit {
+        let need = self.share.own(need);
         match self.share.scheduler().try_reserve(need) {
             Some(permit) => permit,
             None => {

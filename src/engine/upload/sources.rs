@@ -77,7 +77,7 @@ pub(crate) async fn from_file(
     path: Arc<Path>,
     stated: Option<Checksum>,
 ) -> Result<Stored> {
-    let _slot = call.file_slot().await;
+    let _slot = call.file_slot().await?;
     let mut file = call.trace.timed(|time| &mut time.disk, unblock(move || FileSource::open(path))).await??;
     let len = file.len().inspect(|len| call.expect_bytes(*len));
     file.part_size = part_size(call.tenant.tuning.part_size, len)?;
