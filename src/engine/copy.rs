@@ -119,6 +119,7 @@ async fn copy_in_parts(
         rest.start = bytes.end;
         Ok((bytes, rest.is_empty()))
     };
+    #[expect(clippy::async_yields_async, reason = "the pipeline awaits the part")]
     let launch = async |number, Range { start, end }, permit| {
         let request = copy::part(source, identity, upload, number, ByteRange::Bounded { start, end });
         FutureExt::boxed_local(async move {

@@ -106,6 +106,7 @@ impl Download {
         (reader.end, reader.is_part) = (Some(first_end), first_end < bytes.end);
         let mut front = sink.split_to(first_end);
         let first = Box::pin(async move { reader.drain(&mut front, holder, None).await });
+        #[expect(clippy::async_yields_async, reason = "the pipeline awaits the part")]
         let launch = async |bytes, mut sink: S, Grant { request, read_ahead }| {
             let version = Arc::clone(&version);
             let spawning = call.spawn_part(true, async move |call, path| {

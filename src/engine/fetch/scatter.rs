@@ -148,7 +148,7 @@ async fn read_spans(
         }
         download.run(Slices::new(items)).await.map(drop)
     };
-    stream::iter(spans.into_iter().map(Ok)).try_for_each_concurrent(SPANS_AT_ONCE, |span| read(span)).await
+    stream::iter(spans.into_iter().map(Ok)).try_for_each_concurrent(SPANS_AT_ONCE, read).await
 }
 
 async fn describe(call: &Arc<Call>, wanted: &Wanted) -> Result<ObjectInfo> {

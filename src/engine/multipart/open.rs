@@ -70,7 +70,7 @@ impl OpenUpload {
         self._aborter = Some(self.state.tenant.engine.nearest_ring().spawn(async move || {
             let closed = poll_fn(|_| if state.tenant.is_closed() { Poll::Ready(()) } else { Poll::Pending });
             match &control {
-                Some(control) => drop(select(closed, pin!(control.cancelled())).await),
+                Some(control) => _ = select(closed, pin!(control.cancelled())).await,
                 None => closed.await,
             }
             state.abort_if_unsettled();

@@ -173,7 +173,10 @@ impl Caller {
                 stream::iter(sizes)
                     .map(get)
                     .buffer_unordered(3)
-                    .try_for_each(async |_result| Ok(dawdle().await))
+                    .try_for_each(async |_result| {
+                        dawdle().await;
+                        Ok(())
+                    })
                     .await?;
             }
             _ => {

@@ -11,11 +11,13 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
 use tokio::sync::oneshot;
 
+type Task = (LocalBoxFuture<'static, ()>, Waker);
+
 pub(super) struct Clock {
     /// In milliseconds.
     pub(super) now: Cell<u64>,
     random: RefCell<fastrand::Rng>,
-    tasks: RefCell<Vec<Option<(LocalBoxFuture<'static, ()>, Waker)>>>,
+    tasks: RefCell<Vec<Option<Task>>>,
     ready: Arc<Mutex<Vec<usize>>>,
     timers: RefCell<BTreeMap<u64, Vec<Waker>>>,
 }

@@ -2,6 +2,8 @@
 //!
 //! The scheduler and the stream are compiled again here, around loom's lock.
 
+#![allow(clippy::duplicate_mod)]
+
 #[allow(dead_code)]
 #[path = "../scheduler"]
 mod scheduler {

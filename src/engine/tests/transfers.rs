@@ -152,6 +152,7 @@ impl Caller {
     ) -> Result<Option<Checksum>> {
         let (trace, front) = (Trace::default(), first_piece(&(kept.end..end), self.part_size));
         let first = self.clone().range(sink.split_to(front.end), front, holder, None, checked).boxed_local();
+        #[expect(clippy::async_yields_async, reason = "the pipeline awaits the part")]
         let launch = async |bytes, sink, grant: Grant| {
             self.seen.read_ahead.update(|count| count + u64::from(grant.read_ahead.is_some()));
             self.clock.spawn(self.clone().range(sink, bytes, holder, Some(grant), checked))
@@ -193,6 +194,7 @@ impl Caller {
     pub(super) async fn upload(self, mut parts: mpsc::UnboundedReceiver<(Vec<BufferPermit>, bool)>) -> Result<usize> {
         let trace = Trace::default();
         let next = async || parts.recv().await.ok_or_else(|| Error::invalid("the writer was dropped"));
+        #[expect(clippy::async_yields_async, reason = "the pipeline awaits the part")]
         let launch = async |number, held: Vec<BufferPermit>, permit| {
             let (caller, mut request) = (self.clone(), self.open(permit));
             self.clock.spawn(async move { caller.exchange(&mut request).await.map(|()| drop(held)).map(|()| number) })

@@ -62,6 +62,7 @@ async fn put_in_parts(
         let is_last = part.last;
         Ok((part, is_last))
     };
+    #[expect(clippy::async_yields_async, reason = "the pipeline awaits the part")]
     let launch = async |number, Part { payload, held, .. }, permit| {
         let upload = Arc::clone(open.upload());
         let spawning = call.spawn_part(false, async move |call, path| {
