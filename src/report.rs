@@ -10,8 +10,12 @@ use std::time::{Duration, Instant};
 const RETRY_REASONS_MAX: usize = 16;
 
 /// How a call went. Every result has one.
+#[derive(Clone, Default)]
+pub struct Report(pub(crate) Box<Record>);
+
+/// Boxed, as a result is moved a dozen times on its way to the caller.
 #[derive(Clone, Debug, Default)]
-pub struct Report {
+pub(crate) struct Record {
     pub(crate) bytes: u64,
     pub(crate) copied_bytes: u64,
     /// That of the HTTP requests.
@@ -99,7 +103,7 @@ pub struct Timings {
 impl Report {
     /// The object bytes that the call moved.
     pub fn bytes(&self) -> u64 {
-        self.bytes
+        self.0.bytes
     }
 
     /// The received body bytes that were copied in user space on their way to the destination.
@@ -107,82 +111,88 @@ impl Report {
     /// Over plain HTTP these are only the bytes that arrived with a head or with chunk framing. Under TLS it is
     /// all of them. An upload by RDMA counts the bytes of a payload in several pieces, which it has to join.
     pub fn copied_bytes(&self) -> u64 {
-        self.copied_bytes
+        self.0.copied_bytes
     }
 
     /// How the bytes travelled: the RDMA dialect if it carried any of them, and otherwise TCP or TLS.
     pub fn transport(&self) -> Transport {
-        self.rdma.unwrap_or(self.transport)
+        self.0.rdma.unwrap_or(self.0.transport)
     }
 
     /// Whether the HTTP requests went over TLS. Bytes that RDMA carried did not, either way.
     pub fn used_tls(&self) -> bool {
-        self.transport == Transport::Tls
+        self.0.transport == Transport::Tls
     }
 
     /// The bytes that RDMA carried.
     pub fn rdma_bytes(&self) -> u64 {
-        self.rdma_bytes
+        self.0.rdma_bytes
     }
 
     /// The bytes that TCP or TLS carried.
     pub fn tcp_bytes(&self) -> u64 {
-        self.bytes.saturating_sub(self.rdma_bytes)
+        self.0.bytes.saturating_sub(self.0.rdma_bytes)
     }
 
     /// How the bytes got to or from a GPU: staged if any of them were. `None` if the call moved none of a GPU's.
     pub fn gpu_path(&self) -> Option<GpuPath> {
-        if self.staged_bytes > 0 { Some(GpuPath::Staged) } else { self.gpu_direct }
+        if self.0.staged_bytes > 0 { Some(GpuPath::Staged) } else { self.0.gpu_direct }
     }
 
     /// The bytes that went through a GPU's staging memory.
     pub fn staged_bytes(&self) -> u64 {
-        self.staged_bytes
+        self.0.staged_bytes
     }
 
     /// Why bytes went over TCP although RDMA was allowed. With several reasons, this is the first.
     pub fn fallback_reason(&self) -> Option<&str> {
-        self.fallback_reason.as_deref()
+        self.0.fallback_reason.as_deref()
     }
 
     /// The requests that were tried, over all parts and retries.
     pub fn attempts(&self) -> u32 {
-        self.attempts
+        self.0.attempts
     }
 
     /// How many of the attempts were retries.
     pub fn retries(&self) -> u32 {
-        self.retries
+        self.0.retries
     }
 
     /// How many of the attempts were hedges: requests that were sent because another was slow.
     pub fn hedges(&self) -> u32 {
-        self.hedges
+        self.0.hedges
     }
 
     /// Why each of the first 16 retries was needed.
     pub fn retry_reasons(&self) -> &[String] {
-        &self.retry_reasons
+        &self.0.retry_reasons
     }
 
     /// The checksum on which the bytes here and the server's object agree. `None` means that none was compared.
     pub fn verified(&self) -> Option<ChecksumAlgorithm> {
-        self.verified
+        self.0.verified
     }
 
     /// The address that the last reply came from.
     pub fn peer(&self) -> Option<SocketAddr> {
-        self.peer
+        self.0.peer
     }
 
     /// The server's id for the last request.
     pub fn request_id(&self) -> Option<&str> {
-        self.request_id.as_deref()
+        self.0.request_id.as_deref()
     }
 
     /// Where the time went.
     pub fn timings(&self) -> &Timings {
-        &self.timings
+        &self.0.timings
+    }
+}
+
+impl fmt::Debug for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
     }
 }
 
@@ -231,11 +241,15 @@ impl fmt::Display for GpuPath {
 
 /// A report that the parts of a call, on any thread, are still adding to.
 #[derive(Default)]
-pub(crate) struct Trace(Mutex<Report>);
+pub(crate) struct Trace(Mutex<Option<Report>>);
 
 impl Trace {
-    pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Report) -> T) -> T {
-        change(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Record) -> T) -> T {
+        change(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_default().0)
+    }
+
+    pub(crate) fn take(&self) -> Report {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).take().unwrap_or_default()
     }
 
     /// Adds the time since `start` to a phase.

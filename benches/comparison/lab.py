@@ -5,12 +5,13 @@ import resource
 import shlex
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from .contest import Failure
+from .contest import Failure, Run
 
 RUN_SECONDS_MAX = 300
 NETWORK_SETTINGS = {
@@ -57,6 +58,18 @@ class Lab:
         if done.returncode != 0:
             raise Failure(f"{shlex.join(arguments)} ended with status {done.returncode}: {done.stderr[-1000:].strip()}")
         return done.stdout
+
+    def time_client(self, command: Command) -> Run:
+        """Counts the whole process, with its start."""
+        start, cpu_before = time.monotonic(), children_cpu_seconds()
+        self.run_client(command)
+        return {"seconds": time.monotonic() - start, "cpu_seconds": children_cpu_seconds() - cpu_before}
+
+
+def children_cpu_seconds() -> float:
+    """Of those that have ended, so a server does not count."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def pinned(cores: Sequence[int], command: Command) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 
 from . import plot, report
-from .contest import LIBRARIES, Failure
+from .contest import PEERS, Failure
 from .programs import ROOT
 from .report import Table, markdown
 from .results import Saved
@@ -22,13 +22,22 @@ HEADLINES = {
     "put-medium": "PUT of 4 MiB",
     "trait-small": "GET of 4 KiB through the `object_store` trait",
     "trait-medium": "GET of 1 MiB through the trait",
+    "minio-small": "GET of 4 KiB from MinIO",
+    "minio-medium": "GET of 1 MiB from MinIO",
+    "minio-large": "GET of 1 GiB from MinIO",
+    "copy-many": "`cp -r` of 10,000 objects to tmpfs",
+    "copy-to-tmpfs": "`cp` of 1 GiB to tmpfs",
+    "copy-to-disk": "`cp` of 1 GiB to disk",
 }
+HEADLINE_RUNS_MIN = 5
+# A line of a `cargo bench` target that has a verdict.
+JUDGED = re.compile(r"\s+(.*?)\s+(\S+\s+\(.*\))\s+target (.*): (met|MISSED)")
 
 Measured = list[tuple[Contest, Saved]]
 
 
 def publish(saved: dict[str, Saved]) -> None:
-    """A block none of whose sections has results stays as it is."""
+    """A section that has no results is left out."""
     if absent := [section.name for section in SECTIONS if section.name not in saved]:
         print(f"There are no results of: {', '.join(absent)}")
     measured = [(one, saved[one.name]) for one in SECTIONS if isinstance(one, Contest) and one.name in saved]
@@ -38,9 +47,7 @@ def publish(saved: dict[str, Saved]) -> None:
         "conditions": conditions(saved),
         "headline": headline(measured),
         "plot": f"![The CPU of each client on each workload]({PLOT.removeprefix('docs/')})",
-        "figures": markdown(joined([report.figures(*pair) for pair in measured])),
-        **{group: group_block(group, measured) for group in {contest.group for contest, _ in measured}},
-        **{one.name: output(saved[one.name]) for one in SECTIONS if isinstance(one, CargoBench) and one.name in saved},
+        "results": results(measured, saved),
     }
 
     def fill(block: re.Match[str]) -> str:
@@ -61,22 +68,34 @@ def conditions(saved: dict[str, Saved]) -> str:
 
 
 def headline(measured: Measured) -> str:
-    table = [["Workload", *LIBRARIES]]
+    table = [["Workload", *PEERS]]
     for contest, saved in measured:
         if contest.name in HEADLINES:
+            if min(map(len, saved.runs.values())) < HEADLINE_RUNS_MIN:
+                raise Failure(f"the README needs {HEADLINE_RUNS_MIN} runs of each peer: --thorough {contest.name}")
             costs = {name: report.cost(contest, runs).value for name, runs in saved.runs.items()}
-            leads = (f"{costs[name] / costs['objring']:.1f}×" if name in costs else "" for name in LIBRARIES)
+            leads = (f"{costs[name] / costs['objring']:.1f}×" if name in costs else "" for name in PEERS)
             table.append([HEADLINES[contest.name], *leads])
     return markdown(table)
 
 
-def group_block(group: str, measured: Measured) -> str:
-    return markdown(joined([report.verdicts(contest, saved) for contest, saved in measured if contest.group == group]))
+def results(measured: Measured, saved: dict[str, Saved]) -> str:
+    table = report.verdicts(*measured[0])[:1]
+    for contest, runs in measured:
+        judged = zip(contest.targets, report.verdicts(contest, runs)[1:], strict=True)
+        table += [row for target, row in judged if not target.is_minor or row[-1] == "MISSED"]
+    for bench in SECTIONS:
+        if isinstance(bench, CargoBench) and bench.name in saved:
+            table += judged_lines(saved[bench.name].output)
+    return markdown(table)
 
 
-def output(saved: Saved) -> str:
-    return f"```text\n{saved.output}\n```"
-
-
-def joined(tables: list[Table]) -> Table:
-    return [tables[0][0], *(row for table in tables for row in table[1:])]
+def judged_lines(output: str) -> Table:
+    """Each under the heading that precedes it."""
+    table, heading = [], ""
+    for line in output.splitlines():
+        if judged := JUDGED.fullmatch(line):
+            table.append([heading, judged[1].capitalize(), " ".join(judged[2].split()), judged[3], judged[4]])
+        elif not line.startswith(" "):
+            heading = line
+    return table

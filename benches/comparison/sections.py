@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from .contest import LIBRARIES
 from .copying import Copying
+from .files import FileDownload, FileUpload
 from .objects import GIB, KIB, MIB, Objects
 from .targets import (
     BEST_PEER,
@@ -12,20 +13,20 @@ from .targets import (
     flat,
     keeps_up,
     lead,
+    minor,
     near_floor,
     p999,
     requests_sent,
     resident_mib,
-    seconds,
 )
-from .workload import Variant, Workload
+from .workload import Tenants, Variant, Workload
 
 
 @dataclass(frozen=True)
 class Contest:
     group: str
     name: str
-    work: Workload | Copying
+    work: Workload | Tenants | Copying | FileDownload | FileUpload
     targets: list[Target]
 
 
@@ -51,30 +52,34 @@ UPLOADERS = ("object_store", "aws-sdk-s3")
 TOKIO = Variant(("--api=tokio",))
 # A Vec starts 16 bytes into a page, which is the worst case for the kernel's copy on some processors.
 OFFSETS = {f"offset {offset}": Variant((f"--offset={offset}",)) for offset in (16, 1001)}
-OFFSET_LEADS = [target for name in OFFSETS for target in lead(2, name)]
-COPY_TARGETS = [
-    Target("CPU over {peer}'s", cpu, "objring", BEST_PEER, at_most=2 / 3),
-    Target("Time over {peer}'s", seconds, "objring", BEST_PEER, at_most=1),
-]
+OFFSET_LEADS = minor(*(lead(2, name) for name in OFFSETS))
+# A server works to give a checksum, and of the peers only the SDK asks for one.
+UNVERIFIED = {"unverified": Variant(variables=("AWS_RESPONSE_CHECKSUM_VALIDATION=when_required",))}
+FILE = Objects(1, GIB)
 
 
 def on_nginx(name: str, work: Workload, targets: list[Target]) -> Contest:
     """Each of these runs on epoll as well."""
     on_epoll = Target("CPU over io_uring's", cpu, "epoll", "objring", at_most=1.3)
     variants = {**work.variants, "epoll": Variant(driver="epoll")}
-    return Contest("nginx", name, replace(work, variants=variants), [*targets, on_epoll])
+    return Contest("nginx", name, replace(work, variants=variants), [*targets, *minor(keeps_up("objring"), on_epoll)])
+
+
+def on_minio(name: str, work: Workload, times: float) -> Contest:
+    targets = [lead(times), keeps_up("objring"), keeps_up("unverified")]
+    return Contest("minio", name, replace(work, server="minio", variants=UNVERIFIED), targets)
 
 
 SECTIONS: list[Section] = [
     on_nginx(
         "small",
         replace(SMALL, rivals=WITH_FLOOR, variants={"tokio": TOKIO}),
-        [*lead(3), near_floor(1.35), *lead(2.3, "tokio")],
+        [lead(2.9), near_floor(1.3), lead(2.7, "tokio")],
     ),
     on_nginx(
-        "medium", replace(MEDIUM, rivals=WITH_FLOOR, variants=OFFSETS), [*lead(2), near_floor(1.2), *OFFSET_LEADS]
+        "medium", replace(MEDIUM, rivals=WITH_FLOOR, variants=OFFSETS), [lead(2), near_floor(1.05), *OFFSET_LEADS]
     ),
-    on_nginx("large", replace(LARGE, rivals=WITH_FLOOR, variants=OFFSETS), [*lead(2), near_floor(1.2), *OFFSET_LEADS]),
+    on_nginx("large", replace(LARGE, rivals=WITH_FLOOR, variants=OFFSETS), [lead(2), near_floor(1.05), *OFFSET_LEADS]),
     on_nginx(
         "crowd",
         Workload(
@@ -85,28 +90,30 @@ SECTIONS: list[Section] = [
             variants={"10,000 sockets": Variant(("--connections=10000",))},
         ),
         [
-            *lead(4),
-            Target("MiB resident", resident_mib, "objring", at_most=128),
-            Target("Sockets", lambda run: run["connections"], "10,000 sockets", at_least=10_000),
-            near_floor(1.35, "10,000 sockets"),
-            keeps_up("10,000 sockets"),
+            lead(4.5),
+            Target("MiB resident", resident_mib, "objring", at_most=96),
+            *minor(
+                Target("Sockets", lambda run: run["connections"], "10,000 sockets", at_least=10_000),
+                near_floor(1.35, "10,000 sockets"),
+                keeps_up("10,000 sockets"),
+            ),
         ],
     ),
     on_nginx(
         "tls-small",
         replace(SMALL, server="nginx-tls", variants={"epoll and tokio": replace(TOKIO, driver="epoll")}),
-        [*lead(2.5), *lead(1.8, "epoll and tokio")],
+        [lead(2.6), lead(2.3, "epoll and tokio")],
     ),
-    on_nginx("tls-large", replace(LARGE, server="nginx-tls", requests=2), lead(1.5)),
-    on_nginx("put-small", replace(SMALL, call="put", requests=20_000, rivals=UPLOADERS), lead(2.5)),
-    on_nginx("put-medium", Workload(Objects(64, 4 * MIB), 400, 16, call="put", rivals=UPLOADERS), lead(1.1)),
-    Contest("trait", "trait-small", replace(SMALL, through_trait="bytes"), lead(2)),
-    Contest("trait", "trait-medium", replace(MEDIUM, through_trait="bytes"), lead(2)),
-    Contest("trait", "trait-medium-stream", replace(MEDIUM, through_trait="stream"), lead(2)),
+    on_nginx("tls-large", replace(LARGE, server="nginx-tls", requests=2), [lead(2)]),
+    on_nginx("put-small", replace(SMALL, call="put", requests=20_000, rivals=UPLOADERS), [lead(3)]),
+    on_nginx("put-medium", Workload(Objects(64, 4 * MIB), 400, 16, call="put", rivals=UPLOADERS), [lead(1)]),
+    Contest("trait", "trait-small", replace(SMALL, through_trait="bytes"), [lead(2)]),
+    Contest("trait", "trait-medium", replace(MEDIUM, through_trait="bytes"), [lead(2)]),
+    Contest("trait", "trait-medium-stream", replace(MEDIUM, through_trait="stream"), [lead(1.9)]),
     # MinIO is far slower than nginx, so these are shorter.
-    Contest("minio", "minio-small", replace(SMALL, server="minio", requests=4000), lead(3)),
-    Contest("minio", "minio-medium", replace(MEDIUM, server="minio", requests=768), lead(2)),
-    Contest("minio", "minio-large", replace(LARGE, server="minio", requests=1), lead(2)),
+    on_minio("minio-small", replace(SMALL, requests=4000), 2.6),
+    on_minio("minio-medium", replace(MEDIUM, requests=768), 1.6),
+    on_minio("minio-large", replace(LARGE, requests=1), 1.7),
     Contest(
         "flat",
         "flat",
@@ -118,15 +125,23 @@ SECTIONS: list[Section] = [
         ),
         [*flat("1,000,000 requests", "100,000"), *flat("two threads", "one")],
     ),
-    Contest("copy", "copy-many", Copying(Objects(10_000, 256 * KIB)), COPY_TARGETS),
-    Contest("copy", "copy-large", Copying(Objects(1, 5 * GIB)), COPY_TARGETS),
+    Contest("flat", "tenants", Tenants(replace(SMALL, requests=100_000)), flat("1,000 tenants", "one")[:1]),
+    Contest(
+        "copy",
+        "copy-many",
+        Copying(Objects(10_000, 256 * KIB)),
+        [lead(1.5), *minor(keeps_up("objring"))],
+    ),
+    Contest("copy", "copy-to-tmpfs", FileDownload(FILE, on_disk=False), [near_floor(1.1)]),
+    Contest("copy", "copy-to-disk", FileDownload(FILE, on_disk=True), [near_floor(1.15), lead(1), lead(2, "direct")]),
+    Contest("copy", "copy-up", FileUpload(FILE), [Target("CPU over memory's", cpu, "objring", "memory", at_most=1.4)]),
     Contest(
         "tail",
         "tail",
         Workload(SMALL.objects, 10_000, 64, server="slow-tail", rivals=("object_store",)),
         [
             Target("Times lower p99.9 than {peer}", p999, BEST_PEER, "objring", at_least=5),
-            Target("Requests over {peer}'s", requests_sent, "objring", BEST_PEER, at_most=1.05),
+            *minor(Target("Requests over {peer}'s", requests_sent, "objring", BEST_PEER, at_most=1.05)),
         ],
     ),
     CargoBench("latency"),

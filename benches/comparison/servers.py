@@ -27,7 +27,14 @@ http {{
     # An upload is read to its end and thrown away. Like AWS, it needs no MD5: it repeats a CRC, and refuses the wrong
     # one of a probe.
     location /test/put/ {{
-      add_header ETag '"0"'; add_header x-amz-checksum-crc64nvme $http_x_amz_checksum_crc64nvme; return 200;
+      add_header ETag '"0"'; add_header x-amz-checksum-crc64nvme $http_x_amz_checksum_crc64nvme;
+      if ($args ~ ^uploads) {{
+        return 200 '<InitiateMultipartUploadResult><UploadId>0</UploadId></InitiateMultipartUploadResult>';
+      }}
+      if ($request_method = POST) {{
+        return 200 '<CompleteMultipartUploadResult><ETag>"0"</ETag></CompleteMultipartUploadResult>';
+      }}
+      return 200;
     }}
     location /test/put/.objring-probe {{ return 400 '<Error><Code>BadDigest</Code></Error>'; }}
   }}

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from statistics import median
 
@@ -67,6 +67,8 @@ class Target:
     over: str | None = None
     at_least: float = 0
     at_most: float = math.inf
+    # The manual shows it only if it is missed.
+    is_minor: bool = False
 
     def judge(self, runs: Runs) -> Verdict:
         values = {name: [self.metric(run) for run in runs[name]] for name in self.entrants(runs)}
@@ -97,8 +99,12 @@ def digits(value: float) -> str:
     return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2 if value >= 1 else 3}f}"
 
 
-def lead(times: float, variant: str = "objring") -> list[Target]:
-    return [Target("Times less CPU than {peer}", cpu, BEST_PEER, variant, at_least=times), keeps_up(variant)]
+def minor(*targets: Target) -> list[Target]:
+    return [replace(target, is_minor=True) for target in targets]
+
+
+def lead(times: float, variant: str = "objring") -> Target:
+    return Target("Times less CPU than {peer}", cpu, BEST_PEER, variant, at_least=times)
 
 
 def keeps_up(variant: str) -> Target:
@@ -112,5 +118,5 @@ def near_floor(times: float, variant: str = "objring") -> Target:
 def flat(variant: str, base: str) -> list[Target]:
     return [
         Target(f"CPU an object over that of {base}", cpu, variant, "objring", at_least=0.8, at_most=1.2),
-        Target(f"Peak memory over that of {base}", resident_mib, variant, "objring", at_most=1.1),
+        *minor(Target(f"Peak memory over that of {base}", resident_mib, variant, "objring", at_most=1.1)),
     ]

@@ -19,6 +19,7 @@ class Variant:
     """A way to run objring, where it differs from the workload's."""
 
     options: tuple[str, ...] = ()
+    variables: tuple[str, ...] = ()
     driver: str = "uring"
     threads: int = 1
     requests: int | None = None
@@ -62,7 +63,7 @@ class Workload:
         settings = {**load.numbers(lab), "endpoint-url": url, "threads": variant.threads, "driver": variant.driver}
         options = [f"--{name}={value}" for name, value in settings.items()]
         command: Command = [lab.objring, "bench", self.call, f"s3://test/{self.call}/", "--no-setup", "--json"]
-        return load.measure(lab, [*command, *options, *variant.options], variant.threads)
+        return load.measure(lab, ["env", *variant.variables, *command, *options, *variant.options], variant.threads)
 
     def run_peer(self, lab: Lab, url: str, client: str) -> Run:
         command: Command = [lab.peers, client, self.call, url, "test", f"{self.call}/"]
@@ -80,5 +81,21 @@ class Workload:
     def measure(self, lab: Lab, command: Command, cores: int) -> Run:
         line = json.loads(lab.run_client(command, cores))
         if line["bytes"] != (expected := lab.shrunk(self.requests) * self.objects.size):
-            raise Failure(f"{command[0]} moved {line['bytes']} bytes, not {expected}")
+            raise Failure(f"a client moved {line['bytes']} bytes, not {expected}")
         return {name: value for name, value in line.items() if type(value) in (int, float)}
+
+
+@dataclass(frozen=True)
+class Tenants:
+    """A workload from tokio, by one tenant and dealt to a thousand."""
+
+    work: Workload
+
+    @property
+    def objects(self) -> Objects:
+        return self.work.objects
+
+    def prepare(self, lab: Lab, stack: ExitStack) -> Entrants:
+        url = self.work.start_server(lab, stack)
+        counts = {"objring": 1, "1,000 tenants": 1000}
+        return {name: partial(self.work.run_peer, lab, url, f"tenants:{count}") for name, count in counts.items()}

@@ -31,7 +31,8 @@ use tokio::signal::unix::{SignalKind, signal};
 /// How long requests may go on after a signal. Kubernetes allows 30 s in all.
 const GRACE: Duration = Duration::from_secs(20);
 const ABORT_PATIENCE: Duration = Duration::from_secs(8);
-const MEMORY_LIMIT_BYTES: u64 = 256 << 20;
+/// With what the HTTP server holds for 1,000 visitors, the whole process stays within 256 MiB.
+const MEMORY_LIMIT_BYTES: u64 = 160 << 20;
 
 /// One client serves every task. The transfers run on its ring threads, and the tasks only await them.
 #[derive(Clone)]

@@ -20,20 +20,22 @@ mod socket;
 pub mod staged;
 pub mod stdio;
 pub mod topology;
+mod zero_copy;
 
 pub use blocking::{unblock, unblock_alone};
 pub use buffer::{Buffer, Loan, pool};
 pub use child::Tethered;
 pub use driver::{Driver, DriverInfo, Outstanding, UringRefusal, outstanding};
 pub use executor::{
-    Handle, Ring, RingStats, RingThread, Sleep, Task, TaskError, TimedOut, sleep, sleep_until, spawn, start_thread,
-    timeout, timeout_at, yield_now,
+    Handle, Ring, RingStats, RingThread, Sleep, Task, TaskError, TimedOut, loop_time, sleep, sleep_until, spawn,
+    start_thread, timeout, timeout_at, yield_now,
 };
 pub use file::File;
 pub use fork::{ParentOnly, Process};
 pub use interface::Interface;
 pub use placement::Placement;
-pub use socket::{Interest, Interrupter, SocketOptions, TcpListener, TcpStream, ready};
+pub use socket::{Expecting, Interest, Interrupter, SocketOptions, TcpListener, TcpStream, ready};
+pub use zero_copy::Notification;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -11,6 +11,7 @@ use std::mem::MaybeUninit;
 use std::net::{Shutdown, SocketAddr};
 use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -23,8 +24,20 @@ const KEEPALIVE: TcpKeepalive =
 /// A TCP connection, with Nagle's algorithm off. In a forked child it is not connected.
 #[derive(Debug)]
 pub struct TcpStream {
-    socket: Arc<Socket>,
+    pub(crate) socket: Arc<Socket>,
     process: Process,
+}
+
+/// What a receive is for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Expecting {
+    /// Whatever comes next.
+    #[default]
+    More,
+    /// A reply's first bytes. A loop that awaits many replies may take them a little late.
+    Reply,
+    /// The same, for a request that one plain send is about to carry. Bytes that are there before it are an error.
+    ReplyToNextSend,
 }
 
 /// What must be set on a socket before it connects.
@@ -77,16 +90,25 @@ impl TcpStream {
     /// # Panics
     /// If `range` is not within the buffer.
     pub async fn receive(&self, buffer: Buffer, range: Range<usize>) -> (Buffer, io::Result<usize>) {
-        self.receive_reply(buffer, range, false).await
+        self.receive_expecting(buffer, range, Expecting::More).await
     }
 
-    /// The same. If these are a reply's `first` bytes, a loop that awaits many replies may take them a little late.
+    /// The same, for a caller that knows what is due.
     #[doc(hidden)]
-    pub async fn receive_reply(&self, buffer: Buffer, range: Range<usize>, first: bool) -> (Buffer, io::Result<usize>) {
+    pub async fn receive_expecting(
+        &self,
+        buffer: Buffer,
+        range: Range<usize>,
+        due: Expecting,
+    ) -> (Buffer, io::Result<usize>) {
         assert!(buffer.get(range.clone()).is_some(), "the range {range:?} is outside the buffer");
-        let receiving = match Pending::start(Operation::Receive { socket: Arc::clone(&self.socket), buffer, range }) {
-            receiving if first => receiving.awaiting_reply(),
-            receiving => receiving,
+        let (socket, precedes_send) = (Arc::clone(&self.socket), due == Expecting::ReplyToNextSend);
+        if precedes_send {
+            socket.has_sent.store(false, Ordering::Relaxed);
+        }
+        let receiving = match Pending::start(Operation::Receive { socket, buffer, range, precedes_send }) {
+            receiving if due == Expecting::More => receiving,
+            receiving => receiving.awaiting_reply(),
         };
         match receiving.await {
             (Operation::Receive { buffer, .. }, result) => (buffer, result),
@@ -107,21 +129,13 @@ impl TcpStream {
         let operation = match chunks.len() {
             0 => return Ok(0),
             1 => Operation::Send { socket, data: chunks[0].clone() },
-            _ => Operation::SendMany { socket, message: Message::new(chunks.iter()) },
+            _ => Operation::SendMany { socket, message: Message::new(chunks.iter(), usize::MAX) },
         };
         let sending = match Pending::start(operation) {
             sending if complete && chunks.len() <= 2 => sending.foregoing(chunks.iter().map(Bytes::len).sum()),
             sending => sending,
         };
-        let sent = sending.await.1?;
-        let mut left = sent;
-        while let Some(whole) = chunks.pop_front_if(|chunk| chunk.len() <= left) {
-            left -= whole.len();
-        }
-        if let Some(partial) = chunks.front_mut() {
-            partial.advance(left);
-        }
-        Ok(sent)
+        sending.await.1.inspect(|sent| remove_front(chunks, *sent))
     }
 
     /// Sends all of `chunks`, in order.
@@ -211,6 +225,15 @@ impl TcpStream {
     #[doc(hidden)]
     pub fn interrupter(&self) -> Interrupter {
         Interrupter { socket: Arc::downgrade(&self.socket), process: self.process }
+    }
+}
+
+pub(crate) fn remove_front(chunks: &mut VecDeque<Bytes>, mut len: usize) {
+    while let Some(whole) = chunks.pop_front_if(|chunk| chunk.len() <= len) {
+        len -= whole.len();
+    }
+    if let Some(partial) = chunks.front_mut() {
+        partial.advance(len);
     }
 }
 

@@ -58,6 +58,7 @@ pub fn print_snapshot(end: &Snapshot, peaks: &Peaks) {
         end.calls, end.failed_calls, end.retries, end.throttled, end.retry_budget
     ));
     note(format_args!("bytes: received={} sent={} copied={}", end.bytes_received, end.bytes_sent, end.bytes_copied));
+    note(format_args!("zero-copy: bytes={} fallbacks={}", end.zero_copy_bytes, end.zero_copy_fallbacks));
     note(format_args!(
         "window: limit={} smallest={} last={} most_in_use={} parts={} adjustments={}",
         end.window_limit,

@@ -63,6 +63,9 @@ pub struct Globals {
     /// Write no scratch object to learn what the server can do, and take it on trust that it keeps odd keys
     #[arg(long, global = true)]
     pub no_probe: bool,
+    /// Read and write files past the page cache, where their file system can
+    #[arg(long, global = true)]
+    pub direct_io: bool,
     /// The NICs that carry data: eth1,eth2, or with CPUs for each: 'eth1:8-21,112-125;eth2:60-73'
     #[arg(long, global = true, value_name = "SPEC")]
     pub nic: Option<String>,
@@ -72,7 +75,7 @@ pub struct Globals {
     /// The most bytes in one send or receive [default: no limit]
     #[arg(long, global = true, value_name = "SIZE", value_parser = units::size)]
     pub chunk_size: Option<u64>,
-    /// A ceiling on the bytes a second in each direction, such as 500M or 500MB/s
+    /// A limit on the bytes a second in each direction, such as 500M or 500MB/s
     #[arg(long, global = true, value_name = "RATE", value_parser = units::rate)]
     pub max_bandwidth: Option<u64>,
     /// The kernel interface; `auto` takes epoll where io_uring is refused, and says so
@@ -143,6 +146,7 @@ impl Globals {
         builder = set(builder, self.stall_timeout, ClientBuilder::stall_timeout);
         builder = set(builder, self.retry_for, ClientBuilder::retry_for);
         builder = set(builder, self.no_probe.then_some(false), ClientBuilder::probe_server);
+        builder = builder.direct_io(self.direct_io);
         builder = set(builder, self.nic.as_deref(), ClientBuilder::nics);
         builder = set(builder, self.sockets_per_thread.map(usize::from), ClientBuilder::sockets_per_thread);
         builder = set(builder, self.chunk_size, ClientBuilder::chunk_size);

@@ -57,6 +57,7 @@ impl ClientBuilder {
             hedging: self.hedging.unwrap_or(true) && rate_limit.is_none(),
             gpu_staging: self.gpu_staging.unwrap_or(true),
             probe_server: self.probe_server.unwrap_or(true),
+            direct_io: self.direct_io.unwrap_or(false),
         };
         let requests_max = self.concurrency.filter(|_| is_tenant);
         let requests_max = requests_max.map(|count| within("the concurrency", count, 1..=1_000_000)).transpose()?;

@@ -62,6 +62,7 @@ pub struct ClientBuilder {
     pub(super) sign_payloads: Option<bool>,
     pub(super) gpu_staging: Option<bool>,
     pub(super) probe_server: Option<bool>,
+    pub(super) direct_io: Option<bool>,
     pub(super) nics: NicSettings,
     pub(super) rdma: RdmaSettings,
 }
@@ -157,6 +158,10 @@ impl ClientBuilder {
         ///
         /// On by default. Without it both are taken on trust, and every upload carries an MD5. AWS is never probed.
         probe_server: bool;
+        /// Whether files are read and written past the page cache, where their file system can. Off by default.
+        ///
+        /// It saves CPU and memory on large files that are not read again soon, and makes each call wait for the disk.
+        direct_io: bool;
     }
 
     /// Signs with these keys.

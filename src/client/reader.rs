@@ -37,7 +37,7 @@ pub struct Reader {
     current: Option<Chunk>,
     running: Option<Running<()>>,
     /// How the download has ended. Some of its chunks may still be unread.
-    outcome: Option<Result<Box<Report>>>,
+    outcome: Option<Result<Report>>,
     /// A read has met the outcome. After a failure every later read fails too, so that it cannot pass for the end.
     at_the_end: bool,
     error_was_streamed: bool,
@@ -81,7 +81,7 @@ impl Reader {
 
     /// How the download went, once a read has met its end.
     pub fn report(&self) -> Option<&Report> {
-        self.outcome.as_ref().filter(|_| self.at_the_end)?.as_deref().ok()
+        self.outcome.as_ref().filter(|_| self.at_the_end)?.as_ref().ok()
     }
 
     /// The next chunk, or `None` at the end. Dropping the future loses nothing.
@@ -106,7 +106,7 @@ impl Reader {
                 (Poll::Ready(chunk), _) => (self.current, self.handed_over) = (Some(chunk), Some(Instant::now())),
                 (Poll::Pending, Some(running)) => {
                     let outcome = ready!(Pin::new(running).poll(cx));
-                    (self.outcome, self.running) = (Some(outcome.map(|((), report)| Box::new(report))), None);
+                    (self.outcome, self.running) = (Some(outcome.map(|((), report)| report)), None);
                 }
                 (Poll::Pending, None) => self.at_the_end = true,
             }

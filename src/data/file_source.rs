@@ -1,5 +1,7 @@
 //! The parts of a file, each chunk of which is checksummed as it is read.
 
+use super::checksum_by_chunks;
+use super::local_file::LocalFile;
 use super::sink::CHUNK_MAX_BYTES;
 use super::source::{Part, Source};
 use super::stamp::{Stamp, Verdict};
@@ -14,8 +16,10 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
+const DIRECT_READ_BYTES: usize = 8 << 20;
+
 pub(crate) struct FileSource {
-    file: File,
+    file: LocalFile,
     path: Arc<Path>,
     /// `None` for a file that the kernel makes up as it is read, as in `/proc`. Only its end tells its length.
     stamp: Option<Stamp>,
@@ -28,8 +32,9 @@ pub(crate) struct FileSource {
 
 impl FileSource {
     /// It blocks.
-    pub(crate) fn open(path: Arc<Path>) -> Result<FileSource> {
+    pub(crate) fn open(path: Arc<Path>, direct: bool) -> Result<FileSource> {
         let (file, stamp) = open(&path).map_err(|cause| cannot_read(&path, cause))?;
+        let file = LocalFile::new(file, direct && stamp.is_some());
         Ok(FileSource { file, path, stamp, newer_stamp: None, offset: 0, part_size: 0, with_checksums: false })
     }
 
@@ -46,13 +51,17 @@ impl FileSource {
     async fn read(&mut self, mut rest: Buffer, trace: &Trace) -> Result<Payload> {
         let mut checksum = self.with_checksums.then(|| RunningChecksum::new(ChecksumAlgorithm::Crc64Nvme));
         let mut filled = rest.split_to(0);
+        // Nothing reads ahead of a direct read, so a larger one keeps the disk busier.
+        let step = if self.file.began_direct() { DIRECT_READ_BYTES } else { CHUNK_MAX_BYTES as usize };
         while !rest.is_empty() {
-            let reading = self.file.read_exact_at(rest.split_to(rest.len().min(CHUNK_MAX_BYTES as usize)), self.offset);
+            let reading = self.file.read_exact_at(rest.split_to(rest.len().min(step)), self.offset);
             let chunk = trace.timed(|time| &mut time.disk, reading).await.map_err(|cause| match cause.kind() {
                 io::ErrorKind::UnexpectedEof => self.changed(),
                 _ => cannot_read(&self.path, cause),
             })?;
-            checksum.iter_mut().for_each(|checksum| checksum.update(&chunk));
+            if let Some(checksum) = &mut checksum {
+                checksum_by_chunks(checksum, [&chunk[..]]).await;
+            }
             self.offset += chunk.len() as u64;
             filled.unsplit(chunk).expect("it was split from there");
         }
@@ -60,7 +69,7 @@ impl FileSource {
     }
 
     async fn read_generated(&self, mut buffer: Buffer, trace: &Trace) -> Result<Payload> {
-        let file = self.file.clone();
+        let file = self.file.file.clone();
         let reading = unblock(move || {
             let len = io::copy(&mut file.as_std().take(buffer.len() as u64), &mut &mut buffer[..])?;
             buffer.truncate(len as usize);
@@ -71,7 +80,7 @@ impl FileSource {
 
     /// Keeps a mixture of two versions of the file from becoming an object.
     async fn check_unchanged(&mut self, before: Stamp) -> Result<()> {
-        let (file, path) = (self.file.clone(), Arc::clone(&self.path));
+        let (file, path) = (self.file.file.clone(), Arc::clone(&self.path));
         let verdict = unblock(move || before.compare(file.as_std(), &path)).await?;
         match verdict.map_err(|cause| cannot_read(&self.path, cause))? {
             Verdict::Same => return Ok(()),

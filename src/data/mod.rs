@@ -3,6 +3,7 @@
 mod checksum;
 mod file_sink;
 mod file_source;
+mod local_file;
 mod part_buffer;
 mod sink;
 mod slices;
@@ -16,6 +17,7 @@ use std::sync;
 pub(crate) use checksum::checksum_by_chunks;
 pub(crate) use file_sink::{FileSink, cannot_write};
 pub(crate) use file_source::FileSource;
+pub(crate) use local_file::LocalFile;
 pub(crate) use part_buffer::PartBuffer;
 pub(crate) use sink::{CHUNK_MAX_BYTES, Chunk, Permit, Place, Prefix, Sink, Urgency};
 pub use slices::Memory;

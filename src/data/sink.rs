@@ -35,6 +35,11 @@ pub(crate) trait Sink: Send + Sized + 'static {
         u64::MAX
     }
 
+    /// More ranges at once would only wait for each other. It grows only as one of them ends.
+    fn ranges_max(&self) -> usize {
+        usize::MAX
+    }
+
     /// Ready once `place` or `horizon` might answer differently than last time.
     fn poll_moved(&mut self, _: &mut Context<'_>) -> Poll<()> {
         Poll::Pending

@@ -34,6 +34,7 @@ pub(crate) fn first_piece(bytes: &Range<u64>, step: u64) -> Range<u64> {
     bytes.start..bytes.end.min(bytes.start.saturating_add(step))
 }
 
+#[cfg(feature = "safetensors")]
 pub(crate) fn cut(bytes: Range<u64>, step: u64) -> impl Iterator<Item = Range<u64>> + Send {
     bytes.clone().step_by(step as usize).map(move |start| first_piece(&(start..bytes.end), step))
 }

@@ -7,9 +7,9 @@ use objring::Driver;
 use std::time::Duration;
 
 on_both_drivers!(
-    #[ignore = "heavy: run with --release"]
+    #[ignore = "heavy: run with --profile bench"]
     a_slow_load_stays_within_its_memory_limit,
-    #[ignore = "heavy: run with --release"]
+    #[ignore = "heavy: run with --profile bench"]
     a_slow_load_of_2_gib_stays_within_its_memory_limit,
 );
 

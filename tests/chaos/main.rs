@@ -37,7 +37,7 @@ use weather::Weather;
 on_both_drivers!(
     transfers_under_random_faults_end_right_and_leak_nothing,
     servers_that_lack_a_capability_give_no_wrong_byte_and_no_false_ok,
-    #[ignore = "heavy: run with --release"]
+    #[ignore = "heavy: run with --profile bench"]
     dropped_futures_leak_nothing,
 );
 

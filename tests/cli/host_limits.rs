@@ -58,3 +58,30 @@ async fn the_memory_limit_follows_a_nested_cgroup(driver: Driver) {
     let ran = run(&mut world.command_with_mounts("mount --bind proc /proc", "ls s3://test --debug")).await;
     assert!(ran.stderr.contains(&format!("memory: limit={} ", 100 * MIB)), "{}", ran.stderr);
 }
+
+#[test]
+fn sends_are_copied_once_locked_memory_runs_out() {
+    use rustix::process::{Pid, Resource, Rlimit, prlimit};
+    use std::io::Write;
+    use std::os::unix::process::CommandExt;
+    use std::process::Stdio;
+
+    let (bucket, bytes) = (crate::support::bucket::Bucket::start(objring::Driver::Uring), vec![7; 2 << 20]);
+    let arguments = format!("cp --debug --endpoint-url {} - s3://bucket/key", bucket.server.url());
+    let mut command = crate::program::objring(objring::Driver::Uring, &arguments);
+    // Root may lock any amount. Others are refused this, and have no need of it.
+    let give_up_locking = || {
+        let _ = rustix::thread::remove_capability_from_bounding_set(rustix::thread::CapabilitySet::IPC_LOCK);
+        Ok(())
+    };
+    // SAFETY: it makes one system call.
+    unsafe { command.pre_exec(give_up_locking) };
+    let mut copy = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    // This is more than a pipe holds, so the rings have been made by its end.
+    copy.stdin.as_mut().unwrap().write_all(&bytes).unwrap();
+    prlimit(Some(Pid::from_child(&copy)), Resource::Memlock, Rlimit { current: Some(0), maximum: Some(0) }).unwrap();
+    let output = copy.wait_with_output().unwrap();
+    let log = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success() && bucket.bytes("key") == bytes, "{log}");
+    assert!(log.contains("plain sends cause=Cannot allocate memory") && log.contains("bytes=0 fallbacks=1"), "{log}");
+}

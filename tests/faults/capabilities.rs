@@ -16,7 +16,7 @@ on_both_drivers!(
     a_scratch_version_that_is_locked_is_hidden,
     a_reply_with_another_root_is_judged_by_its_fields,
     a_missing_etag_is_never_another_writers,
-    #[ignore = "heavy: run with --release"]
+    #[ignore = "heavy: run with --profile bench"]
     the_parts_of_a_long_stream_grow,
 );
 

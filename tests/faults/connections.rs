@@ -9,6 +9,8 @@ on_both_drivers!(
     dead_pooled_connections_cost_no_attempts,
     a_connection_closed_while_idle_is_not_used,
     bytes_that_arrive_unasked_are_not_taken_for_a_reply,
+    a_busy_connection_takes_no_unasked_bytes_either,
+    a_reply_that_precedes_the_end_of_the_body_is_not_slept_on,
     a_slow_body_is_not_a_stall,
     a_slow_upload_is_not_a_stall,
     a_paused_consumer_is_not_a_stall,
@@ -75,6 +77,44 @@ async fn bytes_that_arrive_unasked_are_not_taken_for_a_reply(driver: Driver) {
     eventually("the stray reply is sent", || sent.load(SeqCst) == 1).await;
     assert_same(client.get(OBJECT).await.unwrap().bytes(), &object(1, SMALL));
     assert_eq!(bucket.server.connections_accepted(), 2);
+}
+
+/// One that has only just answered, as often before, is not inspected before it is used.
+async fn a_busy_connection_takes_no_unasked_bytes_either(driver: Driver) {
+    const SOUND: usize = 20;
+    let ((gate, idle), (sent, count)) = (Gate::pair(), counter());
+    let bucket = Bucket::scripted(driver, move |turn| {
+        turn.serve()?;
+        if turn.nth == SOUND - 1 {
+            idle.wait();
+            Response::new(200, object(9, SMALL)).send(turn.peer)?;
+            count.fetch_add(1, SeqCst);
+        }
+        Ok(())
+    });
+    let bucket = bucket.holding(SMALL);
+    let client = bucket.builder().hedging(false).build().unwrap();
+    for _ in 0..SOUND {
+        client.get(OBJECT).await.unwrap();
+    }
+    gate.open();
+    while sent.load(SeqCst) == 0 {
+        thread::yield_now();
+    }
+    assert_same(client.get(OBJECT).await.unwrap().bytes(), &object(1, SMALL));
+    assert_eq!(bucket.server.connections_accepted(), 2);
+}
+
+async fn a_reply_that_precedes_the_end_of_the_body_is_not_slept_on(driver: Driver) {
+    let server = crate::support::scripted::Scripted::start(|_, peer| {
+        peer.send(crate::support::scripted::head(200, &[("etag", "\"1\""), ("content-length", "0")]))?;
+        thread::sleep(Duration::from_millis(50));
+        peer.copy_body(&mut std::io::sink())
+    });
+    let client =
+        crate::support::builder(&server.url(), driver).upload_checksums(false).part_size(32 << 20).build().unwrap();
+    // Nothing but the look for a stall, after 5 s, would wake a task that had missed the end of its last send.
+    client.put(OBJECT, vec![0; 32 << 20]).timeout(Duration::from_millis(4500)).await.unwrap();
 }
 
 async fn a_slow_body_is_not_a_stall(driver: Driver) {

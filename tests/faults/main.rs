@@ -11,6 +11,7 @@ mod connections;
 mod controls;
 mod deleting;
 mod digests;
+mod direct_io;
 mod framing;
 mod hedging;
 mod keys;
@@ -30,6 +31,7 @@ mod tuning;
 mod uploads;
 mod versions;
 mod writers;
+mod zero_copy;
 
 mod prelude {
     pub use crate::support::bucket::*;

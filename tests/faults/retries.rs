@@ -13,7 +13,7 @@ on_both_drivers!(
     endless_throttling_is_an_error,
     #[ignore = "slow"]
     throttling_narrows_the_window_and_all_finish,
-    #[ignore = "heavy: run with --release"]
+    #[ignore = "heavy: run with --profile bench"]
     ten_thousand_throttled_gets_all_finish,
     #[ignore = "slow"]
     an_error_inside_a_200_is_an_error,

@@ -8,7 +8,7 @@ use objring::runtime::Handle;
 on_both_drivers!(
     #[ignore = "slow"]
     results_never_overtake_their_bytes,
-    #[ignore = "heavy: run with --release"]
+    #[ignore = "heavy: run with --profile bench"]
     results_never_overtake_their_bytes_in_100_000_gets,
     parts_run_in_parallel_on_all_rings,
     a_small_request_does_not_wait_behind_a_large_one,

@@ -9,7 +9,9 @@ on_both_drivers!(timeouts_narrow_the_limit_and_a_slow_server_does_not);
 async fn a_queue_on_the_link_narrows_the_limit(network: Network) {
     let bucket = network.bucket().holding(20_000);
     network.shape(CONTROL, 10);
-    let (reader, writer) = (bucket.client(), bucket.client());
+    // Of a small download, only the handshake shows the round trip.
+    let (reader, writer) =
+        (bucket.builder().connection_max_age(Duration::from_secs(1)).build().unwrap(), bucket.client());
     let puts = (0..).map(|key: u64| (("bucket", key.to_string()), object(key, 20_000)));
     let reading = reader.get_many(std::iter::repeat(OBJECT)).map_ok(drop).try_collect::<()>();
     let writing = writer.put_many(puts).map_ok(drop).try_collect::<()>();

@@ -13,7 +13,8 @@ use tokio::time::sleep;
 
 with_a_device!([rc_v2, rc_v3]: one_ring_finishes_a_thousand_mixed_transfers, a_waiting_ring_uses_no_cpu);
 
-const IDLE_CPU_MAX: Duration = Duration::from_millis(5);
+/// In a second. An emulated processor can take 25 ms for the timers alone, and a ring that spins takes it all.
+const IDLE_CPU_MAX: Duration = Duration::from_millis(100);
 
 /// One in five is large enough for RDMA.
 fn len_of(number: usize) -> usize {

@@ -11,11 +11,11 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 
 on_both_drivers!(
-    #[ignore = "heavy: run with --release"]
+    #[ignore = "heavy: run with --profile bench"]
     ten_thousand_sockets_work_at_once_on_one_ring_thread,
-    #[ignore = "heavy: run with --release"]
+    #[ignore = "heavy: run with --profile bench"]
     a_million_transfers_from_tokio_tasks_finish,
-    #[ignore = "heavy: run with --release"]
+    #[ignore = "heavy: run with --profile bench"]
     four_threads_share_one_connection,
 );
 

@@ -11,9 +11,9 @@ use std::time::Duration;
 use std::{fs, thread};
 
 on_both_drivers!(
-    #[ignore = "heavy, and needs MinIO: run with --release"]
+    #[ignore = "heavy, and needs MinIO: run with --profile bench"]
     an_object_of_over_5_gib_is_written_and_read_within_the_limit,
-    #[ignore = "heavy: run with --release"]
+    #[ignore = "heavy: run with --profile bench"]
     a_hundred_thousand_objects_need_no_more_memory_than_ten_thousand,
 );
 

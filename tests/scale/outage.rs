@@ -15,7 +15,7 @@ fn content(index: usize) -> bytes::Bytes {
 }
 
 #[test]
-#[ignore = "heavy, and needs MinIO: run with --release"]
+#[ignore = "heavy, and needs MinIO: run with --profile bench"]
 fn a_folder_is_copied_each_way_across_an_outage() {
     let outage = Duration::from_secs(std::env::var("OBJRING_OUTAGE_SECONDS").map_or(5, |text| text.parse().unwrap()));
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();

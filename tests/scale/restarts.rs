@@ -19,13 +19,13 @@ const CONNECTIONS: usize = 16;
 const HANG: Duration = Duration::from_secs(180);
 
 #[test]
-#[ignore = "heavy, and needs MinIO: run with --release"]
+#[ignore = "heavy, and needs MinIO: run with --profile bench"]
 fn minio_dies_and_returns_on_uring() {
     soak(Driver::Uring);
 }
 
 #[test]
-#[ignore = "heavy, and needs MinIO: run with --release"]
+#[ignore = "heavy, and needs MinIO: run with --profile bench"]
 fn minio_dies_and_returns_on_epoll() {
     soak(Driver::Epoll);
 }

@@ -16,7 +16,9 @@ const PAGE_BYTES: usize = 4096;
 /// Smaller blocks come from the allocator, since a process may hold only about 65,000 mappings.
 const MAPPED_FROM_BYTES: usize = 128 << 10;
 const POOLED_MAX_BYTES: usize = 16 << 20;
-const IDLE_MAX_BYTES: usize = 32 << 20;
+const IDLE_BYTES: usize = 32 << 20;
+/// More stay idle only while that adds nothing to the process's peak, since fresh pages cost as much as a receive.
+const IDLE_MAX_BYTES: usize = 128 << 20;
 /// Up to this size, whole pages would waste much of a buffer that is kept, and gain nothing in a receive.
 const COMPACT_MAX_BYTES: usize = 16 << 10;
 /// The allocator is asked to give memory back once this much of what we took from it is free.
@@ -24,6 +26,8 @@ const TRIM_FROM_BYTES: usize = 8 << 20;
 
 static IDLE: Mutex<Idle> = Mutex::new(Idle { by_size: BTreeMap::new(), bytes: 0 });
 static IN_USE_BYTES: AtomicUsize = AtomicUsize::new(0);
+/// The most in use at a miss, since the pool was last emptied.
+static PEAK_BYTES: AtomicUsize = AtomicUsize::new(0);
 /// What our blocks take of the allocator's heap, and the most since it was last trimmed.
 static HEAP_BYTES: AtomicUsize = AtomicUsize::new(0);
 static HEAP_PEAK_BYTES: AtomicUsize = AtomicUsize::new(0);
@@ -43,6 +47,7 @@ pub fn bytes_in_use() -> usize {
 pub fn release_idle() {
     let Ok(mut idle) = IDLE.try_lock() else { return };
     idle.bytes = 0;
+    PEAK_BYTES.store(0, Ordering::Relaxed);
     let blocks = std::mem::take(&mut idle.by_size);
     drop(idle);
     drop(blocks);
@@ -89,11 +94,16 @@ pub fn swap_for_local(buffer: Buffer) -> Buffer {
 
 pub(super) fn take(len: usize, zeroed: bool) -> io::Result<Block> {
     let (size, node) = (footprint(len), placement::node());
-    let reused = IDLE.try_lock().ok().and_then(|mut idle| {
-        let allocation = idle.by_size.get_mut(&(node, size))?.pop()?;
-        idle.bytes -= size;
-        Some(allocation)
+    let (reused, idle_bytes) = IDLE.try_lock().map_or((None, 0), |mut idle| {
+        let allocation = idle.by_size.get_mut(&(node, size)).and_then(Vec::pop).inspect(|_| idle.bytes -= size);
+        (allocation, idle.bytes)
     });
+    if reused.is_none() {
+        if idle_bytes > IDLE_BYTES {
+            release_idle();
+        }
+        PEAK_BYTES.fetch_max(bytes_in_use().saturating_add(size), Ordering::Relaxed);
+    }
     if zeroed && let Some(allocation) = &reused {
         // SAFETY: the allocation has `size >= len` bytes, and left the pool just now.
         unsafe { allocation.start().write_bytes(0, len) };
@@ -115,11 +125,12 @@ impl Block {
 impl Drop for Block {
     fn drop(&mut self) {
         let Some(allocation) = self.0.take() else { return };
-        IN_USE_BYTES.fetch_sub(allocation.size(), Ordering::Relaxed);
+        let in_use = IN_USE_BYTES.fetch_sub(allocation.size(), Ordering::Relaxed) - allocation.size();
+        let room = PEAK_BYTES.load(Ordering::Relaxed).saturating_sub(in_use).clamp(IDLE_BYTES, IDLE_MAX_BYTES);
         if allocation.size() <= POOLED_MAX_BYTES
             && !matches!(allocation, Allocation::Small { align: 1, .. })
             && let Ok(mut idle) = IDLE.try_lock()
-            && idle.bytes + allocation.size() <= IDLE_MAX_BYTES
+            && idle.bytes + allocation.size() <= room
         {
             idle.bytes += allocation.size();
             idle.by_size.entry((self.1, allocation.size())).or_default().push(allocation);

@@ -34,7 +34,7 @@ impl Epoll {
     pub(super) fn submit(&mut self, key: Key, operation: &Operation) {
         let result = match operation {
             // Trying first would usually find nothing, or less than the low-water mark.
-            Operation::Receive { .. } => None,
+            Operation::Receive { precedes_send: false, .. } => None,
             Operation::Connect { socket, .. } | Operation::Accept { socket, .. } => {
                 match socket.set_nonblocking(true) {
                     Ok(()) => attempt(operation),
@@ -151,9 +151,7 @@ fn attempt(operation: &Operation) -> Option<i32> {
                 }
             }
             Operation::Read { .. } | Operation::Write { .. } => unreachable!("files use helper threads under epoll"),
-            Operation::Lease { .. } | Operation::Work { .. } | Operation::Registration | Operation::Stream(_) => {
-                unreachable!("a device's operations reach no driver")
-            }
+            _ => unreachable!("it is not for this driver"),
         }
     };
     if result >= 0 {

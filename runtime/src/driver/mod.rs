@@ -53,6 +53,7 @@ impl fmt::Display for Driver {
 pub struct DriverInfo {
     driver: Driver,
     fallback_reason: Option<String>,
+    has_zero_copy: bool,
 }
 
 impl DriverInfo {
@@ -64,6 +65,11 @@ impl DriverInfo {
     /// Why [`Driver::Auto`] could not use io_uring.
     pub fn fallback_reason(&self) -> Option<&str> {
         self.fallback_reason.as_deref()
+    }
+
+    /// Whether the kernel can send from the caller's own pages, as io_uring can from Linux 6.1.
+    pub fn has_zero_copy(&self) -> bool {
+        self.has_zero_copy
     }
 }
 
@@ -122,9 +128,10 @@ impl Reactor {
                 (Backend::Epoll(epoll::Epoll::new(doorbell.as_raw_fd())?), Driver::Epoll, reason)
             }
         };
+        let has_zero_copy = matches!(&backend, Backend::Uring(uring) if uring.has_zero_copy);
         let reactor =
             Reactor { backend, table: Table::default(), completions: Vec::new(), called_back: Arc::default() };
-        Ok((reactor, DriverInfo { driver, fallback_reason }))
+        Ok((reactor, DriverInfo { driver, fallback_reason, has_zero_copy }))
     }
 
     pub(crate) fn operations(&self) -> usize {
@@ -168,15 +175,20 @@ impl Reactor {
         }
     }
 
-    /// Submits what is queued, waits up to `limit` (`None`: for ever) for a completion, and reaps.
-    pub(crate) fn turn(&mut self, limit: Option<Duration>, doorbell: &EventFd, reaped: &mut Reaped) -> io::Result<()> {
+    /// Submits what is queued, waits up to `limit` (`None`: for ever) for a completion, and reaps. Gives the time.
+    pub(crate) fn turn(
+        &mut self,
+        limit: Option<Duration>,
+        doorbell: &EventFd,
+        reaped: &mut Reaped,
+    ) -> io::Result<Instant> {
         let limit =
             if self.called_back.is_empty() { limit.map(|limit| limit.min(WAIT_MAX)) } else { Some(Duration::ZERO) };
         match &mut self.backend {
             Backend::Uring(uring) => uring.wait(limit, &mut self.completions)?,
             Backend::Epoll(epoll) => epoll.wait(limit, &self.table, &mut self.completions)?,
         }
-        self.table.now = Some(Instant::now());
+        let now = *self.table.now.insert(Instant::now());
         self.completions.extend(std::iter::from_fn(|| self.called_back.pop()).map(|key| (Key(key), 0)));
         for (key, result) in self.completions.drain(..) {
             if key == DOORBELL {
@@ -188,7 +200,7 @@ impl Reactor {
         if let Backend::Uring(uring) = &mut self.backend {
             uring.repeat_missed_cancels(&self.table);
         }
-        Ok(())
+        Ok(now)
     }
 
     /// Cancels everything and waits for it. What the kernel does not give back is leaked with the table.

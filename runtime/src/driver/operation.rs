@@ -8,11 +8,14 @@ use crate::gpu::Held;
 use crate::rdma::Revoker;
 use crate::rdma::sys::ibv_wc;
 use bytes::Bytes;
+use smallvec::SmallVec;
 use socket2::SockAddr;
 use std::fs::File;
 use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Each operation holds its descriptor, so that the number cannot be closed and reused under it.
 pub(crate) type Descriptor = Arc<dyn AsFd + Send + Sync>;
@@ -32,13 +35,26 @@ pub(crate) enum Operation {
     },
     SendMany {
         socket: Arc<Socket>,
-        message: Box<Message>,
+        message: Rc<Message>,
+    },
+    /// Sends from the message's own pages, which the operation with the key `notification` goes on holding.
+    SendZeroCopy {
+        /// Let go at the completion: only the socket's close gets the pages back from a peer that reads nothing.
+        socket: Option<Arc<Socket>>,
+        message: Rc<Message>,
+        notification: u64,
+    },
+    /// Ends when the kernel is done with a zero-copy send: with 0, unless it copied after all. It cannot be cancelled.
+    Notification {
+        _message: Rc<Message>,
     },
     /// Waits for the socket's low-water mark before it receives.
     Receive {
         socket: Arc<Socket>,
         buffer: Buffer,
         range: Range<usize>,
+        /// It is tried at once, and fails if it gets anything before the socket's next send has ended.
+        precedes_send: bool,
     },
     Poll {
         descriptor: Descriptor,
@@ -79,10 +95,11 @@ impl Operation {
             | Operation::Accept { socket, .. }
             | Operation::Send { socket, .. }
             | Operation::SendMany { socket, .. }
+            | Operation::SendZeroCopy { socket: Some(socket), .. }
             | Operation::Receive { socket, .. } => socket.as_raw_fd(),
             Operation::Poll { descriptor, .. } => descriptor.as_fd().as_raw_fd(),
             Operation::Read { file, .. } | Operation::Write { file, .. } => file.as_raw_fd(),
-            _ => unreachable!("a device's operations reach no driver"),
+            _ => unreachable!("it has no descriptor"),
         }
     }
 
@@ -92,7 +109,7 @@ impl Operation {
     }
 
     pub(super) fn is_for_the_driver(&self) -> bool {
-        !self.is_for_a_nic() && self.held().is_none()
+        !self.is_for_a_nic() && !matches!(self, Operation::Stream(_) | Operation::Notification { .. })
     }
 
     /// What a GPU may touch, if this is work for one.
@@ -116,14 +133,21 @@ impl Operation {
         }
     }
 
-    /// Takes ownership of what a result brings, so that it is closed even if nobody is waiting.
-    pub(super) fn absorb(&mut self, result: i32) {
-        if let Operation::Accept { accepted, .. } = self
-            && result >= 0
-        {
-            // SAFETY: a successful accept returns a new descriptor, and each result is absorbed once.
-            *accepted = Some(unsafe { OwnedFd::from_raw_fd(result) });
+    /// Does what must follow a result even if nobody is waiting, and gives the result to report.
+    pub(super) fn absorb(&mut self, result: i32) -> i32 {
+        match self {
+            Operation::Accept { accepted, .. } if result >= 0 => {
+                // SAFETY: a successful accept returns a new descriptor, and each result is absorbed once.
+                *accepted = Some(unsafe { OwnedFd::from_raw_fd(result) });
+            }
+            Operation::Send { socket, .. } | Operation::SendMany { socket, .. } => socket.has_sent.store(true, Relaxed),
+            Operation::SendZeroCopy { socket, .. } => *socket = None,
+            Operation::Receive { socket, precedes_send: true, .. } if result > 0 && !socket.has_sent.load(Relaxed) => {
+                return -libc::EPROTO;
+            }
+            _ => {}
         }
+        result
     }
 }
 
@@ -139,22 +163,30 @@ pub(super) fn source(data: &Bytes) -> (*const u8, u32) {
 /// A `msghdr` with the vectors and bytes that it points to.
 pub(crate) struct Message {
     pub(super) header: libc::msghdr,
-    _vectors: Vec<libc::iovec>,
-    _chunks: Vec<Bytes>,
+    vectors: SmallVec<[libc::iovec; 2]>,
+    chunks: SmallVec<[Bytes; 2]>,
 }
 
 const VECTORS_MAX: usize = 256;
 
 impl Message {
-    /// Covers as many of `chunks` as one call takes.
-    pub(crate) fn new<'a>(chunks: impl Iterator<Item = &'a Bytes>) -> Box<Message> {
-        let chunks: Vec<Bytes> = chunks.take(VECTORS_MAX).cloned().collect();
-        let vector = |chunk: &Bytes| libc::iovec { iov_base: chunk.as_ptr().cast_mut().cast(), iov_len: chunk.len() };
-        let mut vectors: Vec<libc::iovec> = chunks.iter().map(vector).collect();
+    /// Covers as many of `chunks` as one call takes, up to `len_max` bytes.
+    pub(crate) fn new<'a>(chunks: impl Iterator<Item = &'a Bytes>, mut len_max: usize) -> Rc<Message> {
         // SAFETY: all zeroes is a valid, empty `msghdr`.
-        let mut header: libc::msghdr = unsafe { std::mem::zeroed() };
-        header.msg_iov = vectors.as_mut_ptr();
-        header.msg_iovlen = vectors.len() as _;
-        Box::new(Message { header, _vectors: vectors, _chunks: chunks })
+        let header: libc::msghdr = unsafe { std::mem::zeroed() };
+        let mut shared = Rc::new(Message { header, vectors: SmallVec::new(), chunks: SmallVec::new() });
+        let message = Rc::get_mut(&mut shared).expect("it is new");
+        for chunk in chunks.take(VECTORS_MAX) {
+            let iov_len = chunk.len().min(len_max);
+            message.vectors.push(libc::iovec { iov_base: chunk.as_ptr().cast_mut().cast(), iov_len });
+            message.chunks.push(chunk.clone());
+            len_max -= iov_len;
+            if len_max == 0 {
+                break;
+            }
+        }
+        (message.header.msg_iov, message.header.msg_iovlen) =
+            (message.vectors.as_mut_ptr(), message.vectors.len() as _);
+        shared
     }
 }

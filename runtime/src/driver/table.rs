@@ -88,7 +88,7 @@ impl Table {
     /// Records an operation's last completion: the only place where the kernel's hold ends.
     pub(super) fn complete(&mut self, key: Key, result: i32, reaped: &mut Reaped) {
         let slot = self.slot(key).expect("a slot stays until its completion");
-        slot.operation.absorb(result);
+        let result = slot.operation.absorb(result);
         let awaiting_reply = slot.awaiting_reply;
         match std::mem::replace(&mut slot.state, State::Finished(result)) {
             State::Lent(waker) if slot.foregone == Some(result) => reaped.unwoken.extend(waker),

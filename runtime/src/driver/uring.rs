@@ -4,8 +4,8 @@ use super::operation::{destination, source};
 use super::refusal::explain_refusal;
 use super::{Completion, DOORBELL, Key, Operation, Table};
 use io_uring::types::{Fd, SubmitArgs, Timespec};
-use io_uring::{EnterFlags, IoUring, Probe, opcode, squeue};
-use std::collections::VecDeque;
+use io_uring::{EnterFlags, IoUring, Probe, cqueue, opcode, squeue};
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::os::fd::RawFd;
 use std::time::Duration;
@@ -17,6 +17,7 @@ const COMPLETION_ENTRIES: u32 = 4096;
 /// Kernel workers serve only buffered file I/O.
 const KERNEL_WORKERS_MAX: u32 = 2;
 const RECV_POLL_FIRST: u16 = 1;
+const SEND_ZC_REPORT_USAGE: u16 = 1 << 3;
 /// Added to an operation's key to name its cancel. No table grows to an index with this bit.
 const CANCEL_BIT: u64 = 1 << 31;
 
@@ -26,6 +27,9 @@ pub(super) struct Uring {
     backlog: VecDeque<squeue::Entry>,
     /// Operations whose cancel found nothing in the latest wait.
     missed: Vec<Key>,
+    /// The key of each zero-copy send's notification, by that of the send, under which the kernel reports both.
+    notifications: BTreeMap<u64, Key>,
+    pub(super) has_zero_copy: bool,
     doorbell: RawFd,
     doorbell_armed: bool,
     receive_flags: u16,
@@ -51,8 +55,19 @@ impl Uring {
         let receive_flags = if probe.is_supported(opcode::Socket::CODE) { RECV_POLL_FIRST } else { 0 };
         // The doorbell's poll is always pending, so an idle ring would otherwise be charged as waiting for a disk.
         let wait_flags = if ring.params().is_feature_no_iowait() { EnterFlags::NO_IOWAIT } else { EnterFlags::empty() };
-        let (backlog, missed) = (VecDeque::new(), Vec::new());
-        let mut uring = Uring { ring, backlog, missed, doorbell, doorbell_armed: false, receive_flags, wait_flags };
+        let has_zero_copy = probe.is_supported(opcode::SendMsgZc::CODE);
+        let (backlog, missed, notifications) = Default::default();
+        let mut uring = Uring {
+            ring,
+            backlog,
+            missed,
+            notifications,
+            has_zero_copy,
+            doorbell,
+            doorbell_armed: false,
+            receive_flags,
+            wait_flags,
+        };
         // A filter may allow the set-up call and still refuse this one.
         uring.wait(Some(Duration::ZERO), &mut Vec::new()).map_err(explain_refusal)?;
         Ok(uring)
@@ -76,9 +91,9 @@ impl Uring {
             Operation::SendMany { message, .. } => {
                 opcode::SendMsg::new(fd, &raw const message.header).flags(libc::MSG_NOSIGNAL as u32).build()
             }
-            Operation::Receive { buffer, range, .. } => {
+            Operation::Receive { buffer, range, precedes_send, .. } => {
                 let (start, len) = destination(buffer, range);
-                opcode::Recv::new(fd, start, len).ioprio(self.receive_flags).build()
+                opcode::Recv::new(fd, start, len).ioprio(if *precedes_send { 0 } else { self.receive_flags }).build()
             }
             Operation::Poll { events, .. } => opcode::PollAdd::new(fd, *events as u32).build(),
             Operation::Read { buffer, range, offset, .. } => {
@@ -89,9 +104,12 @@ impl Uring {
                 let (start, len) = source(data);
                 opcode::Write::new(fd, start, len).offset(*offset).build()
             }
-            Operation::Lease { .. } | Operation::Work { .. } | Operation::Registration | Operation::Stream(_) => {
-                unreachable!("a device's operations reach no driver")
+            Operation::SendZeroCopy { message, notification, .. } => {
+                self.notifications.insert(key.0, Key(*notification));
+                let send = opcode::SendMsgZc::new(fd, &raw const message.header).ioprio(SEND_ZC_REPORT_USAGE);
+                send.flags(libc::MSG_NOSIGNAL as u32).build()
             }
+            _ => unreachable!("it is not for a driver"),
         };
         self.backlog.push_back(entry.user_data(key.0));
     }
@@ -132,6 +150,16 @@ impl Uring {
         for entry in self.ring.completion() {
             let key = Key(entry.user_data());
             self.doorbell_armed &= key != DOORBELL;
+            // Some sends that fail have a notification and some have none. Only this flag tells.
+            if !cqueue::more(entry.flags())
+                && let Some(notification) = self.notifications.remove(&key.0)
+            {
+                let was_copied = !cqueue::notif(entry.flags()) || entry.result() != 0;
+                completions.push((notification, was_copied.into()));
+            }
+            if cqueue::notif(entry.flags()) {
+                continue;
+            }
             if key == DOORBELL || key.0 & CANCEL_BIT == 0 {
                 completions.push((key, entry.result()));
             } else if entry.result() == -libc::ENOENT {

@@ -9,7 +9,7 @@ mod timer;
 pub use handle::{Handle, RingStats};
 pub use task::{Task, TaskError, spawn, yield_now};
 pub use thread::{RingThread, start_thread};
-pub use timer::{Sleep, TimedOut, sleep, sleep_until, timeout, timeout_at};
+pub use timer::{Sleep, TimedOut, loop_time, sleep, sleep_until, timeout, timeout_at};
 
 use crate::blocking::Helpers;
 use crate::driver::{Driver, Reactor, Reaped};
@@ -17,7 +17,7 @@ use crate::inbox::EventFd;
 use crate::rdma::RingQueues;
 use handle::Mail;
 use schedule::Scheduler;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io;
 use std::pin::pin;
 use std::rc::Rc;
@@ -46,6 +46,8 @@ pub(crate) struct Local {
     pub(crate) rdma: RingQueues,
     scheduler: Scheduler,
     timers: RefCell<Timers>,
+    /// When the latest wait ended.
+    now: Cell<Instant>,
     /// Tasks that have yielded, to be woken after the next look at the kernel.
     yielded: RefCell<Vec<Waker>>,
     /// Other threads whose results are ready. They are woken together, so that each wakes once for many.
@@ -65,6 +67,7 @@ impl Ring {
             rdma: RingQueues::default(),
             scheduler: Scheduler::default(),
             timers: RefCell::default(),
+            now: Cell::new(Instant::now()),
             yielded: RefCell::default(),
             answered: RefCell::default(),
         };
@@ -84,6 +87,7 @@ impl Ring {
         assert!(Local::try_current().is_none(), "block_on was called on a ring thread: await instead");
         let _entered = Entered::new(&self.local);
         let local = &*self.local;
+        local.now.set(Instant::now());
         let mut future = pin!(future);
         let main = local.scheduler.main_ticket(&local.handle);
         let waker = Waker::from(main.clone());
@@ -125,6 +129,7 @@ impl Local {
     }
 
     /// A child forked from a ring thread is not on a ring, and may build its own.
+    #[inline]
     pub(crate) fn try_current() -> Option<Rc<Local>> {
         let current = CURRENT.try_with(|current| current.borrow().clone()).ok().flatten();
         current.filter(|local| !local.handle.process().has_forked())
@@ -157,9 +162,9 @@ impl Local {
             inbox.sleep(|idle| reactor.turn(if idle { limit } else { Some(Duration::ZERO) }, inbox.doorbell(), reaped))
         };
         drop(reactor);
-        turned.expect("the kernel refused a ring that it had accepted");
+        self.now.set(turned.expect("the kernel refused a ring that it had accepted"));
 
-        self.timers.borrow_mut().expire(&mut reaped.wakers);
+        self.timers.borrow_mut().expire(self.now.get(), &mut reaped.wakers);
         reaped.wakers.append(&mut self.yielded.borrow_mut());
         reaped.dispatch();
         for mail in std::iter::from_fn(|| inbox.pop()).take(MAIL_PER_TURN) {

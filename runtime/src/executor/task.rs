@@ -60,6 +60,8 @@ pub async fn yield_now() {
 /// Makes the future inside the task, where a panic is caught and where it need not be moved again.
 /// A `remote` task was started from another thread.
 pub(super) fn start<F: Future + 'static>(make: impl FnOnce() -> F + 'static, sender: Sender<F::Output>, remote: bool) {
+    // Allocated first, so that the future is made in its place and not copied there.
+    let place = Box::new_uninit();
     let task = async move {
         let output = {
             let mut future = pin!(make());
@@ -75,8 +77,9 @@ pub(super) fn start<F: Future + 'static>(make: impl FnOnce() -> F + 'static, sen
             None => {}
         }
     };
+    let task = Box::into_pin(Box::write(place, task));
     let local = Local::current();
-    local.scheduler.insert(Box::pin(task), &local.handle);
+    local.scheduler.insert(task, &local.handle);
 }
 
 impl<T> Task<T> {

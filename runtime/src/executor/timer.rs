@@ -1,6 +1,9 @@
 //! Timers. They live in user space, and the nearest one bounds the loop's wait.
+//!
+//! Nearly all are dropped long before they are due, so they are put in order only when their time is near.
 
 use super::Local;
+use slab::Slab;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::future::poll_fn;
@@ -12,33 +15,84 @@ use std::time::{Duration, Instant};
 /// Stands in for a duration too long to add to the clock.
 const FAR_FUTURE: Duration = Duration::from_secs(30 * 365 * 24 * 3600);
 
+const NEAR: Duration = Duration::from_millis(10);
+
+/// A deadline, and a serial number.
 type TimerKey = (Instant, u64);
 
+/// One entry for each `Sleep` that is being waited on.
 #[derive(Default)]
 pub(super) struct Timers {
-    /// One entry for each `Sleep` that is being waited on.
-    waiting: BTreeMap<TimerKey, Waker>,
+    near: BTreeMap<TimerKey, Waker>,
+    far: Slab<(TimerKey, Waker)>,
+    /// No far timer is due before this.
+    far_from: Option<Instant>,
     issued: u64,
 }
 
+/// A timer's key, and its slot for as long as it is far.
+#[derive(Clone, Copy)]
+struct Entry(TimerKey, usize);
+
 impl Timers {
     pub(super) fn next(&self) -> Option<Instant> {
-        self.waiting.first_key_value().map(|((deadline, _), _)| *deadline)
+        let near = self.near.first_key_value().map(|((deadline, _), _)| *deadline);
+        near.into_iter().chain(self.far_from.filter(|_| !self.far.is_empty())).min()
     }
 
-    pub(super) fn expire(&mut self, wakers: &mut Vec<Waker>) {
-        let now = Instant::now();
-        while let Some(first) = self.waiting.first_entry().filter(|first| first.key().0 <= now) {
+    pub(super) fn expire(&mut self, now: Instant, wakers: &mut Vec<Waker>) {
+        if self.far_from.take_if(|first| *first <= now).is_some() {
+            self.far.retain(|_, (key, waker)| {
+                let is_far = key.0 > now + NEAR;
+                match is_far {
+                    true => self.far_from = Some(self.far_from.map_or(key.0, |first| first.min(key.0))),
+                    false => drop(self.near.insert(*key, std::mem::replace(waker, Waker::noop().clone()))),
+                }
+                is_far
+            });
+        }
+        while let Some(first) = self.near.first_entry().filter(|first| first.key().0 <= now) {
             wakers.push(first.remove());
         }
     }
+
+    fn insert(&mut self, deadline: Instant, now: Instant, waker: Waker) -> Entry {
+        self.issued += 1;
+        let key = (deadline, self.issued);
+        if deadline <= now + NEAR {
+            self.near.insert(key, waker);
+            return Entry(key, usize::MAX);
+        }
+        self.far_from = Some(self.far_from.map_or(deadline, |first| first.min(deadline)));
+        Entry(key, self.far.insert((key, waker)))
+    }
+
+    /// `None` once it has expired.
+    fn waker(&mut self, Entry(key, slot): Entry) -> Option<&mut Waker> {
+        match self.far.get_mut(slot) {
+            Some((found, waker)) if *found == key => Some(waker),
+            _ => self.near.get_mut(&key),
+        }
+    }
+
+    fn remove(&mut self, Entry(key, slot): Entry) -> Option<Waker> {
+        match self.far.get(slot) {
+            Some((found, _)) if *found == key => Some(self.far.remove(slot).1),
+            _ => self.near.remove(&key),
+        }
+    }
+}
+
+/// When this ring's latest wait ended, or off a ring the time now. It spares a look at the clock.
+pub fn loop_time() -> Instant {
+    Local::try_current().map_or_else(Instant::now, |ring| ring.now.get())
 }
 
 /// The future of [`sleep`] and [`sleep_until`]. It must be polled on a ring thread.
 #[must_use = "a sleep does nothing until it is awaited"]
 pub struct Sleep {
     deadline: Instant,
-    registered: Option<(Weak<Local>, TimerKey)>,
+    registered: Option<(Weak<Local>, Entry)>,
 }
 
 /// Waits for `duration`.
@@ -55,32 +109,29 @@ impl Future for Sleep {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        if let Some((ring, key)) = &self.registered {
+        if let Some((ring, entry)) = &self.registered {
             let ring = ring.upgrade().expect("a sleep was polled after its ring stopped");
             let mut timers = ring.timers.borrow_mut();
-            let Some(waker) = timers.waiting.get_mut(key) else { return Poll::Ready(()) };
+            let Some(waker) = timers.waker(*entry) else { return Poll::Ready(()) };
             let stale = (!waker.will_wake(cx.waker())).then(|| std::mem::replace(waker, cx.waker().clone()));
             // Dropping a waker can run anyone's code, so the borrow ends first.
             drop((timers, stale));
             return Poll::Pending;
         }
         let ring = Local::current();
-        let mut timers = ring.timers.borrow_mut();
-        timers.issued += 1;
-        let key = (self.deadline, timers.issued);
-        timers.waiting.insert(key, cx.waker().clone());
-        drop(timers);
-        self.registered = Some((Rc::downgrade(&ring), key));
+        let waker = cx.waker().clone();
+        let entry = ring.timers.borrow_mut().insert(self.deadline, ring.now.get(), waker);
+        self.registered = Some((Rc::downgrade(&ring), entry));
         Poll::Pending
     }
 }
 
 impl Drop for Sleep {
     fn drop(&mut self) {
-        if let Some((ring, key)) = &self.registered
+        if let Some((ring, entry)) = &self.registered
             && let Some(ring) = ring.upgrade()
         {
-            let waker = ring.timers.borrow_mut().waiting.remove(key);
+            let waker = ring.timers.borrow_mut().remove(*entry);
             drop(waker);
         }
     }

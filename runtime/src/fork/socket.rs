@@ -6,7 +6,7 @@
 use super::Process;
 use std::ops::Deref;
 use std::os::fd::{AsRawFd, RawFd};
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 
 /// The kernel's usual ceiling. A child keeps its copy of a socket with a higher number.
 const DESCRIPTORS_MAX: usize = 1 << 20;
@@ -16,7 +16,11 @@ static OPEN: [AtomicU64; DESCRIPTORS_MAX / 64] = [const { AtomicU64::new(0) }; D
 static WORDS_USED: AtomicUsize = AtomicUsize::new(0);
 
 #[derive(Debug)]
-pub(crate) struct Socket(socket2::Socket);
+pub(crate) struct Socket {
+    inner: socket2::Socket,
+    /// Whether a send has ended since this was cleared.
+    pub(crate) has_sent: AtomicBool,
+}
 
 impl Socket {
     pub(crate) fn new(socket: socket2::Socket) -> Socket {
@@ -27,7 +31,7 @@ impl Socket {
             WORDS_USED.fetch_max(index + 1, SeqCst);
             word.fetch_or(bit, SeqCst);
         }
-        Socket(socket)
+        Socket { inner: socket, has_sent: AtomicBool::new(false) }
     }
 }
 
@@ -35,13 +39,13 @@ impl Deref for Socket {
     type Target = socket2::Socket;
 
     fn deref(&self) -> &socket2::Socket {
-        &self.0
+        &self.inner
     }
 }
 
 impl Drop for Socket {
     fn drop(&mut self) {
-        let (index, bit) = place(self.0.as_raw_fd());
+        let (index, bit) = place(self.inner.as_raw_fd());
         if let Some(word) = OPEN.get(index) {
             word.fetch_and(!bit, SeqCst);
         }

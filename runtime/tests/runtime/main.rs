@@ -16,3 +16,4 @@ mod socket;
 mod threads;
 mod timer;
 mod wake_ups;
+mod zero_copy;

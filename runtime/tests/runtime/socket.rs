@@ -205,3 +205,21 @@ async fn more_operations_than_the_queues_hold_all_finish() {
     assert_eq!(counts, [60; 100]);
     settle().await;
 }
+
+on_both_drivers!(async bytes_that_precede_a_request_are_not_its_reply);
+async fn bytes_that_precede_a_request_are_not_its_reply() {
+    let (client, server) = pair().await;
+    let ask = async || {
+        let reply =
+            begin(client.receive_expecting(Buffer::new(64), 0..64, objring_runtime::Expecting::ReplyToNextSend));
+        client.send_all(["request".into()]).await.unwrap();
+        reply
+    };
+    let reply = ask().await;
+    server.send_all(["reply".into()]).await.unwrap();
+    assert_eq!(reply.await.1.unwrap(), 5);
+
+    server.send_all(["unasked".into()]).await.unwrap();
+    while client.peek().unwrap().is_none() {}
+    assert_eq!(ask().await.await.1.unwrap_err().raw_os_error(), Some(libc::EPROTO));
+}

@@ -71,3 +71,19 @@ async fn a_dropped_sleep_wakes_nobody() {
     sleep(MOMENT).await;
     assert_eq!(Vec::from_iter(woken.try_iter()), ["kept"]);
 }
+
+on_both_drivers!(async far_timers_fire_whichever_of_their_neighbours_are_dropped);
+async fn far_timers_fire_whichever_of_their_neighbours_are_dropped() {
+    let start = Instant::now();
+    let deadline = move |number: u64| start + Duration::from_millis(11 + number * 37 % 100);
+    let mut kept = Vec::new();
+    for number in 0..300 {
+        let timer = begin(sleep_until(deadline(number)));
+        kept.extend(
+            (number % 3 == 0).then(|| spawn(async move { (timer.await, Instant::now() >= deadline(number)).1 })),
+        );
+    }
+    for task in kept {
+        assert!(task.await.unwrap());
+    }
+}

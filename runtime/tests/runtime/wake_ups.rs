@@ -10,7 +10,10 @@ use std::time::{Duration, Instant};
 
 fn await_reply(client: TcpStream) -> Task<TcpStream> {
     spawn(async move {
-        assert_eq!(client.receive_reply(Buffer::new(1), 0..1, true).await.1.unwrap(), 1);
+        assert_eq!(
+            client.receive_expecting(Buffer::new(1), 0..1, objring_runtime::Expecting::Reply).await.1.unwrap(),
+            1
+        );
         client
     })
 }

@@ -21,7 +21,8 @@ pub struct Load<'a> {
     client: &'a Client,
     workload: &'a Workload,
     piece_bytes: u64,
-    workers: Vec<Worker>,
+    #[expect(clippy::vec_box, reason = "a task would hold several copies of its worker")]
+    workers: Vec<Box<Worker>>,
 }
 
 pub struct Measured {
@@ -109,16 +110,15 @@ impl<'a> Load<'a> {
 }
 
 impl Work {
-    async fn keep_busy(self: Arc<Work>, mut worker: Worker) -> Worker {
+    async fn keep_busy(self: Arc<Work>, mut worker: Box<Worker>) -> Box<Worker> {
+        let tally = || self.tally.lock().unwrap_or_else(PoisonError::into_inner);
         while let Some(piece) = self.schedule.take() {
-            let outcome = worker.transfer(&piece).await;
-            let mut tally = self.tally.lock().unwrap_or_else(PoisonError::into_inner);
-            match outcome {
-                Ok(report) => tally.add(&report, piece.ends_object()),
-                Err(fault) => tally.fail(fault),
-            }
-            if tally.errors >= ERRORS_MAX {
-                self.schedule.stop();
+            if let Err(fault) = worker.transfer(&piece, &|report| tally().add(report, piece.ends_object())).await {
+                let mut tally = tally();
+                tally.fail(fault);
+                if tally.errors >= ERRORS_MAX {
+                    self.schedule.stop();
+                }
             }
         }
         worker

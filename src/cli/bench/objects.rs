@@ -28,7 +28,7 @@ impl Objects {
     }
 
     pub fn location(&self, object: Object) -> Location {
-        let key = format!("{}{}", self.prefix.key(), object.number);
+        let key = [self.prefix.key(), itoa::Buffer::new().format(object.number)].concat();
         self.prefix.with_key(&key).expect("`new` has checked the longest key")
     }
 

@@ -7,9 +7,14 @@ use super::tally::Fault;
 use super::workload::Direction;
 use bytes::Bytes;
 use objring::{BoxError, Buffer, Client, Destination, Filled, Gpu, GpuBuffer, GpuBytes, Payload, Report};
+use std::cell::Cell;
+use std::io;
 
 /// No object has this number, so its bytes are wrong for all of them.
 const NO_OBJECT: u64 = u64::MAX;
+const PAGE_BYTES: usize = 4096;
+const SMALL_BYTES: usize = 16 << 10;
+const BLOCK_BYTES: usize = 256 << 10;
 
 pub struct Worker {
     client: Client,
@@ -20,6 +25,9 @@ pub struct Worker {
     last: Option<Piece>,
 }
 
+/// Takes the report of a call that has succeeded.
+type Count<'a> = &'a (dyn Fn(&Report) + Sync);
+
 enum Held {
     Destination(Buffer),
     Source(Bytes),
@@ -28,35 +36,35 @@ enum Held {
 }
 
 impl Worker {
-    pub async fn new(client: Client, objects: Objects, len: usize) -> Result<Worker, BoxError> {
-        let mut worker = Worker { client, objects, len, held: None, last: None };
+    pub async fn new(client: Client, objects: Objects, len: usize) -> Result<Box<Worker>, BoxError> {
+        let mut worker = Box::new(Worker { client, objects, len, held: None, last: None });
         worker.held = Some(worker.allocate().await?);
         Ok(worker)
     }
 
-    pub async fn transfer(&mut self, piece: &Piece) -> Result<Report, Fault> {
+    pub async fn transfer(&mut self, piece: &Piece, count: Count<'_>) -> Result<(), Fault> {
         let held = match self.held.take() {
             Some(held) => held,
-            None => self.allocate().await.map_err(Fault::new)?,
+            None => Box::pin(self.allocate()).await.map_err(Fault::new)?,
         };
         match held {
-            Held::Destination(buffer) => self.download(piece, buffer).await,
-            Held::Source(bytes) => self.upload(piece, bytes).await,
-            Held::GpuDestination(buffer) => self.download_to_gpu(piece, buffer).await,
-            Held::GpuSource(bytes) => self.upload_from_gpu(piece, bytes).await,
+            Held::Destination(buffer) => self.download(piece, buffer, count).await,
+            Held::Source(bytes) => self.upload(piece, bytes, count).await,
+            Held::GpuDestination(buffer) => Box::pin(self.download_to_gpu(piece, buffer, count)).await,
+            Held::GpuSource(bytes) => Box::pin(self.upload_from_gpu(piece, bytes, count)).await,
         }
     }
 
     async fn allocate(&self) -> Result<Held, BoxError> {
         let workload = &self.objects.workload;
-        let mut buffer = Buffer::for_overwrite(workload.offset + self.len)?.split_off(workload.offset);
+        let mut buffer = allocate_on_the_host(workload.offset + self.len)?.split_off(workload.offset);
         // This also touches every page, as a long-lived buffer's would have been.
         content::write(NO_OBJECT, 0, &mut buffer);
         Ok(match (&workload.gpu, workload.direction) {
             (None, Direction::Get) => Held::Destination(buffer),
             (None, Direction::Put) => Held::Source(buffer.into_bytes()),
-            (Some(gpu), Direction::Get) => Held::GpuDestination(self.onto_gpu(gpu, buffer).await?),
-            (Some(gpu), Direction::Put) => Held::GpuSource(self.onto_gpu(gpu, buffer).await?.into_bytes()),
+            (Some(gpu), Direction::Get) => Held::GpuDestination(Box::pin(self.onto_gpu(gpu, buffer)).await?),
+            (Some(gpu), Direction::Put) => Held::GpuSource(Box::pin(self.onto_gpu(gpu, buffer)).await?.into_bytes()),
         })
     }
 
@@ -68,17 +76,17 @@ impl Worker {
         Ok(buffer)
     }
 
-    async fn download(&mut self, piece: &Piece, mut buffer: Buffer) -> Result<Report, Fault> {
+    async fn download(&mut self, piece: &Piece, mut buffer: Buffer, count: Count<'_>) -> Result<(), Fault> {
         if self.may_hold(piece) {
             content::write(NO_OBJECT, 0, &mut buffer);
         }
         let filled = self.fill(piece, buffer, Held::Destination).await?;
-        let (report, checked) = (filled.report().clone(), self.check(piece, filled.bytes()));
+        let checked = self.check(piece, filled.bytes()).map(|()| count(filled.report()));
         self.held = Some(Held::Destination(filled.into_buffer()));
-        checked.map(|()| report)
+        checked
     }
 
-    async fn download_to_gpu(&mut self, piece: &Piece, mut buffer: GpuBuffer) -> Result<Report, Fault> {
+    async fn download_to_gpu(&mut self, piece: &Piece, mut buffer: GpuBuffer, count: Count<'_>) -> Result<(), Fault> {
         if self.may_hold(piece) {
             buffer = buffer.write(content::make(NO_OBJECT, 0, self.len)).await.map_err(Fault::new)?;
         }
@@ -89,7 +97,8 @@ impl Worker {
         if let Some(read_back) = read_back {
             self.check(piece, &read_back.await.map_err(Fault::new)?[..piece.len() as usize])?;
         }
-        Ok(report)
+        count(&report);
+        Ok(())
     }
 
     /// Whether a checked piece's bytes may be in the buffer already, and would hide a transfer that wrote nothing.
@@ -132,7 +141,7 @@ impl Worker {
     }
 
     /// Sends the buffer over and over, unless the object is to be checked and so needs bytes of its own.
-    async fn upload(&mut self, piece: &Piece, source: Bytes) -> Result<Report, Fault> {
+    async fn upload(&mut self, piece: &Piece, source: Bytes, count: Count<'_>) -> Result<(), Fault> {
         let chunk = |offset: u64| {
             let len = (piece.len() - offset).min(self.len as u64) as usize;
             if self.objects.workload.check {
@@ -143,10 +152,10 @@ impl Worker {
         };
         let payload = (0..piece.len()).step_by(self.len.max(1)).map(chunk).collect();
         self.held = Some(Held::Source(source));
-        self.put(piece, payload).await
+        self.put(piece, payload, count).await
     }
 
-    async fn upload_from_gpu(&mut self, piece: &Piece, mut source: GpuBytes) -> Result<Report, Fault> {
+    async fn upload_from_gpu(&mut self, piece: &Piece, mut source: GpuBytes, count: Count<'_>) -> Result<(), Fault> {
         let len = piece.len() as usize;
         if self.objects.workload.check {
             let buffer = match source.try_into_buffer() {
@@ -158,12 +167,28 @@ impl Worker {
         }
         let payload = source.slice(..len).into();
         self.held = Some(Held::GpuSource(source));
-        self.put(piece, payload).await
+        self.put(piece, payload, count).await
     }
 
-    async fn put(&self, piece: &Piece, payload: Payload) -> Result<Report, Fault> {
+    async fn put(&self, piece: &Piece, payload: Payload, count: Count<'_>) -> Result<(), Fault> {
         let _under_way = self.objects.uploads.read().await;
         let written = self.client.put(self.objects.location(piece.object), payload).await.map_err(Fault::new)?;
-        Ok(written.report().clone())
+        count(written.report());
+        Ok(())
     }
+}
+
+/// Small buffers are cut from one block. The allocator would leave a page's gap between each two.
+fn allocate_on_the_host(len: usize) -> io::Result<Buffer> {
+    thread_local!(static REST: Cell<Option<Buffer>> = const { Cell::new(None) });
+    if len > SMALL_BYTES {
+        return Buffer::for_overwrite(len);
+    }
+    let pages = len.next_multiple_of(PAGE_BYTES);
+    let mut rest =
+        REST.take().filter(|rest| rest.len() >= pages).map_or_else(|| Buffer::for_overwrite(BLOCK_BYTES), Ok)?;
+    let mut buffer = rest.split_to(pages);
+    REST.set(Some(rest));
+    buffer.truncate(len);
+    Ok(buffer)
 }

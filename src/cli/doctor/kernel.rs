@@ -40,3 +40,12 @@ pub fn uring() -> Finding {
     let cause = if refusal == UringRefusal::Other { error.to_string() } else { refusal.to_string() };
     Finding::lack("io_uring", Need::Uring, format!("{cause}, which leaves epoll"), remedy)
 }
+
+/// Either way is sound, and only a connection's own trial shows whether its NIC can.
+pub fn zero_copy() -> Finding {
+    let detail = match Ring::new(Driver::Uring).is_ok_and(|ring| ring.handle().driver().has_zero_copy()) {
+        true => "large sends use it where the NIC can; loopback always copies",
+        false => "sends are copied, since it needs io_uring and Linux 6.1",
+    };
+    Finding::ok("zero-copy", detail)
+}

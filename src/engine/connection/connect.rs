@@ -1,6 +1,6 @@
 //! Makes a connection along a route: TCP, then a proxy's tunnel and TLS where they apply.
 
-use super::http::{Connection, Input, Slot};
+use super::http::{Connection, Slot};
 use super::stream::Stream;
 use crate::endpoint::proxy::Proxy;
 use crate::endpoint::route::Route;
@@ -34,9 +34,7 @@ pub(super) async fn connect(
 
     // Spread out, so that connections made together are not all replaced together.
     let retire_at = Instant::now() + network.settings.connection_max_age.mul_f64(0.75 + fastrand::f64() / 4.0);
-    let (stream, input) = (Stream::plain(socket), Input::default());
-    let mut connection =
-        Box::new(Connection { stream, input, peer, route: route.pool_key(path), retire_at, _slot: slot });
+    let mut connection = Box::new(Connection::new(Stream::plain(socket), peer, route.pool_key(path), retire_at, slot));
     path.into_iter().for_each(|path| path.count_handshake(network.tls.is_some()));
     let Some(config) = &network.tls else { return Ok(connection) };
     if let Some(proxy) = &route.proxy {
@@ -58,7 +56,8 @@ async fn open_tunnel(proxy: &Proxy, connection: &mut Connection, target: &Origin
     let mut request = RequestWriter::new(Method::Connect, &[&target]);
     request.header("host", &[&target]);
     proxy.authorization.iter().for_each(|value| request.header("proxy-authorization", &[value]));
-    let answer = connection.exchange(Method::Connect, [request.finish(0)].into(), limit).await;
+    connection.output.push_back(request.finish(0));
+    let answer = connection.exchange(Method::Connect, limit).await;
     let status = answer
         .map_err(|cause| {
             let what = format!("the proxy {} opened no tunnel to {target}", proxy.origin);

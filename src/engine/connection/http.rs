@@ -1,23 +1,27 @@
 //! An HTTP connection: a stream, and the small buffer in which heads and chunk framing arrive.
 
+use super::counts::SocketCounts;
 use super::stream::Stream;
+use super::zero_copy::{ZeroCopy, ZeroCopySends};
 use crate::endpoint::PoolKey;
 use crate::protocol::http::{HEAD_MAX_BYTES, Head, Method, ResponseParser};
 use crate::{Error, ErrorKind, Result};
 use bytes::Bytes;
-use futures_util::future::{Either, select};
-use objring_runtime::Buffer;
+use futures_util::future::{Either, poll_immediate, select};
+use objring_runtime::{Buffer, Expecting};
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::io;
 use std::net::SocketAddr;
 use std::ops::Range;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 /// Holds a head and a 4 KiB body, so that a small GET takes one receive.
 pub(super) const INPUT_BYTES: usize = 8 << 10;
+const OUTPUT_CHUNKS_KEPT: usize = 4;
 
 pub(super) struct Connection {
     pub(super) stream: Stream,
@@ -25,11 +29,18 @@ pub(super) struct Connection {
     pub(super) peer: SocketAddr,
     pub(super) route: PoolKey,
     pub(super) retire_at: Instant,
-    pub(super) _slot: Slot,
+    /// How often it has been taken from the pool and found sound.
+    pub(super) reuses: u32,
+    /// False if it is left to the next exchange to notice bytes that came unasked.
+    pub(super) was_inspected: bool,
+    /// Empty between requests, and kept for its memory.
+    pub(super) output: VecDeque<Bytes>,
+    zero_copy: Cell<ZeroCopy>,
+    slot: Slot,
 }
 
 /// The right to have one socket open.
-pub(super) struct Slot(pub(super) Arc<AtomicUsize>);
+pub(super) struct Slot(pub(super) Arc<SocketCounts>);
 
 #[derive(Default)]
 pub(super) struct Input {
@@ -38,30 +49,44 @@ pub(super) struct Input {
 }
 
 impl Connection {
-    /// Sends a request and receives the head of its reply. The head's `keep_alive` also covers our side.
-    pub(super) async fn exchange(
-        &mut self,
-        method: Method,
-        request: VecDeque<Bytes>,
-        silence: Duration,
-    ) -> Result<Head> {
-        let (stream, input) = (&self.stream, &mut self.input);
-        // Receiving while sending, because a server may refuse and close in the middle of a body.
-        let duplex = pin!(async {
-            match select(pin!(stream.send(request)), pin!(input.receive_head(stream, method))).await {
-                Either::Left((Ok(()), head)) => head.await,
-                Either::Left((Err(error), head)) => match head.await {
-                    Ok(head) if head.status >= 300 => Ok(Head { keep_alive: false, ..head }),
-                    _ => Err(lost(error)),
-                },
-                Either::Right((Ok(head), send)) if head.status < 300 => send.await.map(|()| head).map_err(lost),
-                Either::Right((head, _)) => head.map(|head| Head { keep_alive: false, ..head }),
-            }
-        });
-        match stream.watch(silence, duplex).await {
-            (_, true) => Err(stream.stalled(silence)),
-            (head, false) => head,
+    pub(super) fn new(stream: Stream, peer: SocketAddr, route: PoolKey, retire_at: Instant, slot: Slot) -> Connection {
+        let (input, output, zero_copy) = Default::default();
+        Connection { stream, input, peer, route, retire_at, reuses: 0, was_inspected: true, output, zero_copy, slot }
+    }
+
+    /// Sends the request in `output`, and receives the head of its reply. Its `keep_alive` also covers our side.
+    pub(super) async fn exchange(&mut self, method: Method, silence: Duration) -> Result<Head> {
+        let Connection { stream, input, output, was_inspected, .. } = self;
+        let (stream, mut zero_copy) = (&*stream, ZeroCopySends::new(&self.zero_copy, &self.slot.0));
+        stream.expecting.set(if *was_inspected { Expecting::Reply } else { Expecting::ReplyToNextSend });
+        let (head, was_stalled) = {
+            // Receiving while sending, because a server may refuse and close in the middle of a body.
+            let duplex = pin!(async {
+                let mut head = pin!(input.receive_head(stream, method));
+                if !*was_inspected && let Some(early) = poll_immediate(head.as_mut()).await {
+                    return early.and(Err(cut("before the request was sent")));
+                }
+                match select(pin!(stream.send(output, &mut zero_copy)), head).await {
+                    Either::Left((Ok(()), head)) => head.await,
+                    Either::Left((Err(error), head)) => match head.await {
+                        Ok(head) if head.status >= 300 => Ok(Head { keep_alive: false, ..head }),
+                        _ => Err(lost(error)),
+                    },
+                    Either::Right((Ok(head), send)) if head.status < 300 => send.await.map(|()| head).map_err(lost),
+                    Either::Right((head, _)) => head.map(|head| Head { keep_alive: false, ..head }),
+                }
+            });
+            stream.watch(silence, duplex).await
+        };
+        output.clear();
+        output.shrink_to(OUTPUT_CHUNKS_KEPT);
+        if was_stalled {
+            return Err(stream.stalled(silence));
         }
+        if !zero_copy.are_done() && head.as_ref().is_ok_and(|head| head.status < 300 || head.keep_alive) {
+            Box::pin(zero_copy.finish()).await;
+        }
+        head
     }
 }
 
@@ -98,7 +123,6 @@ impl Input {
 
     async fn receive_head(&mut self, stream: &Stream, method: Method) -> Result<Head> {
         let mut parser = ResponseParser::new(method);
-        stream.reply_due.set(true);
         loop {
             if self.receive(stream).await.map_err(lost)? == 0 {
                 return Err(cut("before a reply had arrived"));
@@ -113,7 +137,7 @@ impl Input {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        self.0.fetch_sub(1, Ordering::AcqRel);
+        self.0.open.fetch_sub(1, Ordering::AcqRel);
     }
 }
 

@@ -26,6 +26,8 @@ const SLOW_CALL_SILENCE: Duration = Duration::from_secs(15 * 60);
 const SLOW_CALL_IDLE_MAX: Duration = Duration::from_secs(1);
 /// Less may wait 200 ms for its acknowledgement, so only more, or a handshake, shows the round trip.
 const ACKNOWLEDGED_AT_ONCE_BYTES: u64 = 16 << 10;
+/// This much fits an empty socket, and one TLS record.
+const ONE_SEND_BYTES: u64 = 8 << 10;
 /// Servers refuse from 5 minutes on. Below this, a bare refusal has some other cause.
 const SKEW_SUSPECT_SECONDS: u64 = 4 * 60;
 
@@ -166,7 +168,13 @@ impl Sender {
         let (route, idle_max) = (&target.route, if patient { SLOW_CALL_IDLE_MAX } else { Duration::MAX });
         // A link that is still down fails a new connection at once, and an old one only by its silence.
         let trial = path.as_ref().inspect(|path| path.ticket.begin()).is_some_and(|path| path.ticket.is_trial());
-        let pooled = if fresh || trial { None } else { self.pool.take(route.pool_key(path.as_deref()), idle_max) };
+        // One plain send must carry it, and it must not matter if that goes to a connection which has closed.
+        let cheap_to_repeat = path.is_none()
+            && request.body.len() < ONE_SEND_BYTES
+            && request.body.chunks().count() <= 1
+            && request.is_idempotent();
+        let (key, mut sent_at) = (route.pool_key(path.as_deref()), Instant::now());
+        let pooled = if fresh || trial { None } else { self.pool.take(key, idle_max, cheap_to_repeat, sent_at) };
         let reused = pooled.is_some();
         trace.update(|report| report.attempts += 1);
         let mut connection = match pooled {
@@ -174,6 +182,7 @@ impl Sender {
             None => {
                 let connection = Box::pin(self.connect(route, path.as_deref(), trace)).await?;
                 credentials = self.credentials.get(trace).await.map_err(Failure::unsent)?;
+                sent_at = Instant::now();
                 connection
             }
         };
@@ -184,11 +193,9 @@ impl Sender {
             wire::head(request, &target.address, signer, route.recipient())
         });
         let silence = if request.slow { self.stall_timeout.max(SLOW_CALL_SILENCE) } else { self.stall_timeout };
-        let sent_at = Instant::now();
         route.keep_fresh(sent_at);
-        let chunks = std::iter::once(head).chain(request.body.chunks().cloned()).collect();
-        let outcome =
-            connection.exchange(request.method, chunks, silence.max(self.stall_timeout * request.patience)).await;
+        connection.output.extend(std::iter::once(head).chain(request.body.chunks().cloned()));
+        let outcome = connection.exchange(request.method, silence.max(self.stall_timeout * request.patience)).await;
 
         let (first_byte, peer) = (sent_at.elapsed(), connection.peer);
         let request_id = outcome.as_ref().ok().and_then(|head| head.fields.get("x-amz-request-id"));

@@ -1,16 +1,17 @@
 //! A byte stream, plain or TLS, that can send and receive at once and notices silence.
 
+use super::zero_copy::ZeroCopySends;
 use crate::endpoint::PathLease;
 use crate::endpoint::tls::{Handshake, RECORD_ROOM_BYTES, Session};
 use crate::{Error, ErrorKind};
 use bytes::Bytes;
-use objring_runtime::{Buffer, Interface, Interrupter, TcpStream, timeout};
+use objring_runtime::{Buffer, Expecting, Interface, Interrupter, TcpStream, loop_time, timeout_at};
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
 use std::pin::Pin;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// A receive waits for this much, which saves wake-ups and lets the kernel copy in long runs.
 const LOW_WATER_MAX_BYTES: usize = 512 << 10;
@@ -28,8 +29,8 @@ pub(super) struct Stream {
     socket: TcpStream,
     tls: Option<Box<RefCell<Session>>>,
     low_water: Cell<usize>,
-    /// The next receive is a reply's first, for which the server has yet to do its work.
-    pub(super) reply_due: Cell<bool>,
+    /// What the next receive is for.
+    pub(super) expecting: Cell<Expecting>,
     /// Counts finished operations, as a sign of life.
     progress: Cell<u64>,
     /// That of the request under way, in a client that has paths.
@@ -51,7 +52,7 @@ impl Stream {
             socket,
             tls: None,
             low_water: Cell::new(1),
-            reply_due: Cell::new(false),
+            expecting: Cell::default(),
             progress: Cell::new(0),
             path: None,
         }
@@ -85,31 +86,45 @@ impl Stream {
     }
 
     /// Sends a request. The reply must be awaited beside it, since the end of the sending may wake nobody.
-    pub(super) async fn send(&self, mut chunks: VecDeque<Bytes>) -> io::Result<()> {
-        let mut records = VecDeque::new();
+    pub(super) async fn send(&self, chunks: &mut VecDeque<Bytes>, zero_copy: &mut ZeroCopySends<'_>) -> io::Result<()> {
+        let (mut records, mut is_first) = (VecDeque::new(), true);
         while !chunks.is_empty() || !records.is_empty() {
             if let Some(session) = &self.tls
                 && records.is_empty()
             {
-                records.push_back(session.borrow_mut().seal(&mut chunks)?);
+                records.push_back(session.borrow_mut().seal(chunks)?);
             }
-            let complete = !self.is_tls() || chunks.is_empty();
-            let ready = if self.is_tls() { &mut records } else { &mut chunks };
+            // After the first send, the reply may have come already, and would then wake nobody.
+            let complete = std::mem::take(&mut is_first) && (!self.is_tls() || chunks.is_empty());
+            let ready = if self.is_tls() { &mut records } else { &mut *chunks };
             match &self.path {
+                Some(path) => Box::pin(self.send_counted(ready, path, zero_copy)).await?,
+                None if zero_copy.suits(ready) => drop(Box::pin(self.send_large(ready, zero_copy)).await?),
                 None => drop(self.socket.send_request(ready, complete).await?),
-                Some(path) => Box::pin(self.send_counted(ready, path)).await?,
             }
             self.progress.update(|count| count + 1);
         }
         Ok(())
     }
 
+    async fn send_large(&self, ready: &mut VecDeque<Bytes>, zero_copy: &mut ZeroCopySends<'_>) -> io::Result<usize> {
+        match if zero_copy.suits(ready) { zero_copy.send(&self.socket, ready).await } else { None } {
+            Some(sent) => Ok(sent),
+            None => self.socket.send(ready).await,
+        }
+    }
+
     /// Sends a chunk's worth from the front of `ready`, once the rate limit allows it.
-    async fn send_counted(&self, ready: &mut VecDeque<Bytes>, path: &PathLease) -> io::Result<()> {
+    async fn send_counted(
+        &self,
+        ready: &mut VecDeque<Bytes>,
+        path: &PathLease,
+        zero_copy: &mut ZeroCopySends<'_>,
+    ) -> io::Result<()> {
         let (mut chunk, len) = split_front(ready, path.chunk_size());
         path.before_send(len).await;
         while !chunk.is_empty() {
-            path.ticket.count_sent(self.socket.send(&mut chunk).await? as u64);
+            path.ticket.count_sent(self.send_large(&mut chunk, zero_copy).await? as u64);
             self.progress.update(|count| count + 1);
         }
         Ok(())
@@ -162,7 +177,7 @@ impl Stream {
         {
             return (buffer, Err(error));
         }
-        let received = self.socket.receive_reply(buffer, range, self.reply_due.take()).await;
+        let received = self.socket.receive_expecting(buffer, range, self.expecting.take()).await;
         self.progress.update(|count| count + 1);
         if let (Some(path), Ok(count)) = (&self.path, &received.1) {
             path.count_received(*count);
@@ -177,9 +192,10 @@ impl Stream {
     pub(super) async fn watch<T>(&self, limit: Duration, mut work: Pin<&mut impl Future<Output = T>>) -> (T, bool) {
         let (mut seen, mut quiet_looks) = (None, 0);
         let period = if self.replaceable_interface().is_some() { LINK_LOOK_PERIOD } else { PEER_LOOK_PERIOD };
-        let looks = LOOKS_PER_STALL.max(limit.div_duration_f64(period) as u32);
+        let looks = LOOKS_PER_STALL.max((limit.as_secs_f32() / period.as_secs_f32()) as u32);
+        let mut look_from = loop_time();
         while quiet_looks < looks {
-            if let Ok(output) = timeout(limit / looks, work.as_mut()).await {
+            if let Ok(output) = timeout_at(look_from + limit / looks, work.as_mut()).await {
                 return (output, false);
             }
             if self.lost_interface().is_some() || self.socket.is_unanswered() {
@@ -189,7 +205,7 @@ impl Stream {
             let state = Some((self.progress.get(), self.socket.queued_bytes()));
             let held_back = self.path.as_ref().is_some_and(|path| path.is_held_back());
             quiet_looks = if state == seen && !held_back { quiet_looks + 1 } else { 0 };
-            seen = state;
+            (seen, look_from) = (state, Instant::now());
         }
         self.socket.abandon();
         (work.await, true)
@@ -214,11 +230,21 @@ impl Stream {
     }
 
     pub(super) fn leftover(&self) -> Leftover {
-        match self.tls.as_ref().map(|session| session.borrow_mut().open(&mut [0], 0)) {
-            Some(Ok(Some(1..))) => return Leftover::Data,
-            Some(Ok(Some(0)) | Err(_)) => return Leftover::Closing,
-            Some(Ok(None)) | None => {}
+        match self.leftover_in_the_session() {
+            Leftover::Nothing => self.leftover_in_the_kernel(),
+            leftover => leftover,
         }
+    }
+
+    pub(super) fn leftover_in_the_session(&self) -> Leftover {
+        match self.tls.as_ref().map(|session| session.borrow_mut().open(&mut [0], 0)) {
+            Some(Ok(Some(1..))) => Leftover::Data,
+            Some(Ok(Some(0)) | Err(_)) => Leftover::Closing,
+            Some(Ok(None)) | None => Leftover::Nothing,
+        }
+    }
+
+    fn leftover_in_the_kernel(&self) -> Leftover {
         match self.socket.peek() {
             Ok(None) => Leftover::Nothing,
             Ok(Some(1..)) if !self.is_tls() => Leftover::Data,

@@ -2,7 +2,7 @@
 
 use super::open::{Download, Wanted};
 use crate::Result;
-use crate::data::{CHUNK_MAX_BYTES, FileSink, cannot_write};
+use crate::data::{CHUNK_MAX_BYTES, FileSink, LocalFile, cannot_write};
 use crate::engine::Call;
 use crate::engine::job::Active;
 use crate::protocol::s3::object::ObjectInfo;
@@ -21,8 +21,10 @@ pub(crate) async fn to_file(call: Arc<Call>, wanted: Wanted, path: Arc<Path>) ->
         call.trace.timed(|time| &mut time.disk, unblock(move || Staged::create(&target, stated_len, active)));
     let staged = download.reader.idle_while(creating).await?.map_err(|cause| cannot_write(&path, cause))?;
 
-    let sink = FileSink { file: staged.file().clone(), path: Arc::clone(&path), start: download.reader.position };
-    let len = download.run(sink).await?;
+    let file = LocalFile::new(staged.file().clone(), call.tenant.tuning.direct_io);
+    let len = download.run(FileSink::new(file.clone(), Arc::clone(&path), download.reader.position)).await?;
+    // Publishing may have to copy it.
+    file.use_the_cache().await.map_err(|cause| cannot_write(&path, cause))?;
     let publishing = unblock(move || {
         // An earlier try may have written more.
         if stated_len.is_none() {

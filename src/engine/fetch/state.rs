@@ -82,9 +82,9 @@ impl Fetch {
         };
     }
 
-    fn step(&self, horizon: u64) -> Step {
+    fn step(&self, horizon: u64, running_max: usize) -> Step {
         match self.phase {
-            Phase::Launching if self.unlaunched.start < horizon && self.running < RUNNING_MAX => {
+            Phase::Launching if self.unlaunched.start < horizon && self.running < running_max => {
                 Step::Launch(first_piece(&self.unlaunched, self.part_size))
             }
             Phase::Draining if self.running == 0 => Step::Finish,
@@ -102,7 +102,7 @@ impl Fetch {
     ) -> Result<Option<Checksum>> {
         pipeline.push(first);
         loop {
-            let event = match self.step(sink.horizon()) {
+            let event = match self.step(sink.horizon(), sink.ranges_max().min(RUNNING_MAX)) {
                 Step::Launch(bytes) => {
                     let read_ahead = S::IS_PACED.then(|| holder.needs(Class::ReadAhead, bytes.end - bytes.start));
                     match pipeline.grant(read_ahead, |landed| self.on(Event::Landed(landed))).await? {

@@ -40,8 +40,9 @@ impl Activity {
         }
     }
 
+    /// The whole comes first, so that whoever sees a part end finds the whole up to date.
     fn and_the_whole(&self) -> impl Iterator<Item = &Activity> {
-        std::iter::once(self).chain(self.whole.as_deref())
+        self.whole.as_deref().into_iter().chain([self])
     }
 }
 

@@ -228,11 +228,11 @@ impl Call {
     /// Adds the call to the client's counters, and gives its report.
     fn count(&self) -> Report {
         self.counted.store(true, Ordering::Relaxed);
-        let (mut report, counters) = (self.trace.update(std::mem::take), &self.engine().counters);
-        report.timings.total = self.started.elapsed();
+        let (mut report, counters) = (self.trace.take(), &self.engine().counters);
+        report.0.timings.total = self.started.elapsed();
         counters.calls.fetch_add(1, Ordering::Relaxed);
-        counters.bytes_copied.fetch_add(report.copied_bytes, Ordering::Relaxed);
-        Recorder::record([&counters.call_latency], report.timings.total);
+        counters.bytes_copied.fetch_add(report.copied_bytes(), Ordering::Relaxed);
+        Recorder::record([&counters.call_latency], report.0.timings.total);
         report
     }
 }

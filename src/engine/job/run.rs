@@ -16,7 +16,6 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 use tokio::sync::OwnedSemaphorePermit;
-use tracing::Instrument;
 
 /// How long cleaning up may hold back an error, or the end of a process.
 pub(crate) const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -137,7 +136,9 @@ impl Job {
         let (own, active) = (Arc::clone(&call), call.active());
         let task = call.engine().nearest_ring().spawn(move || async move {
             let _held = (permit, active);
-            let work = pin!(work(Arc::clone(&own)).instrument(own.span.clone()));
+            let mut work = pin!(work(Arc::clone(&own)));
+            // `instrument` would copy the whole future.
+            let work = pin!(poll_fn(|cx| own.span.in_scope(|| work.as_mut().poll(cx))));
             let closable = (!outlives_close).then_some(&*own.tenant);
             until_stopped(work, closable, own.control.as_ref(), deadline, |limit| own.overdue(limit)).await?
         });

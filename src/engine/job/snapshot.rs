@@ -57,6 +57,10 @@ pub struct Snapshot {
     pub bytes_received: u64,
     /// Object bytes sent, counted as each part ends.
     pub bytes_sent: u64,
+    /// Bytes that the kernel sent from their own pages, with no copy.
+    pub zero_copy_bytes: u64,
+    /// Connections that went back to plain sends, as the kernel copied after all or locked memory ran out.
+    pub zero_copy_fallbacks: u64,
     /// The sum of [`Report::copied_bytes`](crate::Report::copied_bytes) over the calls that have ended.
     pub bytes_copied: u64,
     /// Bytes that count against the memory limit.
@@ -116,6 +120,8 @@ impl Tenant {
             connections_opened,
             bytes_received: counters.bytes_received.load(Relaxed),
             bytes_sent: counters.bytes_sent.load(Relaxed),
+            zero_copy_bytes: engine.pool.sockets.zero_copy_bytes.load(Relaxed),
+            zero_copy_fallbacks: engine.pool.sockets.zero_copy_fallbacks.load(Relaxed),
             bytes_copied: counters.bytes_copied.load(Relaxed),
             memory_used: gauges.memory_used,
             memory_parked: gauges.memory_parked,

@@ -18,13 +18,13 @@ macro_rules! spans {
 
         pub(super) fn close_span(span: &Span, report: &Report, error: Option<&Error>) {
             tracing::record_all!(
-                span, bytes = report.bytes, attempts = report.attempts, peer = report.peer.map(field::display),
-                request_id = report.request_id.as_deref(), retry_reasons = ?report.retry_reasons,
-                transport = %report.transport(), rdma_bytes = report.rdma_bytes,
+                span, bytes = report.0.bytes, attempts = report.0.attempts, peer = report.0.peer.map(field::display),
+                request_id = report.0.request_id.as_deref(), retry_reasons = ?report.0.retry_reasons,
+                transport = %report.transport(), rdma_bytes = report.0.rdma_bytes,
                 fallback_reason = report.fallback_reason(), gpu_path = report.gpu_path().map(field::display),
-                limited_by = report.timings.limited_by(), $($phase = ?report.timings.$phase),*
+                limited_by = report.0.timings.limited_by(), $($phase = ?report.0.timings.$phase),*
             );
-            let (error, verified) = (error.map(field::display), report.verified.map(field::display));
+            let (error, verified) = (error.map(field::display), report.0.verified.map(field::display));
             tracing::debug!(parent: span, error, verified, "finished");
         }
     };

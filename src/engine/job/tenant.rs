@@ -56,6 +56,7 @@ pub(crate) struct Tuning {
     pub(crate) hedging: bool,
     pub(crate) gpu_staging: bool,
     pub(crate) probe_server: bool,
+    pub(crate) direct_io: bool,
 }
 
 /// Whether a client has RDMA at all.

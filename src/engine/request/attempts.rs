@@ -10,6 +10,7 @@ use crate::protocol::http::{Head, Method};
 use crate::protocol::rdma::dialect::Dialect;
 use crate::protocol::s3::{Request, xml};
 use crate::{Error, ErrorKind, Result};
+use objring_runtime::loop_time;
 use objring_runtime::rdma::Memory;
 use std::ops::Range;
 use std::pin::pin;
@@ -58,7 +59,7 @@ impl Attempts {
             permit,
             path: None,
             sent: 0,
-            sent_at: Instant::now(),
+            sent_at: loop_time(),
             failures: 0,
             failing: None,
             corrections: 0,

@@ -20,6 +20,8 @@ const CONGESTED_HALVING_PERIOD: Duration = Duration::from_millis(500);
 const CONGESTED_SIZE_MIN: usize = 8;
 /// The limit stays this much above that on parts.
 const BESIDE_PARTS: usize = 32;
+/// So many small requests in so short a time are a load of their own, and not a transfer's first and last.
+const SMALL_LOAD: (u64, Duration) = (16, Duration::from_millis(500));
 
 pub(crate) struct ConcurrencyLimit {
     pub(super) scheduler: Arc<Scheduler>,
@@ -33,6 +35,9 @@ pub(crate) struct ConcurrencyLimit {
     /// Wakes the tuner, which has nothing to do while nobody waits.
     pub(super) queued: Notify,
     adjustments: AtomicU64,
+    small_successes: AtomicU64,
+    /// When the last two loads of small requests were sent, the earlier first.
+    small_loads: Mutex<[Option<Instant>; 2]>,
 }
 
 struct State {
@@ -69,6 +74,8 @@ impl ConcurrencyLimit {
             }),
             queued: Notify::new(),
             adjustments: AtomicU64::new(0),
+            small_successes: AtomicU64::new(0),
+            small_loads: Mutex::default(),
         })
     }
 
@@ -95,6 +102,10 @@ impl ConcurrencyLimit {
 
     pub(super) fn succeeded(&self, is_part: bool, sent_at: Instant) {
         self.meters[..=usize::from(is_part)].iter().for_each(|meter| meter.record(sent_at));
+        if !is_part && self.small_successes.fetch_add(1, Relaxed).is_multiple_of(SMALL_LOAD.0) {
+            let mut loads = self.small_loads.lock().unwrap_or_else(PoisonError::into_inner);
+            *loads = [loads[1], Some(sent_at)];
+        }
         if !self.narrowed.load(Relaxed) {
             return;
         }
@@ -104,6 +115,10 @@ impl ConcurrencyLimit {
             (state.size, state.successes) = (state.size + 1, 0);
             self.apply(state);
         }
+    }
+
+    pub(super) fn has_small_requests(&self, now: Instant) -> bool {
+        self.small_loads.lock().unwrap_or_else(PoisonError::into_inner)[0].is_some_and(|time| now < time + SMALL_LOAD.1)
     }
 
     /// Takes the tuner's sizes. While something narrows the limit, it only works its way towards them.

@@ -4,6 +4,7 @@
 //! their answers into futures and into permits that are given back when dropped.
 
 mod concurrency;
+mod headroom;
 mod memory;
 mod meter;
 mod permit;

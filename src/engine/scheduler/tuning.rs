@@ -1,6 +1,7 @@
 //! The task that shows an endpoint's queues to its tuners, for as long as requests wait in them.
 
 use super::concurrency::ConcurrencyLimit;
+use super::headroom::Headroom;
 use super::tuner::{Look, Next, PARTS, REQUESTS, Tuner};
 use objring_runtime::{Handle, sleep};
 use std::sync::Arc;
@@ -27,6 +28,7 @@ pub(crate) async fn tune(limit: Arc<ConcurrencyLimit>, rings: Vec<Handle>) {
     let mut both = [(0, Tuner::new(REQUESTS, most)), (1, Tuner::new(PARTS, most - most / 8))]
         .map(|(queue, tuner)| Watched { limit: &limit, queue, tuner, served: 0, measuring: false });
     let read_clocks = || (Instant::now(), rings.iter().map(|ring| ring.stats().busy).sum::<Duration>());
+    let (mut headroom, mut sizes) = (Headroom::new(), (REQUESTS.first.min(most), PARTS.first));
     loop {
         limit.queued.notified().await;
         both.iter_mut().for_each(|watched| watched.follow(Next::NewRound));
@@ -37,14 +39,16 @@ pub(crate) async fn tune(limit: Arc<ConcurrencyLimit>, rings: Vec<Handle>) {
             let since_last = now.0 - last.0;
             let busy = now.1.saturating_sub(last.1).div_duration_f64(since_last) / rings.len() as f64;
             last = now;
-            let before = both.each_ref().map(|watched| watched.tuner.size());
             for watched in &mut both {
                 let next = if narrowed { watched.tuner.pause() } else { watched.look(since_last, busy) };
                 watched.follow(next);
             }
             let [requests, parts] = both.each_ref().map(|watched| watched.tuner.size());
-            if [requests, parts] != before {
-                limit.adjust(requests, parts);
+            let late = since_last.saturating_sub(LOOK_PERIOD);
+            let wanted =
+                (requests, parts.min(headroom.observe(limit.has_small_requests(now.0), both[1].read().0, late)));
+            if std::mem::replace(&mut sizes, wanted) != wanted {
+                limit.adjust(wanted.0, wanted.1);
             }
         }
     }

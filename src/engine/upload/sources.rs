@@ -78,7 +78,8 @@ pub(crate) async fn from_file(
     stated: Option<Checksum>,
 ) -> Result<Stored> {
     let _slot = call.file_slot().await?;
-    let mut file = call.trace.timed(|time| &mut time.disk, unblock(move || FileSource::open(path))).await??;
+    let direct = call.tenant.tuning.direct_io;
+    let mut file = call.trace.timed(|time| &mut time.disk, unblock(move || FileSource::open(path, direct))).await??;
     let len = file.len().inspect(|len| call.expect_bytes(*len));
     file.part_size = part_size(call.tenant.tuning.part_size, len)?;
     file.with_checksums = call.tenant.tuning.integrity.checksum || stated.is_some();

@@ -59,8 +59,20 @@ impl Request {
         self.query.iter().find(|(found, _)| found == name).map(|(_, value)| value.as_str())
     }
 
+    /// Whether sending it twice has the outcome of sending it once.
+    pub fn is_idempotent(&self) -> bool {
+        match self.method {
+            Method::Get | Method::Head => true,
+            Method::Put | Method::Delete => !self.headers.has_write_condition(),
+            Method::Post | Method::Connect => false,
+        }
+    }
+
     /// Its query, and `more`, as they are signed and sent.
     pub fn encoded_query(&self, more: &[(&str, String)]) -> String {
+        if self.query.is_empty() && more.is_empty() {
+            return String::new();
+        }
         let own = self.query.iter().map(|(name, value)| (&**name, value.as_str()));
         encode::query(own.chain(more.iter().map(|(name, value)| (*name, value.as_str()))))
     }

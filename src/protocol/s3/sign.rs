@@ -57,48 +57,56 @@ impl SigningKey {
     /// The same, with `text` as room to work in.
     pub fn sign_using(&self, text: &mut String, time: &str, request: &Canonical<'_>) -> Hex {
         text.clear();
-        text.extend([request.method, "\n", request.path, "\n", request.query, "\n"]);
+        for line in [request.method, request.path, request.query] {
+            text.push_str(line);
+            text.push('\n');
+        }
         for (name, value) in request.headers {
-            text.extend([name, ":"]);
+            text.push_str(name);
+            text.push(':');
             push_collapsed(text, value);
             text.push('\n');
         }
         text.push('\n');
-        text.extend(signed_headers(request.headers));
-        text.extend(["\n", request.payload_hash]);
+        push_signed_headers(text, request.headers);
+        text.push('\n');
+        text.push_str(request.payload_hash);
         // aws-lc's is twice as fast where the processor has no SHA instructions.
-        let hash = Hex::of(digest::digest(&digest::SHA256, text.as_bytes()).as_ref());
+        let hash = hex_of(digest::digest(&digest::SHA256, text.as_bytes()).as_ref());
 
         text.clear();
-        text.extend([ALGORITHM, "\n", time, "\n", &self.scope, "\n", hash.as_str()]);
-        Hex::of(&self.key.clone().chain_update(&text).finalize().into_bytes())
+        for line in [ALGORITHM, time, &self.scope] {
+            text.push_str(line);
+            text.push('\n');
+        }
+        text.push_str(hash.as_str());
+        hex_of(&self.key.clone().chain_update(&text).finalize().into_bytes())
     }
 }
 
-/// The pieces of `host;x-amz-date`.
-pub fn signed_headers<'a>(headers: &[(&'a str, &str)]) -> impl Iterator<Item = &'a str> {
-    headers.iter().flat_map(|(name, _)| [";", name]).skip(1)
+/// Adds `host;x-amz-date`.
+pub fn push_signed_headers(text: &mut String, headers: &[(&str, &str)]) {
+    for (index, (name, _)) in headers.iter().enumerate() {
+        if index > 0 {
+            text.push(';');
+        }
+        text.push_str(name);
+    }
 }
 
 pub fn sha256_hex<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> String {
     let mut context = digest::Context::new(&digest::SHA256);
     chunks.into_iter().for_each(|chunk| context.update(chunk));
-    Hex::of(context.finish().as_ref()).as_str().to_owned()
+    hex_of(context.finish().as_ref()).as_str().to_owned()
 }
 
 /// 256 bits in hexadecimal.
-pub struct Hex([u8; 64]);
+pub type Hex = hex::Buffer<32>;
 
-impl Hex {
-    fn of(bytes: &[u8]) -> Hex {
-        let mut text = [0; 64];
-        hex::encode_to_slice(bytes, &mut text).expect("SHA-256 gives 32 bytes");
-        Hex(text)
-    }
-
-    pub fn as_str(&self) -> &str {
-        str::from_utf8(&self.0).expect("hexadecimal is ASCII")
-    }
+fn hex_of(digest: &[u8]) -> Hex {
+    let mut text = Hex::new();
+    text.format_slice(digest);
+    text
 }
 
 /// Runs of spaces and tabs count as one space in the signature, though not on the wire.

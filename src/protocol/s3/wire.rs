@@ -68,10 +68,11 @@ fn write_head(
 
     let mut headers = HeaderList::new();
     headers.push(("host", &address.authority));
-    headers.extend(request.headers.iter());
+    request.headers.iter().for_each(|header| headers.push(header));
     if let Some((signer, _)) = &signer {
-        headers.extend([("x-amz-content-sha256", &*request.payload_hash), ("x-amz-date", signer.time)]);
-        headers.extend(signer.credentials.session_token.as_deref().map(|token| ("x-amz-security-token", token)));
+        headers.push(("x-amz-content-sha256", &request.payload_hash));
+        headers.push(("x-amz-date", signer.time));
+        signer.credentials.session_token.iter().for_each(|token| headers.push(("x-amz-security-token", token)));
     }
     headers.iter().for_each(|(name, value)| writer.header(name, &[value]));
     for (name, value) in DEFAULT_HEADERS.into_iter().filter(|(name, _)| request.headers.get(name).is_none()) {
@@ -84,7 +85,7 @@ fn write_head(
         let canonical = Canonical { method, path, query: &query, headers: &headers, payload_hash };
         let signature = signer.key.sign_using(text, signer.time, &canonical);
         text.clear();
-        text.extend(sign::signed_headers(&headers));
+        sign::push_signed_headers(text, &headers);
         let (id, scope) = (&signer.credentials.access_key_id, signer.key.scope());
         let value = [
             sign::ALGORITHM,
@@ -110,12 +111,14 @@ pub fn presigned_url(request: &Request, address: &Address, signer: Option<&Signe
         Some(signer) => {
             let mut headers: HeaderList<'_> = request.headers.iter().chain([("host", &*address.authority)]).collect();
             keep_signed(&mut headers);
+            let mut names = String::new();
+            sign::push_signed_headers(&mut names, &headers);
             let mut pairs = Vec::from([
                 ("X-Amz-Algorithm", sign::ALGORITHM.to_owned()),
                 ("X-Amz-Credential", format!("{}/{}", signer.credentials.access_key_id, signer.key.scope())),
                 ("X-Amz-Date", signer.time.to_owned()),
                 ("X-Amz-Expires", seconds.to_string()),
-                ("X-Amz-SignedHeaders", sign::signed_headers(&headers).collect()),
+                ("X-Amz-SignedHeaders", names),
             ]);
             pairs.extend(signer.credentials.session_token.clone().map(|token| ("X-Amz-Security-Token", token)));
             let (query, method) = (request.encoded_query(&pairs), request.method.as_str());
