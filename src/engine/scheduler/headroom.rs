@@ -7,7 +7,7 @@ use super::tuner::PARTS;
 use std::time::Duration;
 
 const LATE: Duration = Duration::from_millis(1);
-const PUNCTUAL_LOOKS_PER_PART: u32 = 4;
+const PUNCTUAL_LOOKS_PER_PART: u32 = 6;
 
 pub(super) struct Headroom {
     parts_max: usize,
@@ -26,7 +26,7 @@ impl Headroom {
             return usize::MAX;
         }
         if late > LATE {
-            (self.parts_max, self.punctual_looks) = ((self.parts_max - self.parts_max / 8).max(PARTS.first), 0);
+            (self.parts_max, self.punctual_looks) = ((self.parts_max - self.parts_max / 4).max(PARTS.first), 0);
         } else if parts == self.parts_max {
             self.punctual_looks += 1;
             self.parts_max += usize::from(self.punctual_looks.is_multiple_of(PUNCTUAL_LOOKS_PER_PART));
@@ -51,13 +51,13 @@ mod tests {
 
     #[test]
     fn parts_stay_just_under_what_makes_the_rings_late() {
-        assert!(limits(true, 24)[100..].iter().all(|parts| (20..=24).contains(parts)));
+        assert!(limits(true, 24)[200..].iter().all(|parts| (18..=24).contains(parts)));
         assert!(limits(true, 1).iter().all(|parts| *parts == PARTS.first));
     }
 
     #[test]
     fn punctual_rings_or_no_small_requests_leave_them_free() {
-        assert_eq!(limits(true, usize::MAX)[400], 100);
+        assert_eq!(limits(true, usize::MAX)[600], 100);
         assert_eq!(limits(false, 1)[0], 100);
     }
 }
