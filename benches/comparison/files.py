@@ -41,7 +41,13 @@ class FileDownload:
             return [file_floor(), "allocate" if self.on_disk else "plain", str(servers.NGINX_PORT), "/test/get/0"]
         if name == "rclone":
             return [*rclone(url), "copyto", ":s3:test/get/0"]
-        ours: Command = [lab.objring, f"--endpoint-url={url}", "cp", "-q", *(["--direct-io"] if name == "direct" else [])]
+        ours: Command = [
+            lab.objring,
+            f"--endpoint-url={url}",
+            "cp",
+            "-q",
+            *(["--direct-io"] if name == "direct" else []),
+        ]
         return [*([*s5cmd(url), "cp"] if name == "s5cmd" else ours), "s3://test/get/0"]
 
 

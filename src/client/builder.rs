@@ -161,6 +161,7 @@ impl ClientBuilder {
         /// Whether files are read and written past the page cache, where their file system can. Off by default.
         ///
         /// It saves CPU and memory on large files that are not read again soon, and makes each call wait for the disk.
+        /// The part size must be a multiple of 4 KiB, or the page cache is used after all.
         direct_io: bool;
     }
 

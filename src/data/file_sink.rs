@@ -1,14 +1,15 @@
 //! A sink that writes each chunk at its own position in a file, while it is still in the cache.
 
-use super::local_file::LocalFile;
+use super::local_file::{BLOCK_BYTES, LocalFile};
 use super::sink::{Chunk, Place, Prefix, Sink, Urgency};
 use crate::report::Trace;
 use crate::{Error, ErrorKind, Result};
+use bytes::Bytes;
 use std::io;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 /// Two of these, with the pages that they are copied to, fit a core's own cache.
@@ -27,6 +28,10 @@ pub(crate) struct FileSink {
     /// Ranges that only queue for the disk push each other's chunks out of the cache, so they are kept few.
     ranges_max: Arc<AtomicUsize>,
     pace: Pace,
+    /// Where a direct download ends, if every try brings the same bytes.
+    direct_end: Option<u64>,
+    /// What it has beyond whole blocks, with its offset. That may come early, and would end direct I/O for the rest.
+    tail: Arc<OnceLock<(Bytes, u64)>>,
 }
 
 /// Of one range.
@@ -39,9 +44,20 @@ struct Pace {
 }
 
 impl FileSink {
-    pub(crate) fn new(file: LocalFile, path: Arc<Path>, start: u64) -> FileSink {
-        let ranges_max = Arc::new(AtomicUsize::new(FIRST_RANGES_MAX));
-        FileSink { file, path, start, ranges_max, pace: Pace::new(u64::MAX, FIRST_RANGES_MAX) }
+    pub(crate) fn new(file: LocalFile, path: Arc<Path>, start: u64, pinned_end: Option<u64>) -> FileSink {
+        let (ranges_max, pace) = (Arc::new(AtomicUsize::new(FIRST_RANGES_MAX)), Pace::new(u64::MAX, FIRST_RANGES_MAX));
+        let direct_end = pinned_end.filter(|_| file.began_direct());
+        FileSink { file, path, start, ranges_max, pace, direct_end, tail: Arc::default() }
+    }
+
+    /// Once all ranges have landed. It leaves the file to the page cache, as publishing may have to copy it.
+    pub(crate) async fn complete(self) -> Result<()> {
+        let completing = async {
+            self.file.use_the_cache().await?;
+            let Some((bytes, offset)) = self.tail.get() else { return Ok(()) };
+            self.file.write_all_at(bytes.clone(), *offset).await
+        };
+        completing.await.map_err(|cause| cannot_write(&self.path, cause))
     }
 }
 
@@ -63,15 +79,26 @@ impl Sink for FileSink {
         Place::Chunk(most.min(bytes.end - bytes.start), Urgency::Now)
     }
 
-    async fn accept(&mut self, chunk: Chunk, trace: &Trace) -> Result<()> {
-        let (began, is_last) = (Instant::now(), chunk.offset + chunk.bytes.len() as u64 == self.pace.end);
-        let writing = self.file.write_all_at(chunk.bytes, chunk.offset - self.start);
+    async fn accept(&mut self, mut chunk: Chunk, trace: &Trace) -> Result<()> {
+        let (began, end, offset) = (Instant::now(), chunk.offset + chunk.bytes.len() as u64, chunk.offset - self.start);
+        if Some(end) == self.direct_end {
+            let is_aligned = (chunk.bytes.as_ptr().addr() as u64).is_multiple_of(BLOCK_BYTES);
+            let blocks = if is_aligned { chunk.bytes.len() as u64 / BLOCK_BYTES * BLOCK_BYTES } else { 0 };
+            // A later try that is cut differently writes its own.
+            if self.tail.set((Bytes::copy_from_slice(&chunk.bytes[blocks as usize..]), offset + blocks)).is_ok() {
+                chunk.bytes.truncate(blocks as usize);
+            }
+        }
+        if chunk.bytes.is_empty() {
+            return Ok(());
+        }
+        let writing = self.file.write_all_at(chunk.bytes, offset);
         trace.timed(|time| &mut time.disk, writing).await.map_err(|cause| cannot_write(&self.path, cause))?;
         self.pace.writing += began.elapsed();
         let least = if self.file.began_direct() { DIRECT_RANGES_MIN } else { RANGES_MIN };
         match self.pace.ranges_needed(self.pace.launched.elapsed()) {
             Some(needed) => self.ranges_max.fetch_min(needed.max(least), Relaxed),
-            None => self.ranges_max.fetch_add(is_last.into(), Relaxed),
+            None => self.ranges_max.fetch_add((end == self.pace.end).into(), Relaxed),
         };
         Ok(())
     }

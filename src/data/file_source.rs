@@ -1,7 +1,7 @@
 //! The parts of a file, each chunk of which is checksummed as it is read.
 
 use super::checksum_by_chunks;
-use super::local_file::LocalFile;
+use super::local_file::{BLOCK_BYTES, LocalFile};
 use super::sink::CHUNK_MAX_BYTES;
 use super::source::{Part, Source};
 use super::stamp::{Stamp, Verdict};
@@ -54,7 +54,9 @@ impl FileSource {
         // Nothing reads ahead of a direct read, so a larger one keeps the disk busier.
         let step = if self.file.began_direct() { DIRECT_READ_BYTES } else { CHUNK_MAX_BYTES as usize };
         while !rest.is_empty() {
-            let reading = self.file.read_exact_at(rest.split_to(rest.len().min(step)), self.offset);
+            let blocks = rest.len() - rest.len() % BLOCK_BYTES as usize;
+            let len = if self.file.began_direct() && blocks > 0 { blocks } else { rest.len() };
+            let reading = self.file.read_exact_at(rest.split_to(len.min(step)), self.offset);
             let chunk = trace.timed(|time| &mut time.disk, reading).await.map_err(|cause| match cause.kind() {
                 io::ErrorKind::UnexpectedEof => self.changed(),
                 _ => cannot_read(&self.path, cause),

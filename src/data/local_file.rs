@@ -8,13 +8,13 @@ use std::sync::Arc;
 use tokio::sync::{RwLock, RwLockReadGuard};
 
 /// Direct I/O needs offsets, lengths and addresses that are multiples of the disk's block, which is at most this.
-const BLOCK_BYTES: u64 = 4096;
+pub(super) const BLOCK_BYTES: u64 = 4096;
 
 #[derive(Clone)]
 pub(crate) struct LocalFile {
     pub(crate) file: File,
-    /// Whether it is still direct. The first piece that is not whole blocks, which is usually the last, ends that for
-    /// good: direct and cached writes at the same time can undo each other.
+    /// Whether it is still direct. The first piece that is not whole blocks ends that for good,
+    /// since direct and cached writes at the same time can undo each other.
     is_direct: Option<Arc<RwLock<bool>>>,
 }
 
@@ -45,6 +45,7 @@ impl LocalFile {
         let Some(is_direct) = &self.is_direct else { return Ok(()) };
         let mut is_direct = is_direct.write().await;
         if std::mem::take(&mut *is_direct) {
+            tracing::debug!("the rest of a file goes through the page cache");
             fcntl_setfl(self.file.as_std(), OFlags::empty())?;
         }
         Ok(())

@@ -113,3 +113,13 @@ async fn bash_completes_commands_options_and_values(driver: Driver) {
         assert_eq!(String::from_utf8_lossy(&bash.stdout), offered);
     }
 }
+
+#[test]
+fn doctor_says_whether_sends_can_go_without_a_copy() {
+    for (driver, said) in [(objring::Driver::Uring, "large sends use it"), (objring::Driver::Epoll, "sends are copied")]
+    {
+        let output = crate::program::objring(driver, "doctor --json").output().unwrap();
+        let lines = String::from_utf8(output.stdout).unwrap();
+        assert!(lines.lines().any(|line| line.contains("zero-copy") && line.contains(said)), "{lines}");
+    }
+}

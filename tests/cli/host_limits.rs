@@ -60,6 +60,7 @@ async fn the_memory_limit_follows_a_nested_cgroup(driver: Driver) {
 }
 
 #[test]
+#[ignore = "needs a kernel that counts SENDMSG_ZC as locked memory"]
 fn sends_are_copied_once_locked_memory_runs_out() {
     use rustix::process::{Pid, Resource, Rlimit, prlimit};
     use std::io::Write;

@@ -45,13 +45,14 @@ async fn files_of_any_length_arrive_whole_each_way(driver: Driver) {
 }
 
 async fn whole_blocks_leave_nothing_in_the_cache(driver: Driver) {
-    let (bucket, folder) = (Bucket::start(driver).holding(6 * MIB), on_disk());
-    for direct in [true, false] {
+    let folder = on_disk();
+    for (len, direct) in [(6 * MIB, true), (6 * MIB + 4096, true), (6 * MIB + 100_001, true), (6 * MIB, false)] {
+        let bucket = Bucket::start(driver).holding(len);
         let client = bucket.builder().direct_io(direct).part_size(MIB as u64).build().unwrap();
-        let path = folder.path().join(direct.to_string());
+        let path = folder.path().join(format!("{len}-{direct}"));
         client.get(OBJECT).to_file(&path).await.unwrap();
         client.put_file(("bucket", "back"), &path).await.unwrap();
-        assert_same(&bucket.bytes("back"), &object(1, 6 * MIB));
-        assert_eq!(cached_pages(&path) == 0, direct);
+        assert_same(&bucket.bytes("back"), &object(1, len));
+        assert_eq!(cached_pages(&path) <= 4, direct, "{len}: {} pages", cached_pages(&path));
     }
 }

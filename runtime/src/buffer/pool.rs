@@ -38,6 +38,24 @@ struct Idle {
     bytes: usize,
 }
 
+impl Idle {
+    /// A block of this size, or else the surplus ones that must go to make room for a new one.
+    fn take(&mut self, node: Option<u32>, size: usize) -> (Option<Allocation>, Vec<Allocation>) {
+        if let Some(allocation) = self.by_size.get_mut(&(node, size)).and_then(Vec::pop) {
+            self.bytes -= size;
+            return (Some(allocation), Vec::new());
+        }
+        let (kept, mut evicted) = (self.bytes.saturating_sub(size).max(IDLE_BYTES), Vec::new());
+        while self.bytes > kept
+            && let Some(allocation) = self.by_size.values_mut().find_map(Vec::pop)
+        {
+            self.bytes -= allocation.size();
+            evicted.push(allocation);
+        }
+        (None, evicted)
+    }
+}
+
 /// The bytes held by live buffers.
 pub fn bytes_in_use() -> usize {
     IN_USE_BYTES.load(Ordering::Relaxed)
@@ -94,14 +112,9 @@ pub fn swap_for_local(buffer: Buffer) -> Buffer {
 
 pub(super) fn take(len: usize, zeroed: bool) -> io::Result<Block> {
     let (size, node) = (footprint(len), placement::node());
-    let (reused, idle_bytes) = IDLE.try_lock().map_or((None, 0), |mut idle| {
-        let allocation = idle.by_size.get_mut(&(node, size)).and_then(Vec::pop).inspect(|_| idle.bytes -= size);
-        (allocation, idle.bytes)
-    });
+    let (reused, evicted) = IDLE.try_lock().map_or((None, Vec::new()), |mut idle| idle.take(node, size));
+    drop(evicted);
     if reused.is_none() {
-        if idle_bytes > IDLE_BYTES {
-            release_idle();
-        }
         PEAK_BYTES.fetch_max(bytes_in_use().saturating_add(size), Ordering::Relaxed);
     }
     if zeroed && let Some(allocation) = &reused {

@@ -141,7 +141,9 @@ impl Operation {
                 *accepted = Some(unsafe { OwnedFd::from_raw_fd(result) });
             }
             Operation::Send { socket, .. } | Operation::SendMany { socket, .. } => socket.has_sent.store(true, Relaxed),
-            Operation::SendZeroCopy { socket, .. } => *socket = None,
+            Operation::SendZeroCopy { socket, .. } => {
+                socket.take().iter().for_each(|socket| socket.has_sent.store(true, Relaxed))
+            }
             Operation::Receive { socket, precedes_send: true, .. } if result > 0 && !socket.has_sent.load(Relaxed) => {
                 return -libc::EPROTO;
             }

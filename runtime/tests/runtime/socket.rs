@@ -213,13 +213,14 @@ async fn bytes_that_precede_a_request_are_not_its_reply() {
         let reply =
             begin(client.receive_expecting(Buffer::new(64), 0..64, objring_runtime::Expecting::ReplyToNextSend));
         client.send_all(["request".into()]).await.unwrap();
-        reply
+        [reply]
     };
-    let reply = ask().await;
+    let [reply] = ask().await;
     server.send_all(["reply".into()]).await.unwrap();
     assert_eq!(reply.await.1.unwrap(), 5);
 
     server.send_all(["unasked".into()]).await.unwrap();
     while client.peek().unwrap().is_none() {}
-    assert_eq!(ask().await.await.1.unwrap_err().raw_os_error(), Some(libc::EPROTO));
+    let [reply] = ask().await;
+    assert_eq!(reply.await.1.unwrap_err().raw_os_error(), Some(libc::EPROTO));
 }

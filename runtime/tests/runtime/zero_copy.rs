@@ -1,6 +1,6 @@
 //! The life of a send from the caller's own pages. Loopback always copies in the end, and says so.
 
-use crate::support::{MOMENT, OnDrop, has_uring, pair, random_bytes, receive, ring, settle, watch};
+use crate::support::{MOMENT, OnDrop, has_uring, pair, random_bytes, receive, ring, settle, skip, watch};
 use bytes::Bytes;
 use objring_runtime::{Driver, sleep, timeout};
 use socket2::SockRef;
@@ -10,8 +10,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 fn on_uring(test: impl AsyncFnOnce() + Send + 'static) {
-    if has_uring() {
-        watch(|| ring(Driver::Uring).block_on(test()));
+    match has_uring() && ring(Driver::Uring).handle().driver().has_zero_copy() {
+        true => watch(|| ring(Driver::Uring).block_on(test())),
+        false => skip("no zero-copy sends"),
     }
 }
 

@@ -42,9 +42,9 @@ pub fn uring() -> Finding {
 }
 
 /// Either way is sound, and only a connection's own trial shows whether its NIC can.
-pub fn zero_copy() -> Finding {
-    let detail = match Ring::new(Driver::Uring).is_ok_and(|ring| ring.handle().driver().has_zero_copy()) {
-        true => "large sends use it where the NIC can; loopback always copies",
+pub fn zero_copy(driver: Driver) -> Finding {
+    let detail = match Ring::new(driver).is_ok_and(|ring| ring.handle().driver().has_zero_copy()) {
+        true => "large sends use it where the NIC can, within the memlock limit; loopback always copies",
         false => "sends are copied, since it needs io_uring and Linux 6.1",
     };
     Finding::ok("zero-copy", detail)

@@ -59,7 +59,8 @@ impl Doctor {
 
 fn check_host(globals: &Globals, required: &[Need]) -> Outcome<Vec<Finding>> {
     let (topology, allowed) = (Topology::of_this_host(), CpuSet::allowed()?);
-    let mut findings = vec![kernel::version(), kernel::uring(), kernel::zero_copy(), limits::descriptors(globals)];
+    let mut findings =
+        vec![kernel::version(), kernel::uring(), kernel::zero_copy(globals.driver()), limits::descriptors(globals)];
     findings.extend([limits::locked_memory(globals), limits::cpus(globals, &topology, &allowed)]);
     findings.push(settings::check(globals));
     findings.extend(nics::check(globals, &topology, &allowed));

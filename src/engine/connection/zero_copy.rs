@@ -69,7 +69,9 @@ impl<'a> ZeroCopySends<'a> {
 
     /// Waits for the kernel to let go, so that a call which has ended holds none of its caller's bytes.
     pub(super) async fn finish(&mut self) {
-        let _ = timeout(NOTIFICATION_PATIENCE, async { while self.take_notification().await {} }).await;
+        if timeout(NOTIFICATION_PATIENCE, async { while self.take_notification().await {} }).await.is_err() {
+            self.fall_back(&"the server answered before it had the bytes");
+        }
     }
 
     /// Returns false if none is due.

@@ -22,9 +22,10 @@ pub(crate) async fn to_file(call: Arc<Call>, wanted: Wanted, path: Arc<Path>) ->
     let staged = download.reader.idle_while(creating).await?.map_err(|cause| cannot_write(&path, cause))?;
 
     let file = LocalFile::new(staged.file().clone(), call.tenant.tuning.direct_io);
-    let len = download.run(FileSink::new(file.clone(), Arc::clone(&path), download.reader.position)).await?;
-    // Publishing may have to copy it.
-    file.use_the_cache().await.map_err(|cause| cannot_write(&path, cause))?;
+    let pinned_end = download.reader.end.filter(|_| download.is_resumable());
+    let sink = FileSink::new(file, Arc::clone(&path), download.reader.position, pinned_end);
+    let len = download.run(sink.clone()).await?;
+    sink.complete().await?;
     let publishing = unblock(move || {
         // An earlier try may have written more.
         if stated_len.is_none() {

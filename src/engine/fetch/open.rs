@@ -236,6 +236,7 @@ impl Download {
     /// Notes that `len` bytes have been verified and delivered.
     pub(super) fn conclude(&mut self, len: u64) {
         self.info.size = self.info.size.or(self.reader.end.filter(|_| len > 0 || self.reader.delivered));
+        self.reader.attempts.call.tenant.endpoint.limit.transferred(len);
         self.reader.attempts.call.trace.update(|report| {
             report.bytes += len;
             report.verified = self.expected.map(|expected| expected.algorithm());

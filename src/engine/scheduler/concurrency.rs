@@ -20,7 +20,8 @@ const CONGESTED_HALVING_PERIOD: Duration = Duration::from_millis(500);
 const CONGESTED_SIZE_MIN: usize = 8;
 /// The limit stays this much above that on parts.
 const BESIDE_PARTS: usize = 32;
-/// So many small requests in so short a time are a load of their own, and not a transfer's first and last.
+const SMALL_MAX_BYTES: u64 = 128 << 10;
+/// So many small transfers in so short a time are a load of their own.
 const SMALL_LOAD: (u64, Duration) = (16, Duration::from_millis(500));
 
 pub(crate) struct ConcurrencyLimit {
@@ -35,8 +36,8 @@ pub(crate) struct ConcurrencyLimit {
     /// Wakes the tuner, which has nothing to do while nobody waits.
     pub(super) queued: Notify,
     adjustments: AtomicU64,
-    small_successes: AtomicU64,
-    /// When the last two loads of small requests were sent, the earlier first.
+    small_transfers: AtomicU64,
+    /// When the last two loads of small transfers ended, the earlier first.
     small_loads: Mutex<[Option<Instant>; 2]>,
 }
 
@@ -74,7 +75,7 @@ impl ConcurrencyLimit {
             }),
             queued: Notify::new(),
             adjustments: AtomicU64::new(0),
-            small_successes: AtomicU64::new(0),
+            small_transfers: AtomicU64::new(0),
             small_loads: Mutex::default(),
         })
     }
@@ -102,10 +103,6 @@ impl ConcurrencyLimit {
 
     pub(super) fn succeeded(&self, is_part: bool, sent_at: Instant) {
         self.meters[..=usize::from(is_part)].iter().for_each(|meter| meter.record(sent_at));
-        if !is_part && self.small_successes.fetch_add(1, Relaxed).is_multiple_of(SMALL_LOAD.0) {
-            let mut loads = self.small_loads.lock().unwrap_or_else(PoisonError::into_inner);
-            *loads = [loads[1], Some(sent_at)];
-        }
         if !self.narrowed.load(Relaxed) {
             return;
         }
@@ -114,6 +111,14 @@ impl ConcurrencyLimit {
         if state.size < state.wanted && (state.is_calm() || state.successes >= state.size) {
             (state.size, state.successes) = (state.size + 1, 0);
             self.apply(state);
+        }
+    }
+
+    /// A transfer of `len` bytes in all has ended.
+    pub(crate) fn transferred(&self, len: u64) {
+        if len <= SMALL_MAX_BYTES && self.small_transfers.fetch_add(1, Relaxed).is_multiple_of(SMALL_LOAD.0) {
+            let mut loads = self.small_loads.lock().unwrap_or_else(PoisonError::into_inner);
+            *loads = [loads[1], Some(Instant::now())];
         }
     }
 

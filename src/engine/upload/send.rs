@@ -40,6 +40,7 @@ pub(super) async fn send_whole(
         Sent::Spoilt(reason) => Box::pin(replace_spoilt(&mut attempts, &request, sent, &reason)).await?,
     };
     count_sent(&attempts.call, len);
+    attempts.call.tenant.endpoint.limit.transferred(len);
     attempts.call.trace.update(|report| report.verified = stored.confirmed.map(|checksum| checksum.algorithm()));
     Ok(stored)
 }
