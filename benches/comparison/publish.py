@@ -25,7 +25,7 @@ HEADLINES = {
     "minio-small": "GET of 4 KiB from MinIO",
     "minio-medium": "GET of 1 MiB from MinIO",
     "minio-large": "GET of 1 GiB from MinIO",
-    "copy-many": "`cp -r` of 10,000 objects to tmpfs",
+    "copy-many": "`cp -r` of 10,000 objects from the built-in server",
     "copy-to-tmpfs": "`cp` of 1 GiB to tmpfs",
     "copy-to-disk": "`cp` of 1 GiB to disk",
 }
