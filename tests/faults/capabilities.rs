@@ -6,6 +6,7 @@ use futures_util::future::join_all;
 
 on_both_drivers!(
     a_condition_that_would_be_ignored_is_never_sent,
+    a_refused_head_lets_no_read_through_to_another_key,
     a_conditional_copy_goes_the_way_that_is_honoured,
     if_match_is_made_good_on_a_missing_key_and_in_its_form,
     writers_share_one_probe_which_leaves_nothing,
@@ -205,4 +206,18 @@ async fn the_parts_of_a_long_stream_grow(driver: Driver) {
     let (parts, doubled) = (bucket.requests(Call::Part), (2 * UPLOAD_PART).to_string());
     let grown = parts.iter().filter(|part| part.header("content-length") == Some(&doubled));
     assert_eq!((parts.len(), grown.count()), (1002, 2));
+}
+
+async fn a_refused_head_lets_no_read_through_to_another_key(driver: Driver) {
+    // The first is of the key itself, and the second of the key that it may be taken for.
+    for refused in [0, 1] {
+        let script =
+            move |turn: &mut Turn| if turn.is(Call::Head, refused) { turn.refuse(403, "") } else { turn.serve() };
+        let bucket = Bucket::scripted(driver, script).with(Quirks { takes_keys_for_paths: true, ..Quirks::default() });
+        bucket.generate("a/b", 1, SMALL as u64);
+        let client = bucket.client();
+        for _ in 0..2 {
+            failure(client.get(("bucket", "a//b")).await, ErrorKind::NotFound);
+        }
+    }
 }

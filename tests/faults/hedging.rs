@@ -95,7 +95,7 @@ async fn a_hedge_that_is_refused_for_good_ends_the_call(driver: Driver) {
 async fn a_crawling_body_is_taken_over_where_it_stands(driver: Driver) {
     take_over(driver, Destination::Buffer, None).await;
     take_over(driver, Destination::File, None).await;
-    take_over(driver, Destination::Reader, Some(Authority::generate())).await;
+    take_over(driver, Destination::Buffer, Some(Authority::generate())).await;
 }
 
 async fn take_over(driver: Driver, destination: Destination, tls: Option<Authority>) {

@@ -103,7 +103,7 @@ async fn work(client: Client, key: u64, tally: Arc<Tally>) {
             Ok(())
         };
         let outcome = tokio::time::timeout(HANG, round).await.unwrap_or_else(|_| panic!("{:?}", client.snapshot()));
-        match outcome.map_err(|error: objring::Error| error.kind()) {
+        match outcome.inspect_err(|error| eprintln!("{error}")).map_err(|error: objring::Error| error.kind()) {
             Ok(()) => _ = tally.right.fetch_add(1, SeqCst),
             Err(kind) => *tally.failed.lock().unwrap().entry(kind).or_default() += 1,
         }

@@ -49,9 +49,9 @@ async fn join(call: &Arc<Call>, upload: &Upload, parts: &[UploadedPart]) -> Resu
             let found = find_completed(call, upload, parts, sent).await;
             Ok(Stored { etag: found.and_then(|found| found.etag), ..stored })
         }
-        // An earlier attempt may have completed it.
+        // An earlier attempt may have completed it, or used up its parts.
         Err(error)
-            if error.kind() == ErrorKind::NotFound
+            if (error.kind() == ErrorKind::NotFound || error.code() == Some("InvalidPart"))
                 && attempts.maybe_applied
                 && !request.headers.has_write_condition() =>
         {

@@ -2,7 +2,9 @@
 
 use super::scratch::{Experiment, SCRATCH_BYTES, Scratch, for_reads, lock};
 use crate::endpoint::capabilities::Keeping;
+use crate::engine::request::Attempts;
 use crate::engine::{Call, request};
+use crate::protocol::http::ByteRange;
 use crate::protocol::s3::get::ObjectRef;
 use crate::protocol::s3::headers::{Headers, is_checksum, is_condition};
 use crate::protocol::s3::key::{self, Oddities};
@@ -80,24 +82,46 @@ async fn check_odd_read(call: &Arc<Call>, source: &ObjectRef, oddities: Oddities
         return Ok(());
     }
     let headers = source.headers.filtered(|name| !is_condition(name) && !is_checksum(name));
-    // The read itself will meet the same refusal, and get its code.
-    let Presence::Found(own) = look(call, at, &headers).await? else { return Ok(()) };
+    let own = match look(call, at, &headers).await? {
+        Presence::Found(own) => own.etag().map(str::to_owned),
+        // A refused HEAD has no code, and does not show that a GET would be refused.
+        _ => match etag_by_get(call, at, &headers).await? {
+            Some(etag) => etag,
+            None => return check_listed(call, at, &headers).await.map_err(|error| cannot_tell(error, at))?,
+        },
+    };
     let aliases = look_at_aliases(call, at, &headers).await?;
-    let etags: Vec<_> = aliases
-        .iter()
-        .filter_map(|alias| if let Presence::Found(info) = alias { Some(info.etag()) } else { None })
-        .collect();
+    let is_the_same = |alias: &Presence| matches!(alias, Presence::Found(info) if info.etag() == own.as_deref());
+    if aliases.iter().any(is_the_same) {
+        return check_listed(call, at, &headers).await.map_err(|error| cannot_tell(error, at))?;
+    }
+    if aliases.iter().any(|alias| matches!(alias, Presence::Hidden)) {
+        // Whoever may not list is told that of every missing key.
+        return check_listed(call, at, &headers).await.or_else(|error| match error.kind() {
+            ErrorKind::AccessDenied => Ok(Ok(())),
+            _ => Err(cannot_tell(error, at)),
+        })?;
+    }
     // An alias with another ETag teaches nothing: it may be the same object, which has just been replaced.
-    if etags.is_empty() {
+    if aliases.iter().all(|alias| matches!(alias, Presence::Absent)) {
         lock(&known.distinct_in_reads).insert(oddities);
-    } else if etags.contains(&own.etag())
-        && !is_listed(call, at, &headers).await.map_err(|error| cannot_tell(error, at))?
-    {
-        let message =
-            format!("there is no such key; the server takes it for a path, like {:?}", key::as_path(at.key()));
-        return Err(Error::new(ErrorKind::NotFound, message));
     }
     Ok(())
+}
+
+/// `None` if the object is empty, and so has no first byte to ask for.
+async fn etag_by_get(call: &Arc<Call>, at: &Location, headers: &Headers) -> Result<Option<Option<String>>> {
+    let source = ObjectRef { location: at.clone(), version: None, headers: headers.clone() };
+    match Attempts::new(call, None).send(&source.get(Some(ByteRange::Bounded { start: 0, end: 1 }))).await {
+        Err(error) if error.kind() == ErrorKind::InvalidRange => Ok(None),
+        answer => Ok(Some(answer?.0.fields.get("etag").map(str::to_owned))),
+    }
+}
+
+/// The outer error is the listing's own.
+async fn check_listed(call: &Arc<Call>, at: &Location, headers: &Headers) -> Result<Result<()>> {
+    let message = || format!("there is no such key; the server takes it for a path, like {:?}", key::as_path(at.key()));
+    Ok(is_listed(call, at, headers).await?.then_some(()).ok_or_else(|| Error::new(ErrorKind::NotFound, message())))
 }
 
 /// Whether to send a deletion of `at`. If not, there is no such key, and the server might delete another for it.
