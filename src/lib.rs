@@ -44,6 +44,7 @@ macro_rules! example_with_client {
     };
 }
 
+pub mod bulk;
 mod client;
 mod data;
 mod endpoint;
@@ -68,7 +69,7 @@ pub use ::http::{HeaderMap, Method};
 #[doc(no_inline)]
 pub use bytes::Bytes;
 pub use client::{
-    Batch, BatchItem, Client, ClientBuilder, Completion, CompletionQueue, CopyObject, CreateBucket, Delete,
+    Append, Rename, Batch, BatchItem, Client, ClientBuilder, Completion, CompletionQueue, CopyObject, CreateBucket, Delete,
     Destination, FillError, Filled, Get, Head, List, MultipartUpload, Object, OpenObject, Order, Presign, Put, Ranges,
     RdmaDialect, Reader, Registration, Results, Saved, TransportChoice, Upload, Writer, Written,
 };

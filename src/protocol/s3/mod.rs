@@ -10,6 +10,7 @@ mod elements;
 pub mod encode;
 pub mod get;
 pub mod headers;
+pub mod inventory;
 pub mod key;
 pub mod list;
 pub mod multipart;

@@ -1,0 +1,6 @@
+//! Appending and renaming.
+
+/// An append.
+pub struct Append;
+/// A rename.
+pub struct Rename;

@@ -1,0 +1,1 @@
+//! Lists of buckets, versions and unfinished uploads.
