@@ -19,23 +19,40 @@ pub const PRESIGNED_PARAMETERS: &[&str] = &[
     "X-Amz-Credential",
     "X-Amz-Date",
     "X-Amz-Expires",
+    "X-Amz-S3session-Token",
     "X-Amz-Security-Token",
     "X-Amz-Signature",
     "X-Amz-SignedHeaders",
 ];
 
+const EXPRESS_SERVICE: &str = "s3express";
 const SKEW_MAX_SECONDS: i64 = 15 * 60;
 const EXPIRY_MAX_SECONDS: u64 = 7 * 24 * 3600;
 
 pub struct Authenticator {
     credentials: Credentials,
     /// The key of the latest good signature. Deriving one costs more than all the rest of a small GET.
-    key: ArcSwapOption<SigningKey>,
+    key: ArcSwapOption<KeptKey>,
+}
+
+struct KeptKey {
+    /// Each session has its own.
+    access_key_id: String,
+    key: SigningKey,
+}
+
+/// The pieces of `KEY/20261225/us-east-1/s3/aws4_request`.
+struct Credential<'a> {
+    access_key_id: &'a str,
+    /// All that follows the id.
+    scope: &'a str,
+    day: &'a str,
+    region: &'a str,
+    service: &'a str,
 }
 
 /// What a request says of its own signature.
 struct Claim<'a> {
-    /// `KEY/20261225/us-east-1/s3/aws4_request`.
     credential: &'a str,
     signed_headers: &'a str,
     signature: &'a str,
@@ -51,36 +68,56 @@ impl Authenticator {
         Authenticator { credentials, key: ArcSwapOption::empty() }
     }
 
-    pub fn check(&self, request: &Request, now: SystemTime) -> Result<(), Fault> {
-        let claim = match (request.fields.get("authorization"), request.parameter("X-Amz-Signature")) {
-            (Some(header), None) => Claim::from_header(header, request)?,
-            (None, Some(signature)) => Claim::from_query(signature, request)?,
-            (Some(_), Some(_)) => return Err(Fault::invalid("The request is signed in both a header and the query")),
-            (None, None) => return Err(Fault::denied("The request is not signed with Signature Version 4")),
-        };
-        let (id, scope, day, region) = claim.split_credential()?;
-        if id != self.credentials.access_key_id {
+    /// `session` stands in for the server's own keys.
+    pub fn check(&self, request: &Request, session: Option<&Credentials>, now: SystemTime) -> Result<(), Fault> {
+        let (claim, keys) = (Claim::of(request)?, session.unwrap_or(&self.credentials));
+        let Credential { access_key_id, scope, day, region, service } = claim.split_credential()?;
+        let lists_directory_buckets = service == EXPRESS_SERVICE && request.path == "/";
+        let expected =
+            if request.is_for_directory_bucket() || lists_directory_buckets { EXPRESS_SERVICE } else { "s3" };
+        if service != expected {
+            return Err(claim.malformed(format!("The credential's service must be {expected}")));
+        }
+        if access_key_id != keys.access_key_id {
             return Err(Fault::new(403, "InvalidAccessKeyId", "The access key id is not this server's"));
         }
-        if !is_same_secret(claim.token.unwrap_or(""), self.credentials.session_token.as_deref().unwrap_or("")) {
+        if !is_same_secret(claim.token.unwrap_or(""), keys.session_token.as_deref().unwrap_or("")) {
             return Err(Fault::new(400, "InvalidToken", "The session token is missing or is not this server's"));
         }
         claim.check_time(day, now)?;
 
-        let cached = self.key.load_full().filter(|key| key.scope() == scope);
+        let cached =
+            self.key.load_full().filter(|kept| kept.key.scope() == scope && kept.access_key_id == access_key_id);
         let is_new = cached.is_none();
-        let key = cached.unwrap_or_else(|| Arc::new(SigningKey::new(&self.credentials.secret_access_key, day, region)));
-        if !is_same_secret(&claim.expected_signature(request, &key)?, claim.signature) {
+        let kept = cached.unwrap_or_else(|| {
+            let key = SigningKey::for_service(&keys.secret_access_key, day, region, expected);
+            Arc::new(KeptKey { access_key_id: access_key_id.to_owned(), key })
+        });
+        if !is_same_secret(&claim.expected_signature(request, &kept.key)?, claim.signature) {
             return Err(Fault::new(403, "SignatureDoesNotMatch", "The signature is wrong: check the secret key"));
         }
         if is_new {
-            self.key.store(Some(key));
+            self.key.store(Some(kept));
         }
         Ok(())
     }
 }
 
+/// Nothing else tells ListDirectoryBuckets from ListBuckets.
+pub fn is_signed_for_express(request: &Request) -> bool {
+    Claim::of(request).is_ok_and(|claim| claim.split_credential().is_ok_and(|it| it.service == EXPRESS_SERVICE))
+}
+
 impl<'a> Claim<'a> {
+    fn of(request: &'a Request) -> Result<Claim<'a>, Fault> {
+        match (request.fields.get("authorization"), request.parameter("X-Amz-Signature")) {
+            (Some(header), None) => Claim::from_header(header, request),
+            (None, Some(signature)) => Claim::from_query(signature, request),
+            (Some(_), Some(_)) => Err(Fault::invalid("The request is signed in both a header and the query")),
+            (None, None) => Err(Fault::denied("The request is not signed with Signature Version 4")),
+        }
+    }
+
     fn from_header(header: &'a str, request: &'a Request) -> Result<Claim<'a>, Fault> {
         let malformed = |missing| Fault::new(400, "AuthorizationHeaderMalformed", format!("{missing} is missing"));
         let items = header.strip_prefix(sign::ALGORITHM).ok_or_else(|| malformed(sign::ALGORITHM))?;
@@ -119,12 +156,13 @@ impl<'a> Claim<'a> {
         })
     }
 
-    /// The key id, the scope, and the scope's day and region. An id may itself hold slashes.
-    fn split_credential(&self) -> Result<(&str, &str, &str, &str), Fault> {
+    /// An id may itself hold slashes.
+    fn split_credential(&self) -> Result<Credential<'a>, Fault> {
         let split = || {
-            let (rest, region) = self.credential.strip_suffix("/s3/aws4_request")?.rsplit_once('/')?;
-            let (id, day) = rest.rsplit_once('/')?;
-            Some((id, &self.credential[id.len() + 1..], day, region))
+            let mut pieces = self.credential.strip_suffix("/aws4_request")?.rsplitn(4, '/');
+            let (service, region, day, access_key_id) =
+                (pieces.next()?, pieces.next()?, pieces.next()?, pieces.next()?);
+            Some(Credential { access_key_id, scope: &self.credential[access_key_id.len() + 1..], day, region, service })
         };
         split().ok_or_else(|| self.malformed("The credential must have the form KEY/DAY/REGION/s3/aws4_request"))
     }
@@ -179,7 +217,7 @@ impl<'a> Claim<'a> {
         Ok(key.sign(self.time, &canonical))
     }
 
-    fn malformed(&self, message: &'static str) -> Fault {
+    fn malformed(&self, message: impl Into<Cow<'static, str>>) -> Fault {
         let presigned = self.expiry_seconds.is_some();
         Fault::new(
             400,

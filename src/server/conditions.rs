@@ -28,7 +28,19 @@ pub const OF_COPY_SOURCE: ReadConditions = ReadConditions {
     unmodified_since: "x-amz-copy-source-if-unmodified-since",
 };
 
+pub const OF_RENAME_SOURCE: ReadConditions = ReadConditions {
+    matches: "x-amz-rename-source-if-match",
+    none_match: "x-amz-rename-source-if-none-match",
+    modified_since: "x-amz-rename-source-if-modified-since",
+    unmodified_since: "x-amz-rename-source-if-unmodified-since",
+};
+
 impl ReadConditions {
+    /// For a source, where "not modified" is a failure too.
+    pub fn require(&self, fields: &Fields, object: &Object) -> Result<(), Fault> {
+        if self.is_modified(fields, object)? { Ok(()) } else { Err(Fault::precondition_failed()) }
+    }
+
     /// Whether the object differs from the one that the caller has. An ETag overrules a date, as in RFC 9110.
     pub fn is_modified(&self, fields: &Fields, object: &Object) -> Result<bool, Fault> {
         let modified_after = |name| Some(HttpDate::from(object.modified) > fields.get(name)?.parse().ok()?);

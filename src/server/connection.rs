@@ -1,12 +1,14 @@
 //! One connection: a head, its body, the reply, and again. All of the server's socket I/O is here.
 
 use super::fault::Fault;
-use super::imitation::{Imitation, Pace};
+use super::host::Host;
+use super::imitation::Pace;
 use super::reply::Reply;
-use super::service::{Admission, Service};
+use super::script::Action;
+use super::service::Admission;
 use crate::protocol::http::{HEAD_MAX_BYTES, Method, RequestBody, RequestHead};
 use bytes::Bytes;
-use objring_runtime::{Buffer, TcpStream, timeout, timeout_at};
+use objring_runtime::{Buffer, TcpStream, sleep, timeout, timeout_at};
 use std::collections::VecDeque;
 use std::io;
 use std::net::Shutdown;
@@ -20,17 +22,15 @@ const LINGER: Duration = Duration::from_secs(5);
 const LINGER_BUFFER_BYTES: usize = 16 << 10;
 const CONTINUE: Bytes = Bytes::from_static(b"HTTP/1.1 100 Continue\r\n\r\n");
 
-pub async fn serve(stream: TcpStream, service: &Service, imitation: &Imitation, patience: Duration) {
+pub async fn serve(stream: TcpStream, host: &Host) {
     // An error means that the peer has left or gone silent, so there is nobody to tell.
-    let _ = Connection { stream, service, imitation, pace: imitation.pace(), patience }.run().await;
+    let _ = Connection { stream, host, pace: host.imitation.pace() }.run().await;
 }
 
 struct Connection<'a> {
     stream: TcpStream,
-    service: &'a Service,
-    imitation: &'a Imitation,
+    host: &'a Host,
     pace: Pace,
-    patience: Duration,
 }
 
 /// Bytes that have arrived and belong to no request yet.
@@ -46,13 +46,26 @@ impl Connection<'_> {
             let head;
             (input, head) = self.read_head(input).await?;
             let head_only = head.as_ref().is_ok_and(|head| head.method == Some(Method::Head));
+            let logged = self.host.log.as_ref().zip(head.as_ref().ok()).map(|(log, head)| log.record(head));
+            let action = head.as_ref().ok().and_then(|head| self.host.script.action_for(head));
             let (reply, keep_alive) = match head {
-                Ok(head) => self.answer(head, &mut input).await?,
+                Ok(_) if matches!(action, Some(Action::Disconnect)) => return Ok(()),
+                Ok(head) => self.answer(head, action, &mut input).await?,
                 Err(fault) => (fault.into(), false),
             };
-            self.imitation.delay_reply().await;
-            self.send(reply.into_chunks(self.service.state.next_id(), head_only, keep_alive)).await?;
-            if !keep_alive {
+            if matches!(action, Some(Action::LoseReply)) {
+                return Ok(());
+            }
+            self.host.imitation.delay_reply().await;
+            if let Some(logged) = logged {
+                logged.answered(reply.status());
+            }
+            let chunks = reply.into_chunks(self.host.service.state.next_id(), head_only, keep_alive);
+            match action {
+                Some(action) => Box::pin(self.send_spoilt(chunks.collect(), action)).await?,
+                None => self.send(chunks).await?,
+            }
+            if !keep_alive || matches!(action, Some(Action::CutBody { .. })) {
                 return self.linger().await;
             }
         }
@@ -60,7 +73,7 @@ impl Connection<'_> {
 
     /// One deadline covers the whole head, so a trickle of bytes cannot keep the connection.
     async fn read_head(&self, mut input: Input) -> io::Result<(Input, Result<RequestHead, Fault>)> {
-        let deadline = Instant::now() + self.patience;
+        let deadline = Instant::now() + self.host.patience;
         loop {
             match RequestHead::parse(input.bytes()) {
                 Ok(Some((head, len))) => {
@@ -77,11 +90,17 @@ impl Connection<'_> {
     }
 
     /// The reply, and whether another request may follow it.
-    async fn answer(&self, head: RequestHead, input: &mut Input) -> io::Result<(Reply, bool)> {
+    async fn answer(&self, head: RequestHead, action: Option<Action>, input: &mut Input) -> io::Result<(Reply, bool)> {
         let (keep_alive, expects_continue) = (head.keep_alive, head.expects_continue);
         let has_body = !matches!(head.body, RequestBody::Undeclared | RequestBody::Length(0));
-        let admission = match self.imitation.count_request().and_then(|()| self.service.admit(head, SystemTime::now()))
-        {
+        if let Some(Action::Delay(delay)) = action {
+            sleep(delay).await;
+        }
+        let let_in = match action {
+            Some(Action::Error { status, code }) => Err(Fault::new(status, code, "This fault was scripted")),
+            _ => self.host.imitation.count_request(),
+        };
+        let admission = match let_in.and_then(|()| self.host.service.admit(head, SystemTime::now())) {
             Ok(admission) => admission,
             Err(fault) => return Ok((fault.into(), keep_alive && !has_body)),
         };
@@ -93,14 +112,14 @@ impl Connection<'_> {
             Admission::Http(admitted, room) => (admitted, room),
             // Boxed, so that every connection is not as large as a transfer.
             Admission::Rdma(rdma, exchange, request) => {
-                return Ok((Box::pin(rdma.answer(&self.service.state, exchange, &request)).await, keep_alive));
+                return Ok((Box::pin(rdma.answer(&self.host.service.state, exchange, &request)).await, keep_alive));
             }
         };
         if let Some(mut filling) = room.take() {
             filling.buffer = self.read_body(filling.buffer, input).await?;
             room = Some(filling);
         }
-        Ok((self.service.answer(&admitted, room), keep_alive))
+        Ok((self.host.service.answer(&admitted, room), keep_alive))
     }
 
     async fn read_body(&self, mut body: Buffer, input: &mut Input) -> io::Result<Buffer> {
@@ -112,7 +131,7 @@ impl Connection<'_> {
         while filled < len {
             let end = filled + self.pace.next_slice().await.min(len - filled);
             let count;
-            (body, count) = self.receive(body, filled..end, Instant::now() + self.patience).await?;
+            (body, count) = self.receive(body, filled..end, Instant::now() + self.host.patience).await?;
             self.pace.moved(count);
             filled += count;
         }
@@ -140,23 +159,54 @@ impl Connection<'_> {
                 chunks.next_if(Bytes::is_empty);
             }
             while !queue.is_empty() {
-                let sent = timeout(self.patience, self.stream.send(&mut queue)).await;
+                let sent = timeout(self.host.patience, self.stream.send(&mut queue)).await;
                 self.pace.moved(sent.map_err(|_| io::ErrorKind::TimedOut)??);
             }
         }
         Ok(())
     }
 
+    /// Sends a reply, with whatever `action` does to its body.
+    async fn send_spoilt(&self, mut chunks: VecDeque<Bytes>, action: Action) -> io::Result<()> {
+        if let Action::CutBody { offset } | Action::StallBody { offset, .. } | Action::DamageBody { offset } = action {
+            let head_len = chunks.front().map_or(0, |head| head.len() as u64);
+            self.send(take_bytes(&mut chunks, head_len.saturating_add(offset)).into_iter()).await?;
+        }
+        match action {
+            Action::CutBody { .. } => chunks.clear(),
+            Action::StallBody { pause, .. } => sleep(pause).await,
+            Action::DamageBody { .. } => {
+                if let Some(byte) = take_bytes(&mut chunks, 1).pop() {
+                    chunks.push_front(vec![!byte[0]].into());
+                }
+            }
+            _ => {}
+        }
+        self.send(chunks.into_iter()).await
+    }
+
     /// Closing over unread input sends a reset, which can destroy the reply before the peer has read it.
     async fn linger(&self) -> io::Result<()> {
         self.stream.shutdown(Shutdown::Write);
-        let deadline = Instant::now() + LINGER.min(self.patience);
+        let deadline = Instant::now() + LINGER.min(self.host.patience);
         let mut sink = Buffer::from(vec![0; LINGER_BUFFER_BYTES]);
         while Instant::now() < deadline {
             (sink, _) = self.receive(sink, 0..LINGER_BUFFER_BYTES, deadline).await?;
         }
         Ok(())
     }
+}
+
+/// Removes up to `count` bytes from the front. None of the pieces is empty.
+fn take_bytes(chunks: &mut VecDeque<Bytes>, mut count: u64) -> Vec<Bytes> {
+    let mut taken = Vec::new();
+    while let Some(chunk) = chunks.front_mut().filter(|_| count > 0) {
+        let piece = chunk.split_to(count.min(chunk.len() as u64) as usize);
+        count -= piece.len() as u64;
+        taken.extend(Some(piece).filter(|piece| !piece.is_empty()));
+        chunks.pop_front_if(|chunk| chunk.is_empty());
+    }
+    taken
 }
 
 impl Input {

@@ -83,6 +83,10 @@ impl Content {
         size_of_val(&*self.chunks)
     }
 
+    pub fn chunk_count(&self) -> usize {
+        self.chunks.len()
+    }
+
     pub fn slices(&self) -> impl Iterator<Item = &[u8]> {
         self.chunks.iter().map(|chunk| &chunk[..])
     }

@@ -39,6 +39,11 @@ pub fn verify_md5(fields: &Fields, body: &[u8]) -> Result<(), Fault> {
     }
 }
 
+/// The request's Content-MD5, which [`verify_md5`] has checked before any call runs.
+pub fn given_md5(fields: &Fields) -> Option<[u8; 16]> {
+    STANDARD.decode(fields.get("content-md5")?).ok()?.try_into().ok()
+}
+
 /// Verifies each `x-amz-checksum-` header, and returns the lines that confirm them.
 pub fn verify_checksums(fields: &Fields, content: &Content) -> Result<String, Fault> {
     let mut lines = String::new();

@@ -10,11 +10,17 @@ pub struct Fault {
     pub status: u16,
     pub code: &'static str,
     pub message: Text,
+    /// Header lines for the reply, complete with their line ends.
+    pub lines: String,
 }
 
 impl Fault {
     pub fn new(status: u16, code: &'static str, message: impl Into<Text>) -> Fault {
-        Fault { status, code, message: message.into() }
+        Fault { status, code, message: message.into(), lines: String::new() }
+    }
+
+    pub fn with_lines(self, lines: String) -> Fault {
+        Fault { lines, ..self }
     }
 
     pub fn bad_head(error: &Error) -> Fault {

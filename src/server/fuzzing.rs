@@ -3,6 +3,7 @@
 use super::rdma::offer;
 use super::reply::Reply;
 use super::service::{Admission, Service};
+use super::session::DEFAULT_LIFETIME;
 use crate::protocol::http::{Fields, Method, RequestHead};
 use crate::protocol::s3::credentials::Credentials;
 use std::time::SystemTime;
@@ -19,7 +20,7 @@ pub struct Offline(Service);
 impl Offline {
     /// An empty server.
     pub fn new(credentials: Option<Credentials>, storage_limit: u64) -> Offline {
-        Offline(Service::new(credentials, storage_limit, None))
+        Offline(Service::new(credentials, storage_limit, DEFAULT_LIFETIME, None))
     }
 
     /// The reply to `head`, or `None` if `input` holds too little of its body. The body is removed from `input`.

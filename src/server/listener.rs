@@ -1,9 +1,8 @@
 //! Accepts connections, and deals them out to the rings.
 
 use super::connection;
-use super::imitation::Imitation;
+use super::host::Host;
 use super::quota::Quota;
-use super::service::Service;
 use objring_runtime::{Handle, RingThread, TcpListener, sleep};
 use std::io::ErrorKind;
 use std::sync::Arc;
@@ -21,23 +20,14 @@ struct Listener {
     rings: Vec<Handle>,
     accepted: AtomicUsize,
     places: Arc<Quota>,
-    service: Arc<Service>,
-    imitation: Arc<Imitation>,
-    patience: Duration,
+    host: Arc<Host>,
 }
 
 /// Serves `socket` until the rings stop.
-pub fn start(
-    socket: TcpListener,
-    rings: &[RingThread],
-    service: Arc<Service>,
-    imitation: Imitation,
-    patience: Duration,
-) {
+pub fn start(socket: TcpListener, rings: &[RingThread], host: Arc<Host>) {
     let rings = rings.iter().map(|ring| ring.handle().clone()).collect();
     let (accepted, places) = (AtomicUsize::new(0), Quota::new(CONNECTIONS_MAX));
-    let listener =
-        Arc::new(Listener { socket, rings, accepted, places, service, imitation: Arc::new(imitation), patience });
+    let listener = Arc::new(Listener { socket, rings, accepted, places, host });
     for _ in 0..ACCEPTS_IN_FLIGHT {
         let shared = Arc::clone(&listener);
         listener.rings[0].spawn(move || shared.accept_for_ever()).detach();
@@ -54,10 +44,9 @@ impl Listener {
             match self.socket.accept().await {
                 Ok(stream) => {
                     let ring = &self.rings[self.accepted.fetch_add(1, Ordering::Relaxed) % self.rings.len()];
-                    let (service, imitation, patience) =
-                        (Arc::clone(&self.service), Arc::clone(&self.imitation), self.patience);
+                    let host = Arc::clone(&self.host);
                     let serve = move || async move {
-                        connection::serve(stream, &service, &imitation, patience).await;
+                        connection::serve(stream, &host).await;
                         drop(place);
                     };
                     ring.spawn(serve).detach();

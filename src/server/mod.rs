@@ -1,6 +1,8 @@
 //! A small S3 server that keeps its objects in memory, for tests and benchmarks.
 //!
-//! It speaks plain HTTP with path-style addressing, and starts with an empty bucket named `test`.
+//! It speaks plain HTTP with path-style addressing, and starts with an empty bucket named `test`. A bucket whose name
+//! ends in `--x-s3` is a directory bucket. A test can [script faults](Server::inject), and
+//! [read the requests](Server::requests) that its code has made.
 //!
 //! ```
 //! let server = objring::server::Server::builder().start()?;
@@ -9,6 +11,7 @@
 //! ```
 
 mod auth;
+mod bucket;
 mod calls;
 mod conditions;
 mod connection;
@@ -17,27 +20,39 @@ mod digest;
 mod fault;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod host;
 mod imitation;
 mod listener;
+mod log;
 mod object;
 mod quota;
 mod rdma;
 mod reply;
 mod request;
 mod route;
+mod script;
 mod service;
+mod session;
 mod state;
 mod store;
+mod tags;
 #[cfg(test)]
 mod tests;
+mod version_id;
+mod versions;
 
+pub use log::LoggedRequest;
 pub use rdma::RdmaMode;
+pub use script::{InjectedFault, ScriptedFault};
 
 use crate::protocol::s3::credentials::Credentials;
+use host::Host;
 use imitation::Imitation;
+use log::Log;
 use objring_runtime::rdma::DeviceSettings;
 use objring_runtime::{Driver, DriverInfo, RingThread, TcpListener};
 use rdma::Rdma;
+use script::Script;
 use service::Service;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
@@ -50,7 +65,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// A running server. Dropping it closes its connections and frees its objects.
 pub struct Server {
     address: SocketAddr,
-    service: Arc<Service>,
+    host: Arc<Host>,
     rings: Vec<RingThread>,
 }
 
@@ -66,7 +81,8 @@ pub struct ServerBuilder {
     rdma: RdmaMode,
     rdma_device: DeviceSettings,
     imitation: imitation::Settings,
-    /// The longest wait for a whole head, and the longest silence within a body or a reply.
+    records_requests: bool,
+    session_lifetime: Duration,
     patience: Duration,
 }
 
@@ -82,6 +98,8 @@ impl Server {
             rdma: RdmaMode::Off,
             rdma_device: DeviceSettings::default(),
             imitation: imitation::Settings::default(),
+            records_requests: false,
+            session_lifetime: session::DEFAULT_LIFETIME,
             patience: PATIENCE,
         }
     }
@@ -107,12 +125,39 @@ impl Server {
 
     /// The number of multipart uploads that are neither completed nor aborted.
     pub fn open_uploads(&self) -> usize {
-        self.service.state.store.open_uploads()
+        self.host.service.state.store.open_uploads()
     }
 
     /// The bytes that count against [`ServerBuilder::storage_limit`]. An empty, idle server has none.
     pub fn stored_bytes(&self) -> u64 {
-        self.service.state.store.used_bytes()
+        self.host.service.state.store.used_bytes()
+    }
+
+    /// Makes requests go wrong from now on. A request gets the earliest injected fault that is due, and no other.
+    ///
+    /// It fails if the fault's status, method or count is impossible, or if 1,024 faults are waiting already.
+    pub fn inject(&self, fault: ScriptedFault) -> io::Result<InjectedFault> {
+        self.host.script.add(fault)
+    }
+
+    /// Removes the faults that are still waiting.
+    pub fn clear_faults(&self) {
+        self.host.script.clear();
+    }
+
+    /// The requests in the order of their arrival. There are none without [`ServerBuilder::record_requests`].
+    pub fn requests(&self) -> Vec<LoggedRequest> {
+        self.host.log.as_ref().map(Log::requests).unwrap_or_default()
+    }
+
+    /// How many of the oldest requests the log has dropped, to stay within its limit.
+    pub fn dropped_requests(&self) -> u64 {
+        self.host.log.as_ref().map_or(0, Log::dropped)
+    }
+
+    /// Empties the log, and sets its count of dropped requests to 0.
+    pub fn clear_requests(&self) {
+        self.host.log.iter().for_each(Log::clear);
     }
 }
 
@@ -146,6 +191,18 @@ impl ServerBuilder {
     /// The kernel interface. The default is [`Driver::Auto`].
     pub fn driver(mut self, driver: Driver) -> ServerBuilder {
         self.driver = driver;
+        self
+    }
+
+    /// Keeps the heads of requests for [`Server::requests`]: the latest 64 MiB, which is about 70,000.
+    pub fn record_requests(mut self) -> ServerBuilder {
+        self.records_requests = true;
+        self
+    }
+
+    /// How long a directory bucket's sessions last, up to a year. The default is 5 minutes, as on AWS.
+    pub fn session_lifetime(mut self, lifetime: Duration) -> ServerBuilder {
+        self.session_lifetime = lifetime;
         self
     }
 
@@ -208,6 +265,9 @@ impl ServerBuilder {
         if self.threads == 0 {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "the server needs at least one thread"));
         }
+        if self.session_lifetime > session::LIFETIME_MAX {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "a session can last at most a year"));
+        }
         let imitation = Imitation::new(self.imitation)?;
         // Half, so that a client as patient as this server hears why a transfer failed.
         let rdma = Rdma::open(self.rdma, self.rdma_device, self.patience / 2)?;
@@ -216,9 +276,11 @@ impl ServerBuilder {
         let address = socket.local_addr()?;
         let rings = (0..self.threads).map(|_| RingThread::start("objring-server", self.driver));
         let rings = rings.collect::<io::Result<Vec<_>>>()?;
-        let service = Arc::new(Service::new(self.credentials, self.storage_limit, rdma));
-        listener::start(socket, &rings, Arc::clone(&service), imitation, self.patience);
-        Ok(Server { address, service, rings })
+        let service = Service::new(self.credentials, self.storage_limit, self.session_lifetime, rdma);
+        let log = self.records_requests.then(Log::default);
+        let host = Arc::new(Host { service, imitation, script: Script::default(), log, patience: self.patience });
+        listener::start(socket, &rings, Arc::clone(&host));
+        Ok(Server { address, host, rings })
     }
 }
 

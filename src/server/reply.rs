@@ -2,6 +2,7 @@
 
 use super::content::Content;
 use super::fault::Fault;
+use super::version_id::VersionId;
 use bytes::Bytes;
 use httpdate::HttpDate;
 use serde::Serialize;
@@ -43,6 +44,10 @@ impl Reply {
         self
     }
 
+    pub fn version(self, id: Option<VersionId>) -> Reply {
+        id.into_iter().fold(self, |reply, id| reply.header("x-amz-version-id", id))
+    }
+
     /// Adds header lines that are complete with their line ends.
     pub fn lines(mut self, lines: &str) -> Reply {
         self.lines.push_str(lines);
@@ -61,7 +66,7 @@ impl Reply {
         Some(taken)
     }
 
-    /// The bytes to send. Those of an object are shared with the store.
+    /// The bytes to send, of which the first chunk is the head. Those of an object are shared with the store.
     pub fn into_chunks(self, id: u64, head_only: bool, keep_alive: bool) -> impl Iterator<Item = Bytes> {
         let (len, document, content) = match self.body {
             Body::Empty => (0, None, None),
@@ -88,8 +93,8 @@ impl Reply {
 
 impl From<Fault> for Reply {
     fn from(fault: Fault) -> Reply {
-        let status = fault.status;
-        Reply { body: Body::Fault(fault), ..Reply::new(status) }.header("content-type", "application/xml")
+        let head = Reply::new(fault.status).header("content-type", "application/xml").lines(&fault.lines);
+        Reply { body: Body::Fault(fault), ..head }
     }
 }
 

@@ -1,7 +1,8 @@
 //! A request with its target decoded into a bucket, a key and a query.
 
 use super::fault::Fault;
-use crate::location::KEY_MAX_BYTES;
+use super::version_id::VersionId;
+use crate::location::{KEY_MAX_BYTES, is_directory_bucket};
 use crate::protocol::http::{Fields, Method, RequestBody, RequestHead, decimal};
 use percent_encoding::percent_decode_str;
 
@@ -51,8 +52,20 @@ impl Request {
         split_path(&self.path).1
     }
 
+    pub fn is_for_directory_bucket(&self) -> bool {
+        is_directory_bucket(self.bucket())
+    }
+
+    pub fn has_header(&self, name: &str) -> bool {
+        self.fields.all(name).next().is_some()
+    }
+
     pub fn parameter(&self, name: &str) -> Option<&str> {
         self.query.iter().find(|(found, _)| found == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn version_id(&self) -> Result<Option<VersionId>, Fault> {
+        self.parameter("versionId").map(str::parse).transpose()
     }
 
     pub fn number(&self, name: &str) -> Result<Option<u64>, Fault> {

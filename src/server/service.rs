@@ -7,6 +7,7 @@ use super::rdma::{self, Exchange, Rdma};
 use super::reply::Reply;
 use super::request::Request;
 use super::route::Call;
+use super::session::Sessions;
 use super::state::State;
 use super::{calls, digest};
 use crate::protocol::http::RequestHead;
@@ -14,11 +15,12 @@ use crate::protocol::s3::credentials::Credentials;
 use crate::protocol::s3::xml::DOCUMENT_MAX_BYTES;
 use bytes::Bytes;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 pub struct Service {
     pub state: Arc<State>,
     authenticator: Option<Authenticator>,
+    sessions: Sessions,
     rdma: Option<Rdma>,
 }
 
@@ -37,15 +39,22 @@ pub struct Admitted {
 }
 
 impl Service {
-    pub fn new(credentials: Option<Credentials>, storage_limit: u64, rdma: Option<Rdma>) -> Service {
-        Service { state: Arc::new(State::new(storage_limit)), authenticator: credentials.map(Authenticator::new), rdma }
+    pub fn new(
+        keys: Option<Credentials>,
+        storage_limit: u64,
+        session_lifetime: Duration,
+        rdma: Option<Rdma>,
+    ) -> Service {
+        let (state, sessions) = (Arc::new(State::new(storage_limit)), Sessions::new(session_lifetime));
+        Service { state, authenticator: keys.map(Authenticator::new), sessions, rdma }
     }
 
     /// Checks a head, and finds room for its body if it has one.
     pub fn admit(&self, head: RequestHead, now: SystemTime) -> Result<Admission<'_>, Fault> {
         let request = Request::decode(head)?;
+        let session = self.sessions.keys_for(&request, now)?;
         if let Some(authenticator) = &self.authenticator {
-            authenticator.check(&request, now)?;
+            authenticator.check(&request, session.as_ref(), now)?;
         }
         digest::refuse_aws_chunked(&request.fields)?;
         if let Some(rdma) = &self.rdma
@@ -55,12 +64,12 @@ impl Service {
         }
         let call = Call::of(&request)?;
         rdma::refuse_unused_token(call, &request)?;
-        let room = match (call, request.body_len) {
-            (Call::PutObject | Call::UploadPart, None) => {
+        let room = match (call.carries_content(), request.body_len) {
+            (true, None) => {
                 return Err(Fault::new(411, "MissingContentLength", "An upload needs a Content-Length"));
             }
             (_, None | Some(0)) => None,
-            (Call::PutObject | Call::UploadPart, Some(len)) => Some(self.state.room_for_content(&request, len)?),
+            (true, Some(len)) => Some(self.state.room_for_content(&request, len)?),
             (_, Some(len)) if len > DOCUMENT_MAX_BYTES as u64 => {
                 return Err(Fault::new(400, "MaxMessageLengthExceeded", "The document is over the limit of 8 MiB"));
             }
@@ -79,20 +88,32 @@ impl Service {
         digest::verify_md5(&request.fields, &body)?;
         let (state, store) = (&self.state, &self.state.store);
         match call {
-            Call::ListBuckets => calls::bucket::list(state),
+            Call::ListBuckets => calls::bucket::list(state, request),
             Call::CreateBucket => calls::bucket::create(store, request),
             Call::HeadBucket => store.with(request.bucket(), |_| Ok(Reply::new(200))),
-            Call::ListObjects => calls::list::objects(state, request),
-            Call::ListUploads => calls::list::uploads(state, request),
-            Call::DeleteObjects => calls::delete::many(state, request, body),
+            Call::DeleteBucket => store.delete_bucket(request.bucket()).map(|_| Reply::new(204)),
+            Call::CreateSession => calls::directory::create_session(state, &self.sessions, request),
+            Call::GetVersioning => calls::versioning::get(state, request),
+            Call::PutVersioning => calls::versioning::put(store, request, &body),
+            Call::ListObjects => calls::list::objects::v2(state, request),
+            Call::ListObjectsV1 => calls::list::objects::v1(state, request),
+            Call::ListVersions => calls::list::versions::page(state, request),
+            Call::ListUploads => calls::list::uploads::page(state, request),
+            Call::DeleteObjects => calls::delete::many(state, request, &body),
             Call::GetObject => calls::get::object(store, request),
             Call::PutObject => calls::put::object(store, request, Content::new([body])),
             Call::CopyObject => calls::copy::object(state, request),
             Call::DeleteObject => calls::delete::one(store, request),
+            Call::AppendObject => calls::directory::append(store, request, Content::new([body])),
+            Call::RenameObject => calls::directory::rename(store, request),
+            Call::GetTags => calls::tagging::get(state, request),
+            Call::PutTags => calls::tagging::put(store, request, &body),
+            Call::DeleteTags => calls::tagging::delete(store, request),
             Call::CreateUpload => calls::multipart::create(state, request),
             Call::UploadPart => calls::multipart::upload_part(store, request, Content::new([body])),
             Call::CopyPart => calls::copy::part(state, request),
-            Call::CompleteUpload => calls::multipart::complete(state, request, &body),
+            Call::ListParts => calls::list::parts::page(state, request),
+            Call::CompleteUpload => calls::complete::upload(state, request, &body),
             Call::AbortUpload => calls::multipart::abort(store, request),
         }
     }

@@ -1,6 +1,7 @@
 //! What every call draws on: the store, ids, and room for bodies and documents.
 
-use super::content::Room;
+use super::content::{Content, Room};
+use super::digest;
 use super::fault::Fault;
 use super::quota::{Charge, Quota};
 use super::reply::{self, Reply};
@@ -10,6 +11,7 @@ use crate::protocol::s3::multipart::PART_MAX_BYTES;
 use crate::protocol::s3::xml;
 use bytes::Bytes;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -62,4 +64,10 @@ impl State {
     pub fn reserve_for_document(&self, bytes: u64) -> Result<Charge, Fault> {
         self.documents.reserve(bytes).ok_or(Fault::new(503, "SlowDown", "Too many XML documents are in flight"))
     }
+}
+
+/// Reads a request's XML document, whose element is `root`, and verifies any checksum of it.
+pub fn read_document<T: DeserializeOwned>(request: &Request, root: &str, body: &Bytes) -> Result<T, Fault> {
+    digest::verify_checksums(&request.fields, &Content::new([body.clone()]))?;
+    xml::parse(root, body).map_err(|_| Fault::malformed_xml(format!("The body is not a {root}")))
 }

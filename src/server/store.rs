@@ -1,9 +1,13 @@
-//! The buckets, their objects and their open uploads, under one lock and one limit.
+//! The buckets, under one lock and one limit.
 
+use super::bucket::{Bucket, Found};
 use super::content::Content;
 use super::fault::Fault;
 use super::object::{Attributes, Object};
 use super::quota::{Charge, Quota};
+use super::tags::{Tag, Tags};
+use super::version_id::VersionId;
+use crate::location::is_directory_bucket;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
@@ -16,20 +20,6 @@ const RECORD_BYTES: usize = 640;
 pub struct Store {
     buckets: Mutex<BTreeMap<String, Bucket>>,
     quota: Arc<Quota>,
-}
-
-pub struct Bucket {
-    pub created: SystemTime,
-    pub objects: BTreeMap<String, Arc<Object>>,
-    /// By key, then by id.
-    pub uploads: BTreeMap<(String, String), Upload>,
-}
-
-pub struct Upload {
-    pub started: SystemTime,
-    pub attributes: Attributes,
-    pub parts: BTreeMap<u64, (Content, Charge)>,
-    pub _bookkeeping: Charge,
 }
 
 impl Store {
@@ -61,7 +51,13 @@ impl Store {
 
     pub fn new_object(&self, key: &str, content: Content, attributes: Attributes) -> Result<Object, Fault> {
         let _bookkeeping = self.reserve_record(key.len() + attributes.lines.len() + content.index_bytes())?;
-        Ok(Object { etag: content.etag(), content, modified: SystemTime::now(), attributes, _bookkeeping })
+        Ok(Object::new(content, attributes, _bookkeeping))
+    }
+
+    /// `None` stands for no tags, which cost nothing.
+    pub fn new_tags(&self, list: Vec<Tag>) -> Result<Option<Arc<Tags>>, Fault> {
+        let tags = (!list.is_empty()).then(|| Tags::new(list, |bytes| self.reserve(bytes)));
+        Ok(tags.transpose()?.map(Arc::new))
     }
 
     pub fn create_bucket(&self, name: &str) -> Result<(), Fault> {
@@ -76,6 +72,16 @@ impl Store {
         Ok(())
     }
 
+    /// As on S3, open uploads go with an ordinary bucket, and keep a directory bucket from going.
+    pub fn delete_bucket(&self, name: &str) -> Result<Option<Bucket>, Fault> {
+        let mut buckets = self.lock();
+        let bucket = buckets.get(name).ok_or_else(no_such_bucket)?;
+        if !bucket.keys.is_empty() || (is_directory_bucket(name) && !bucket.uploads.is_empty()) {
+            return Err(Fault::new(409, "BucketNotEmpty", "The bucket you tried to delete is not empty"));
+        }
+        Ok(buckets.remove(name))
+    }
+
     /// Each bucket's name, and when it was created.
     pub fn buckets(&self) -> Vec<(String, SystemTime)> {
         self.lock().iter().map(|(name, bucket)| (name.clone(), bucket.created)).collect()
@@ -83,11 +89,11 @@ impl Store {
 
     /// Runs `action` under the lock, which every ring needs: it must not read an object's bytes.
     pub fn with<T>(&self, bucket: &str, action: impl FnOnce(&mut Bucket) -> Result<T, Fault>) -> Result<T, Fault> {
-        action(self.lock().get_mut(bucket).ok_or(Fault::new(404, "NoSuchBucket", "The bucket does not exist"))?)
+        action(self.lock().get_mut(bucket).ok_or_else(no_such_bucket)?)
     }
 
-    pub fn object(&self, bucket: &str, key: &str) -> Result<Arc<Object>, Fault> {
-        self.with(bucket, |bucket| bucket.objects.get(key).cloned().ok_or_else(Fault::no_such_key))
+    pub fn find(&self, bucket: &str, key: &str, id: Option<VersionId>) -> Result<Found, Fault> {
+        self.with(bucket, |bucket| bucket.find(key, id))
     }
 
     fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Bucket>> {
@@ -95,8 +101,6 @@ impl Store {
     }
 }
 
-impl Bucket {
-    fn new() -> Bucket {
-        Bucket { created: SystemTime::now(), objects: BTreeMap::new(), uploads: BTreeMap::new() }
-    }
+fn no_such_bucket() -> Fault {
+    Fault::new(404, "NoSuchBucket", "The bucket does not exist")
 }

@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use md5::{Digest, Md5};
 use objring::Driver;
 use objring::server::{Server, ServerBuilder};
 use std::io::{BufRead, BufReader, Read, Write};
@@ -71,9 +72,7 @@ impl Peer {
     }
 
     pub fn delete_objects(&mut self, document: &str) -> Answer {
-        use md5::Digest;
-        let md5 = format!("content-md5: {}", STANDARD.encode(md5::Md5::digest(document)));
-        self.send("POST /test?delete", &[&md5], document)
+        self.send("POST /test?delete", &[&content_md5(document.as_bytes())], document)
     }
 
     pub fn write_head(&mut self, line: &str, headers: &[&str], body_len: usize) {
@@ -96,6 +95,13 @@ impl Peer {
             self.0.read_exact(&mut answer.body).unwrap();
         }
         answer
+    }
+
+    /// All that comes until the server closes.
+    pub fn read_to_end(&mut self) -> Vec<u8> {
+        let mut rest = Vec::new();
+        self.0.read_to_end(&mut rest).unwrap();
+        rest
     }
 
     /// Whether the server closes with nothing more to say.
@@ -135,6 +141,10 @@ pub fn random_bytes(len: usize) -> Vec<u8> {
     let mut bytes = vec![0; len];
     fastrand::Rng::with_seed(len as u64).fill(&mut bytes);
     bytes
+}
+
+pub fn content_md5(bytes: &[u8]) -> String {
+    format!("content-md5: {}", STANDARD.encode(Md5::digest(bytes)))
 }
 
 pub fn crc64(bytes: &[u8]) -> String {

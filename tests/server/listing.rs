@@ -78,3 +78,43 @@ fn buckets_are_created_once_and_keep_their_own_keys() {
         assert_eq!(peer.ask("PUT /one-more", &[]).error(), "400 TooManyBuckets");
     });
 }
+
+#[test]
+fn version_1_goes_on_from_a_marker() {
+    on_both_drivers(|_, peer| {
+        for key in ["a", "b%20/1", "b%20/2", "c"] {
+            peer.put(key, "");
+        }
+        let mut list = |query: &str| {
+            let page = peer.ask(&format!("GET /test?max-keys=2&encoding-type=url&{query}"), &[]).ok();
+            ["Key", "NextMarker", "IsTruncated"].map(|name| page.elements(name).join(" "))
+        };
+        assert_eq!(list(""), ["a b+/1", "", "true"]);
+        assert_eq!(list("marker=b+/1"), ["b+/2 c", "", "false"]);
+        assert_eq!(list("delimiter=/"), ["a", "b+/", "true"]);
+        assert_eq!(list("delimiter=/&marker=b+/"), ["c", "", "false"]);
+    });
+}
+
+#[test]
+fn buckets_are_listed_in_pages_and_deleted_when_empty() {
+    on_both_drivers(|server, peer| {
+        for name in ["one", "two"] {
+            peer.ask(&format!("PUT /{name}"), &[]).ok();
+        }
+        let mut list = |query: &str| {
+            let page = peer.ask(&format!("GET /?{query}"), &[]).ok();
+            ["Name", "ContinuationToken"].map(|name| page.elements(name).join(" "))
+        };
+        assert_eq!(list("prefix=t&max-buckets=1"), ["test", "test"]);
+        assert_eq!(list("prefix=t&max-buckets=1&continuation-token=test"), ["two", ""]);
+
+        peer.put("key", "");
+        peer.create_upload("key", &[]);
+        assert_eq!(peer.ask("DELETE /test", &[]).error(), "409 BucketNotEmpty");
+        peer.ask("DELETE /test/key", &[]).ok();
+        assert_eq!((peer.ask("DELETE /test", &[]).status, server.stored_bytes()), (204, 0));
+        assert_eq!(peer.ask("DELETE /test", &[]).error(), "404 NoSuchBucket");
+        assert_eq!(peer.ask("GET /", &[]).elements("Name"), ["one", "two"]);
+    });
+}

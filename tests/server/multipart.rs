@@ -1,10 +1,11 @@
 //! Multipart uploads.
 
-use crate::harness::{Answer, Peer, crc64, on_both_drivers, random_bytes, wait_until};
+use crate::harness::{Answer, Peer, content_md5, crc64, on_both_drivers, random_bytes, wait_until};
+use md5::{Digest, Md5};
 
 const PART_BYTES: usize = 5 << 20;
 
-fn upload_part(peer: &mut Peer, upload: &str, number: u32, body: &[u8]) -> String {
+pub fn upload_part(peer: &mut Peer, upload: &str, number: u32, body: &[u8]) -> String {
     let answer = peer.send(&format!("PUT {upload}&partNumber={number}"), &[], body).ok();
     listed(number, answer.header("etag").unwrap(), &crc64(body))
 }
@@ -14,7 +15,7 @@ fn listed(number: u32, etag: &str, checksum: &str) -> String {
     format!("<Part><PartNumber>{number}</PartNumber><ETag>{etag}</ETag>{checksum}</Part>")
 }
 
-fn complete(peer: &mut Peer, upload: &str, headers: &[&str], parts: &[&str]) -> Answer {
+pub fn complete(peer: &mut Peer, upload: &str, headers: &[&str], parts: &[&str]) -> Answer {
     let document = format!("<CompleteMultipartUpload>{}</CompleteMultipartUpload>", parts.concat());
     peer.send(&format!("POST {upload}"), headers, document)
 }
@@ -116,5 +117,56 @@ fn open_uploads_are_listed_by_key_and_age() {
         assert_eq!([first.elements("NextUploadIdMarker"), first.elements("IsTruncated")].concat(), [&ids[2], "true"]);
         let second = list(&format!("prefix=b/1&key-marker=b/1&upload-id-marker={}", ids[2]));
         assert_eq!([second.elements("UploadId"), second.elements("IsTruncated")].concat(), [&ids[3], "false"]);
+    });
+}
+
+#[test]
+fn a_repeated_completion_gets_the_same_answer_while_its_object_is_there() {
+    on_both_drivers(|_, peer| {
+        let upload = peer.create_upload("key", &[]);
+        let (part, unused) = (upload_part(peer, &upload, 1, b"one"), upload_part(peer, &upload, 2, b"two"));
+        let first = complete(peer, &upload, &["if-none-match: *"], &[&part]).ok();
+        assert_eq!(complete(peer, &upload, &["if-none-match: *"], &[&part]).ok().text(), first.text());
+        assert_eq!(complete(peer, &upload, &[], &[&unused]).error(), "404 NoSuchUpload");
+        assert_eq!(complete(peer, &format!("{upload}0"), &[], &[&part]).error(), "404 NoSuchUpload");
+        peer.put("key", "newer");
+        assert_eq!(complete(peer, &upload, &[], &[&part]).error(), "404 NoSuchUpload");
+        assert_eq!(peer.get("key").text(), "newer");
+    });
+}
+
+#[test]
+fn the_etag_is_s3s_own_if_every_part_came_with_an_md5() {
+    let bodies = [random_bytes(PART_BYTES), b"tail".to_vec()];
+    let expected = format!("\"{}-2\"", hex::encode(Md5::digest(bodies.each_ref().map(Md5::digest).concat())));
+    on_both_drivers(|_, peer| {
+        for parts_with_md5 in [2, 1] {
+            let upload = peer.create_upload("key", &[]);
+            let [one, two] = [1, 2].map(|number| {
+                let body = &bodies[number as usize - 1];
+                let md5 = Some(content_md5(body)).filter(|_| number <= parts_with_md5);
+                let answer = peer.send(&format!("PUT {upload}&partNumber={number}"), md5.as_deref().as_slice(), body);
+                listed(number, answer.ok().header("etag").unwrap(), &crc64(body))
+            });
+            complete(peer, &upload, &[], &[&one, &two]).ok();
+            let etag = peer.ask("HEAD /test/key", &[]).header("etag").unwrap().to_owned();
+            assert!(if parts_with_md5 == 2 { etag == expected } else { etag.find('-') == Some(17) }, "{etag}");
+        }
+    });
+}
+
+#[test]
+fn parts_are_listed_in_pages() {
+    on_both_drivers(|_, peer| {
+        let upload = peer.create_upload("key", &[]);
+        for number in [7, 2, 3] {
+            upload_part(peer, &upload, number, b"part");
+        }
+        let mut list = |query: &str| {
+            let page = peer.ask(&format!("GET {upload}&max-parts=2{query}"), &[]).ok();
+            ["PartNumber", "NextPartNumberMarker", "IsTruncated"].map(|name| page.elements(name).join(" "))
+        };
+        assert_eq!(list(""), ["2 3", "3", "true"]);
+        assert_eq!(list("&part-number-marker=3"), ["7", "7", "false"]);
     });
 }

@@ -191,8 +191,8 @@ fn a_bulk_delete_removes_exactly_the_keys_named() {
             peer.send("POST /test?delete", &[], format!("<Delete>{one}</Delete>")).error(),
             "400 InvalidRequest"
         );
-        let versioned = "<Delete><Object><Key>a</Key><VersionId>1</VersionId></Object></Delete>";
-        assert_eq!(peer.delete_objects(versioned).status, 501);
+        let conditional = "<Delete><Object><Key>a</Key><Size>1</Size></Object></Delete>";
+        assert_eq!(peer.delete_objects(conditional).status, 501);
         assert_eq!(peer.get("a").status, 200);
         assert!(peer.delete_objects(&format!("<Delete><Quiet>true</Quiet>{one}</Delete>")).elements("Key").is_empty());
         assert_eq!(peer.get("a").status, 404);
@@ -204,21 +204,21 @@ fn what_is_not_implemented_is_refused_and_changes_nothing() {
     on_both_drivers(|_, peer| {
         peer.put("key", "body");
         for (line, header) in [
-            ("GET /test/key?versionId=1", None),
+            ("GET /test?session", None),
             ("GET /test/key?partNumber=1", None),
-            ("DELETE /test/key?tagging", None),
+            ("PUT /test/key?renameObject", None),
             ("PUT /test/key?acl", None),
             ("PUT /test/key?partNumber=1", None),
-            ("PUT /test?versioning", None),
-            ("GET /test", None),
-            ("DELETE /test", None),
+            ("PUT /test?tagging", None),
+            ("GET /test?policy", None),
+            ("DELETE /test?cors", None),
             ("PATCH /test/key", None),
             ("PUT /test/key", Some("content-encoding: gzip, aws-chunked")),
             ("PUT /test/key", Some("x-amz-content-sha256: STREAMING-UNSIGNED-PAYLOAD-TRAILER")),
             ("PUT /test/key", Some("X-Amz-Server-Side-Encryption: AES256")),
             ("PUT /test/key", Some("x-amz-checksum-xxhash3: AAAAAAAAAAA=")),
             ("PUT /test/key", Some("if-none-match: \"etag\"")),
-            ("PUT /test/key", Some("x-amz-copy-source: /test/key?versionId=1")),
+            ("PUT /test/key", Some("x-amz-write-offset-bytes: 4")),
         ] {
             assert_eq!(peer.ask(line, header.as_slice()).error(), "501 NotImplemented", "{line} {header:?}");
         }

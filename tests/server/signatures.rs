@@ -21,6 +21,7 @@ struct Signer {
     secret: &'static str,
     token: Option<&'static str>,
     region: &'static str,
+    service: &'static str,
     minutes_ahead: i64,
     presigned_for_minutes: Option<u64>,
 }
@@ -30,6 +31,7 @@ const GOOD: Signer = Signer {
     secret: "secret",
     token: None,
     region: "us-east-1",
+    service: "s3",
     minutes_ahead: 0,
     presigned_for_minutes: None,
 };
@@ -57,7 +59,8 @@ impl Signer {
         let keys =
             aws_credential_types::Credentials::new(self.id, self.secret, self.token.map(Into::into), None, "test");
         let identity = keys.into();
-        let params = SigningParams::builder().identity(&identity).region(self.region).name("s3").settings(settings);
+        let params =
+            SigningParams::builder().identity(&identity).region(self.region).name(self.service).settings(settings);
         let params = params.time(UNIX_EPOCH + Duration::from_secs(seconds)).build().unwrap().into();
 
         let (method, target) = line.split_once(' ').unwrap();
@@ -150,6 +153,48 @@ fn temporary_keys_need_their_token() {
         for signer in [GOOD, PRESIGNED] {
             Signer { token: Some("a/token+="), ..signer }.list(peer).ok();
             assert_eq!(signer.list(peer).error(), "400 InvalidToken");
+        }
+    });
+}
+
+#[test]
+fn a_directory_bucket_takes_its_own_service_and_its_own_sessions() {
+    const EXPRESS: Signer = Signer { service: "s3express", ..GOOD };
+    const AT: &str = "/fast--use1-az4--x-s3";
+    on_both_drivers_with(locked(), |_, peer| {
+        let mut ask = |signer: Signer, line: &str, headers: &[(&str, &str)]| {
+            let signed = signer.sign(&line.replace('@', AT), headers, "");
+            peer.ask(&signed.line, &signed.headers.iter().map(String::as_str).collect::<Vec<_>>())
+        };
+        assert_eq!(ask(GOOD, "PUT @", &[]).error(), "400 AuthorizationHeaderMalformed");
+        assert_eq!(ask(EXPRESS, "GET /test/key", &[]).error(), "400 AuthorizationHeaderMalformed");
+        ask(EXPRESS, "PUT @", &[]).ok();
+        assert_eq!(
+            [GOOD, EXPRESS].map(|signer| ask(signer, "GET /", &[]).elements("Name").concat()),
+            ["test", &AT[1..]]
+        );
+
+        let [(keys, token), (reader, reader_token)] = ["ReadWrite", "ReadOnly"].map(|mode| {
+            let session = ask(EXPRESS, "GET @?session", &[("x-amz-create-session-mode", mode)]).ok();
+            let [id, secret, token] =
+                ["AccessKeyId", "SecretAccessKey", "SessionToken"].map(|name| &*session.elements(name).concat().leak());
+            (Signer { id, secret, ..EXPRESS }, ("x-amz-s3session-token", token))
+        });
+        ask(keys, "PUT @/key", &[token]).ok();
+        ask(reader, "GET @/key", &[reader_token]).ok();
+        let promoted = reader_token.1.replace("ReadOnly", "ReadWrite");
+        for (signer, line, headers, error) in [
+            (keys, "GET @/key", &[][..], "403 InvalidAccessKeyId"),
+            (EXPRESS, "GET @/key", &[token], "403 InvalidAccessKeyId"),
+            (Signer { secret: keys.secret, ..reader }, "GET @/key", &[reader_token], "403 SignatureDoesNotMatch"),
+            (Signer { token: Some("sts"), ..keys }, "GET @/key", &[token], "400 InvalidToken"),
+            (keys, "GET /other--use1-az4--x-s3/key", &[token], "400 InvalidToken"),
+            (keys, "GET @?session", &[token], "403 AccessDenied"),
+            (keys, "PUT @/copy", &[token, ("x-amz-copy-source", "test/key")], "403 AccessDenied"),
+            (reader, "DELETE @/key", &[reader_token], "403 AccessDenied"),
+            (reader, "DELETE @/key", &[(token.0, &promoted)], "400 InvalidToken"),
+        ] {
+            assert_eq!(ask(signer, line, headers).error(), error, "{line}");
         }
     });
 }

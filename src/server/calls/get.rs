@@ -1,6 +1,7 @@
 //! GetObject and HeadObject.
 
 use crate::protocol::http::{ByteRange, decimal};
+use crate::server::bucket::Found;
 use crate::server::conditions;
 use crate::server::fault::Fault;
 use crate::server::object::{Object, STANDARD};
@@ -10,9 +11,9 @@ use crate::server::store::Store;
 use httpdate::HttpDate;
 
 pub fn object(store: &Store, request: &Request) -> Result<Reply, Fault> {
-    let object = store.object(request.bucket(), request.key())?;
+    let Found { object, version } = store.find(request.bucket(), request.key(), request.version_id()?)?;
     if !conditions::OF_GET.is_modified(&request.fields, &object)? {
-        return Ok(with_validators(Reply::new(304), &object));
+        return Ok(with_validators(Reply::new(304).version(version), &object));
     }
     let (content, size) = (&object.content, object.content.len());
     let asked = request.fields.get("range").and_then(parse_range);
@@ -32,7 +33,12 @@ pub fn object(store: &Store, request: &Request) -> Result<Reply, Fault> {
     if object.attributes.storage_class != STANDARD {
         reply = reply.header("x-amz-storage-class", object.attributes.storage_class);
     }
-    Ok(with_validators(reply, &object).lines("accept-ranges: bytes\r\n").lines(&object.attributes.lines))
+    if let Some(tags) = &*object.tags.load() {
+        reply = reply.header("x-amz-tagging-count", tags.list.len());
+    }
+    Ok(with_validators(reply.version(version), &object)
+        .lines("accept-ranges: bytes\r\n")
+        .lines(&object.attributes.lines))
 }
 
 fn with_validators(reply: Reply, object: &Object) -> Reply {

@@ -71,7 +71,7 @@ impl Rdma {
             (RdmaMode::RcV2, Method::Post, PREPARE_PATH) => Exchange::Prepare,
             (RdmaMode::RcV2, Method::Post, READY_PATH) => Exchange::Ready,
             (RdmaMode::RcV2, Method::Post, CANCEL_PATH) => Exchange::Cancel,
-            (RdmaMode::RcV3, Method::Get | Method::Put, _) if has(request, DIAL_TOKEN_HEADER) => {
+            (RdmaMode::RcV3, Method::Get | Method::Put, _) if request.has_header(DIAL_TOKEN_HEADER) => {
                 match Call::of(request)? {
                     call @ (Call::GetObject | Call::PutObject | Call::UploadPart) => Exchange::Dial(call),
                     _ => return Ok(None),
@@ -103,13 +103,9 @@ impl Rdma {
 
 /// Taken at its word, an upload whose token is not used would replace the object with nothing.
 pub fn refuse_unused_token(call: Call, request: &Request) -> Result<(), Fault> {
-    let has_token = || has(request, TOKEN_HEADER) || has(request, DIAL_TOKEN_HEADER);
-    match matches!(call, Call::PutObject | Call::UploadPart) && has_token() {
+    let has_token = || request.has_header(TOKEN_HEADER) || request.has_header(DIAL_TOKEN_HEADER);
+    match call.carries_content() && has_token() {
         true => Err(Fault::not_implemented("this RDMA dialect")),
         false => Ok(()),
     }
-}
-
-fn has(request: &Request, header: &str) -> bool {
-    request.fields.all(header).next().is_some()
 }

@@ -71,7 +71,7 @@ impl Session {
     /// Returns the object's ETag, and the checksum of the bytes that moved.
     async fn get(&mut self, ready: ReadySignal) -> Result<(String, Checksum), Fault> {
         let Offer { ref target, offset, len, cookie, .. } = self.offer;
-        let object = self.state.store.object(target.bucket(), target.key())?;
+        let object = self.state.store.find(target.bucket(), target.key(), target.version_id()?)?.object;
         let size = object.content.len();
         let outside = || Fault::new(416, "InvalidRange", format!("The range is outside the object's {size} bytes"));
         let end = offset.checked_add(len).filter(|&end| end <= size).ok_or_else(outside)?;
