@@ -17,6 +17,8 @@ pub struct Report(pub(crate) Box<Record>);
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Record {
     pub(crate) bytes: u64,
+    pub(crate) resumed_bytes: u64,
+    pub(crate) restart_reason: Option<&'static str>,
     pub(crate) copied_bytes: u64,
     /// That of the HTTP requests.
     pub(crate) transport: Transport,
@@ -104,6 +106,16 @@ impl Report {
     /// The object bytes that the call moved.
     pub fn bytes(&self) -> u64 {
         self.0.bytes
+    }
+
+    /// The bytes that an earlier run had moved, and this one kept. They are not among [`Report::bytes`].
+    pub fn resumed_bytes(&self) -> u64 {
+        self.0.resumed_bytes
+    }
+
+    /// Why a call that was to resume an earlier run started over.
+    pub fn restart_reason(&self) -> Option<&str> {
+        self.0.restart_reason
     }
 
     /// The received body bytes that were copied in user space on their way to the destination.

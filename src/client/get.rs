@@ -2,7 +2,7 @@
 
 use super::request_builder::{RequestBuilder, call_options, object_options};
 use super::{Client, Object, Ranges, Reader, Saved};
-use crate::engine::fetch::{self, Rank, Selection, Wanted};
+use crate::engine::fetch::{self, FileOptions, Rank, Selection, Wanted};
 use crate::engine::scheduler::{BufferPermit, Holder};
 use crate::engine::{Job, probe};
 use crate::protocol::http::ByteRange;
@@ -53,6 +53,7 @@ pub struct Get {
     pub(super) merge_gap: u64,
     /// That of the open object which it reads.
     known: Option<Arc<ObjectInfo>>,
+    file: FileOptions,
 }
 
 /// A HEAD request. Awaiting it gives an [`ObjectInfo`].
@@ -91,7 +92,8 @@ read_options!(Get, Head);
 
 impl Get {
     pub(super) fn new(request: RequestBuilder, version: Option<String>, known: Option<Arc<ObjectInfo>>) -> Get {
-        Get { request, version, selection: Selection::Whole, merge_gap: DEFAULT_MERGE_GAP_BYTES, known }
+        let file = FileOptions::default();
+        Get { request, version, selection: Selection::Whole, merge_gap: DEFAULT_MERGE_GAP_BYTES, known, file }
     }
 
     /// Reads only these bytes. A range that runs past the end stops there; one that starts past it is an error.
@@ -142,6 +144,35 @@ impl Get {
         self
     }
 
+    /// For [`Get::to_file`]: keeps what has arrived if the call fails, is dropped or is killed, and goes on from there.
+    ///
+    /// Two hidden files lie beside the target until it is whole. If the object has changed, the download starts over,
+    /// and [`Report::restart_reason`](crate::Report::restart_reason) says so. While another call resumes the same
+    /// path, this one fails with [`ErrorKind::Conflict`].
+    pub fn resume(mut self) -> Get {
+        self.file.resume = true;
+        self
+    }
+
+    /// For [`Get::to_file`]: the file is given the object's Last-Modified, where its file system allows that.
+    pub fn object_time(mut self) -> Get {
+        self.file.object_time = true;
+        self
+    }
+
+    /// For [`Get::to_file`]: the file and its folder are synced to the disk before the call returns.
+    pub fn durable(mut self) -> Get {
+        self.file.durable = true;
+        self
+    }
+
+    /// For [`Get::to_file`]: whatever is at the path stays, even if it came during the download, and the call then
+    /// fails with [`ErrorKind::PreconditionFailed`].
+    pub fn create_new(mut self) -> Get {
+        self.file.create_new = true;
+        self
+    }
+
     /// Opens a stream of the bytes, in order. It reads ahead as far as you keep up, and the memory limit allows.
     ///
     #[doc = example_with_client!()]
@@ -158,11 +189,11 @@ impl Get {
     /// Writes the bytes to a file that gets the name `path` once it is whole and verified, and synced if it replaces one.
     ///
     /// On failure, or if the future is dropped, a file that was at `path` stays as it was. The folder must exist.
-    pub fn to_file<P: Into<PathBuf>>(self, path: P) -> impl Future<Output = Result<Saved>> + Send + use<P> {
-        let path = path.into().into();
+    pub fn to_file<P: Into<PathBuf>>(mut self, path: P) -> impl Future<Output = Result<Saved>> + Send + use<P> {
+        let (path, options) = (path.into().into(), std::mem::take(&mut self.file));
         async move {
             let (job, wanted) = self.finish()?;
-            let (info, report) = job.run(move |call| fetch::to_file(call, wanted, path)).await?;
+            let (info, report) = job.run(move |call| fetch::to_file(call, wanted, path, options)).await?;
             Ok(Saved { info, report })
         }
     }
@@ -221,6 +252,9 @@ impl Get {
     }
 
     pub(super) fn finish(mut self) -> Result<(Job, Wanted)> {
+        if self.file != FileOptions::default() {
+            self.request.refuse(Error::invalid("`resume`, `object_time`, `durable` and `create_new` need `to_file`"));
+        }
         if let Some(info) = &self.known {
             let is_other = self.version.as_deref().zip(info.version_id()).is_some_and(|(asked, open)| asked != open);
             if is_other || self.request.headers.iter().any(|(name, _)| headers::is_condition(name)) {

@@ -3,10 +3,11 @@
 use super::request_builder::{RequestBuilder, attribute_options, call_options, object_options};
 use super::writer::Size;
 use super::{Client, MultipartUpload, Writer, Written};
+use crate::data::StateFolder;
 use crate::engine::upload;
 use crate::protocol::s3::checksum::Checksum;
 use crate::protocol::s3::payload::Payload;
-use crate::{GpuStream, IntoLocation, Result};
+use crate::{Error, GpuStream, IntoLocation, Result};
 use futures_util::future::BoxFuture;
 use std::path::PathBuf;
 
@@ -28,7 +29,7 @@ impl Client {
 
     /// Writes an object from a regular file, a few parts at a time. It fails if the file changes meanwhile.
     pub fn put_file(&self, object: impl IntoLocation, path: impl Into<PathBuf>) -> Put {
-        Put::new(RequestBuilder::object(self, "PUT", object), Origin::File(path.into()))
+        Put::new(RequestBuilder::object(self, "PUT", object), Origin::File(path.into(), None))
     }
 
     /// Writes an object whose bytes come later: through a [`Writer`], or as numbered parts.
@@ -37,7 +38,8 @@ impl Client {
     }
 }
 
-/// An upload. Awaiting it gives a [`Written`]. One that fails or is dropped is aborted on the server.
+/// An upload. Awaiting it gives a [`Written`]. One that fails or is dropped is aborted on the server, unless
+/// it is to [`resume`](Put::resume).
 ///
 /// A conditional write ends in one of three ways: written (`Ok`), refused
 /// ([`PreconditionFailed`](crate::ErrorKind::PreconditionFailed), or any other error), or unknown
@@ -53,7 +55,7 @@ pub struct Put {
 
 enum Origin {
     Memory(Payload),
-    File(PathBuf),
+    File(PathBuf, Option<Box<StateFolder>>),
 }
 
 /// The options of an upload whose bytes come later.
@@ -80,6 +82,29 @@ impl Put {
         self
     }
 
+    /// For [`Client::put_file`]: leaves the upload open if the call fails, is dropped or is killed, and goes on with it.
+    ///
+    /// Its state is a file in `$XDG_STATE_HOME/objring`, or else `~/.local/state/objring`, until the object is whole.
+    /// If the file or the options have changed, the upload starts over, and
+    /// [`Report::restart_reason`](crate::Report::restart_reason) says so. While another call resumes the same upload,
+    /// this one fails with [`Conflict`](crate::ErrorKind::Conflict).
+    pub fn resume(self) -> Put {
+        self.with_state(StateFolder::from_env())
+    }
+
+    /// As [`Put::resume`], with the state in `folder`, which is made if need be.
+    pub fn resume_in(self, folder: impl Into<PathBuf>) -> Put {
+        self.with_state(StateFolder(Some(folder.into())))
+    }
+
+    fn with_state(mut self, folder: StateFolder) -> Put {
+        match &mut self.origin {
+            Origin::File(_, resume) => *resume = Some(Box::new(folder)),
+            Origin::Memory(_) => self.request.refuse(Error::invalid("only `put_file` can resume")),
+        }
+        self
+    }
+
     /// Reads the bytes only once the work that is on `stream` has finished.
     pub fn after(mut self, stream: GpuStream) -> Put {
         self.after = Some(stream);
@@ -102,7 +127,9 @@ impl IntoFuture for Put {
                 }
                 match origin {
                     Origin::Memory(bytes) => upload::from_memory(call, headers, bytes, stated).await,
-                    Origin::File(path) => Box::pin(upload::from_file(call, headers, path.into(), stated)).await,
+                    Origin::File(path, resume) => {
+                        Box::pin(upload::from_file(call, headers, path.into(), stated, resume.as_deref())).await
+                    }
                 }
             });
             Ok(Written::new(location, uploading.await?))

@@ -42,6 +42,15 @@ impl FileSource {
         self.stamp.map(|stamp| stamp.len)
     }
 
+    pub(crate) fn path(&self) -> &Arc<Path> {
+        &self.path
+    }
+
+    /// Its times of modification and of change, in seconds and nanoseconds.
+    pub(crate) fn times(&self) -> Option<[(i64, i64); 2]> {
+        self.stamp.map(|stamp| [stamp.modified, stamp.changed])
+    }
+
     /// Goes back to the start, and returns whether the last reading failed only for a new name, link, owner or mode.
     pub(crate) fn rewind(&mut self) -> bool {
         self.offset = 0;

@@ -4,6 +4,7 @@ pub(crate) mod connection;
 pub(crate) mod copy;
 pub(crate) mod delete;
 pub(crate) mod fetch;
+pub(crate) mod inventory;
 pub(crate) mod job;
 pub(crate) mod multipart;
 mod pipeline;
@@ -12,6 +13,7 @@ pub(crate) mod probe;
 mod rdma;
 pub(crate) mod request;
 pub(crate) mod scheduler;
+pub(crate) mod tags;
 #[cfg(test)]
 mod tests;
 pub(crate) mod upload;

@@ -6,12 +6,13 @@ mod gpu;
 mod memory;
 mod open;
 mod range_reader;
+mod resume;
 mod rounds;
 mod scatter;
 pub(super) mod state;
 mod stream;
 
-pub(crate) use file::to_file;
+pub(crate) use file::{FileOptions, to_file};
 pub(crate) use memory::{Rank, to_memory, to_memory_of_its_size, to_new_buffer};
 pub(crate) use open::{Selection, Wanted};
 pub(crate) use rounds::forfeited;

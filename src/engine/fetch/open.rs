@@ -75,6 +75,20 @@ impl Download {
         Download::open_by_get(call, source, range, has_gaps).await
     }
 
+    /// For a download that may have its first bytes already, and so should not ask for them.
+    pub(super) async fn open_without_a_body(call: &Arc<Call>, wanted: Wanted) -> Result<Download> {
+        let range = match wanted.selection {
+            Selection::Whole if wanted.known.is_none() => None,
+            Selection::Range(range) if wanted.known.is_none() => Some(range),
+            _ => return Download::open(call, wanted).await,
+        };
+        probe::check_read(call, &wanted.source).await?;
+        match Download::open_by_head(call, &wanted.source, range).await? {
+            Some(download) => Ok(download),
+            None => Download::open(call, wanted).await,
+        }
+    }
+
     async fn open_by_get(
         call: &Arc<Call>,
         source: ObjectRef,

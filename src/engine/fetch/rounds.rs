@@ -8,13 +8,11 @@ use super::range_reader::RangeReader;
 use super::state::{Fetch, Landed, until_reclaimed};
 use crate::data::{Prefix, Sink};
 use crate::engine::pipeline::Pipeline;
-use crate::engine::plan::first_piece;
 use crate::engine::request::Attempts;
 use crate::engine::scheduler::{Grant, Holder};
 use crate::protocol::s3::checksum::Checksum;
 use crate::{Error, ErrorKind, Result};
 use futures_util::FutureExt;
-use std::ops::Range;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -81,7 +79,10 @@ impl Download {
         let (position, mut checksum) = (self.reader.position, earlier);
         self.reader.checksum = self.new_checksum();
         match self.reader.end.filter(|_| self.is_resumable() && !self.reader.unranged) {
-            Some(end) => checksum = self.fetch_in_parts(&mut sink, holder, position..end, earlier).await?,
+            Some(end) => {
+                let fetch = Fetch::new(position..end, self.reader.attempts.call.tenant.tuning.part_size, earlier);
+                checksum = self.fetch_in_parts(&mut sink, holder, fetch).await?;
+            }
             None => {
                 let landed = self.reader.drain(&mut sink, holder, None).await?;
                 landed.checksum.inspect(|rest| Checksum::append(&mut checksum, *rest, landed.end - position));
@@ -93,18 +94,16 @@ impl Download {
     }
 
     /// The first range comes through the download's own reader, and each other is a task on the next ring.
-    async fn fetch_in_parts<S: Sink>(
+    pub(super) async fn fetch_in_parts<S: Sink>(
         &mut self,
         sink: &mut S,
         holder: Holder,
-        bytes: Range<u64>,
-        earlier: Option<Checksum>,
+        fetch: Fetch,
     ) -> Result<Option<Checksum>> {
         let (call, version, fresh) = (self.call(), Arc::clone(&self.reader.version), self.new_checksum());
-        let (part_size, reader) = (call.tenant.tuning.part_size, &mut self.reader);
-        let first_end = first_piece(&bytes, part_size).end;
-        (reader.end, reader.is_part) = (Some(first_end), first_end < bytes.end);
-        let mut front = sink.split_to(first_end);
+        let (first, end, reader) = (fetch.first_range(), fetch.end(), &mut self.reader);
+        (reader.position, reader.end, reader.is_part) = (first.start, Some(first.end), first.end < end);
+        let mut front = sink.split_to(first.end);
         let first = Box::pin(async move { reader.drain(&mut front, holder, None).await });
         #[expect(clippy::async_yields_async, reason = "the pipeline awaits the part")]
         let launch = async |bytes, mut sink: S, Grant { request, read_ahead }| {
@@ -118,9 +117,8 @@ impl Download {
             async { task.await? }.boxed_local()
         };
         let pipeline = Pipeline::new(&call.tenant.share, call.priority, &call.trace);
-        let checksum =
-            Fetch::new(bytes.clone(), part_size, earlier).run(pipeline, first, (sink, holder), launch).await?;
-        (self.reader.position, self.reader.end) = (bytes.end, Some(bytes.end));
+        let checksum = fetch.run(pipeline, first, (sink, holder), launch).await?;
+        (self.reader.position, self.reader.end) = (end, Some(end));
         Ok(checksum)
     }
 }

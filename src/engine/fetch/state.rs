@@ -1,7 +1,7 @@
 //! The states of a download in several ranges, and the loop that follows them. No socket and no clock is needed.
 
 use crate::Result;
-use crate::data::{Sink, Urgency};
+use crate::data::{Missing, Sink, Urgency};
 use crate::engine::pipeline::{Pipeline, RunningPart};
 use crate::engine::plan::first_piece;
 use crate::engine::scheduler::{BufferPermit, Class, Grant, Holder, Scheduler};
@@ -27,6 +27,9 @@ enum Phase {
 pub(in crate::engine) struct Fetch {
     phase: Phase,
     unlaunched: Range<u64>,
+    /// Those after `unlaunched`, in a download that has some of its bytes from an earlier run.
+    later_gaps: std::vec::IntoIter<Range<u64>>,
+    end: u64,
     part_size: u64,
     running: usize,
     /// What has landed adds this to the checksum of the whole.
@@ -53,13 +56,28 @@ enum Step {
 }
 
 impl Fetch {
-    /// The first range is under way, and is to be given to [`Fetch::run`]. `earlier` is the checksum of what precedes it.
+    /// `earlier` is the checksum of what precedes `bytes`.
     pub(in crate::engine) fn new(bytes: Range<u64>, part_size: u64, earlier: Option<Checksum>) -> Fetch {
-        let mut fetch =
-            Fetch { phase: Phase::Launching, unlaunched: bytes.clone(), part_size, running: 0, checksum: None };
-        earlier.inspect(|earlier| Checksum::include(&mut fetch.checksum, *earlier, bytes.end - bytes.start));
-        fetch.on(Event::Launched);
-        fetch
+        let mut checksum = None;
+        earlier.inspect(|earlier| Checksum::include(&mut checksum, *earlier, bytes.end - bytes.start));
+        let (end, later_gaps) = (bytes.end, Default::default());
+        Fetch { phase: Phase::Launching, unlaunched: bytes, later_gaps, end, part_size, running: 0, checksum }
+    }
+
+    /// Fetches only the gaps in a download that stops at `end`. `None` if there are none.
+    pub(super) fn of_missing(missing: Missing, end: u64, part_size: u64) -> Option<Fetch> {
+        let mut later_gaps = missing.gaps.into_iter();
+        let first = Fetch::new(later_gaps.next()?, part_size, None);
+        Some(Fetch { later_gaps, end, checksum: missing.checksum, ..first })
+    }
+
+    /// The range that the caller is to begin, and give to [`Fetch::run`].
+    pub(super) fn first_range(&self) -> Range<u64> {
+        first_piece(&self.unlaunched, self.part_size)
+    }
+
+    pub(super) fn end(&self) -> u64 {
+        self.end
     }
 
     fn on(&mut self, event: Event) {
@@ -67,10 +85,15 @@ impl Fetch {
         match event {
             Event::Launched => {
                 self.unlaunched.start = first_piece(&self.unlaunched, self.part_size).end;
+                if self.unlaunched.is_empty()
+                    && let Some(gap) = self.later_gaps.next()
+                {
+                    self.unlaunched = gap;
+                }
                 self.running += 1;
             }
             Event::Landed(Landed { end, checksum }) => {
-                checksum.inspect(|piece| Checksum::include(&mut self.checksum, *piece, self.unlaunched.end - end));
+                checksum.inspect(|piece| Checksum::include(&mut self.checksum, *piece, self.end - end));
                 self.running -= 1;
             }
             Event::Declined | Event::ReaderMoved => {}
@@ -101,6 +124,7 @@ impl Fetch {
         mut launch: impl AsyncFnMut(Range<u64>, S, Grant) -> RunningPart<'a, Landed>,
     ) -> Result<Option<Checksum>> {
         pipeline.push(first);
+        self.on(Event::Launched);
         loop {
             let event = match self.step(sink.horizon(), sink.ranges_max().min(RUNNING_MAX)) {
                 Step::Launch(bytes) => {

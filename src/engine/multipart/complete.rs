@@ -28,16 +28,40 @@ pub(crate) async fn starting_over(call: &Arc<Call>, mut upload: impl AsyncFnMut(
     }
 }
 
-pub(crate) async fn complete(call: &Arc<Call>, upload: &Upload, mut parts: Vec<UploadedPart>) -> Result<Stored> {
+pub(crate) async fn complete(call: &Arc<Call>, upload: &Upload, parts: Vec<UploadedPart>) -> Result<Stored> {
+    complete_once(call, upload, parts, false).await
+}
+
+/// For an upload that an earlier run may have completed. Gives `None` if it did, and that object is no more.
+pub(crate) async fn complete_again(
+    call: &Arc<Call>,
+    upload: &Upload,
+    parts: Vec<UploadedPart>,
+) -> Result<Option<Stored>> {
+    let stored = complete_once(call, upload, parts, true).await?;
+    // A server may repeat its first answer, whatever has become of the object since.
+    let is_gone = match request::head(call, &upload.object()).await {
+        Ok(info) => info.etag().zip(stored.etag.as_deref()).is_some_and(|(now, ours)| !same_etag(now, ours)),
+        Err(error) => error.kind() == ErrorKind::NotFound,
+    };
+    Ok((!is_gone).then_some(stored))
+}
+
+async fn complete_once(
+    call: &Arc<Call>,
+    upload: &Upload,
+    mut parts: Vec<UploadedPart>,
+    tried_before: bool,
+) -> Result<Stored> {
     parts.sort_by_key(UploadedPart::number);
-    let stored = join(call, upload, &parts).await?;
+    let stored = join(call, upload, &parts, tried_before).await?;
     // Any other error would tell a conditional writer that nothing was written.
     let restored = tags::restore(call, upload, &stored).await;
     call.in_doubt.store(restored.is_err() && upload.headers.has_write_condition(), Relaxed);
     restored.map(|()| stored)
 }
 
-async fn join(call: &Arc<Call>, upload: &Upload, parts: &[UploadedPart]) -> Result<Stored> {
+async fn join(call: &Arc<Call>, upload: &Upload, parts: &[UploadedPart], tried_before: bool) -> Result<Stored> {
     let (mut request, sent) = upload.complete(parts);
     probe::check_conditions(call, Write::Completion, &mut request.headers).await?;
     let mut attempts = Attempts::new(call, None);
@@ -52,12 +76,12 @@ async fn join(call: &Arc<Call>, upload: &Upload, parts: &[UploadedPart]) -> Resu
         // An earlier attempt may have completed it, or used up its parts.
         Err(error)
             if (error.kind() == ErrorKind::NotFound || error.code() == Some("InvalidPart"))
-                && attempts.maybe_applied
+                && (attempts.maybe_applied || tried_before)
                 && !request.headers.has_write_condition() =>
         {
-            call.in_doubt.store(true, Relaxed);
+            call.in_doubt.store(attempts.maybe_applied, Relaxed);
             let found = find_completed(call, upload, parts, sent).await;
-            call.in_doubt.store(found.is_none(), Relaxed);
+            call.in_doubt.store(attempts.maybe_applied && found.is_none(), Relaxed);
             found.ok_or(error)
         }
         outcome => outcome,

@@ -5,7 +5,5 @@ mod open;
 pub(super) mod state;
 pub(super) mod tags;
 
-#[cfg(feature = "object_store")]
-pub(crate) use complete::complete;
-pub(crate) use complete::starting_over;
+pub(crate) use complete::{complete, complete_again, starting_over};
 pub(crate) use open::OpenUpload;

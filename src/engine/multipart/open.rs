@@ -50,14 +50,16 @@ impl OpenUpload {
                     Err(_) => return,
                 },
             };
-            let open = upload.map(|upload| {
-                let (tenant, unsettled) = (Arc::clone(&call.tenant), Mutex::new(Some(call.tenant.active())));
-                OpenUpload { state: Arc::new(State { tenant, upload: Arc::new(upload), unsettled }), _aborter: None }
-            });
-            let _ = deliver.send(open);
+            let _ = deliver.send(upload.map(|upload| OpenUpload::adopt(&call, Arc::new(upload))));
         });
         creating.detach();
         delivered.await.unwrap_or_else(|_| Err(TaskError::Stopped.into()))
+    }
+
+    /// Takes charge of an upload that is open already.
+    pub(crate) fn adopt(call: &Call, upload: Arc<Upload>) -> OpenUpload {
+        let (tenant, unsettled) = (Arc::clone(&call.tenant), Mutex::new(Some(call.tenant.active())));
+        OpenUpload { state: Arc::new(State { tenant, upload, unsettled }), _aborter: None }
     }
 
     pub(crate) fn upload(&self) -> &Arc<Upload> {
@@ -78,7 +80,6 @@ impl OpenUpload {
     }
 
     /// Gives its id to a caller who will complete or abort it.
-    #[cfg(feature = "object_store")]
     pub(crate) fn leave_open(self) -> String {
         self.state.settle();
         self.upload().id.clone()

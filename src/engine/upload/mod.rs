@@ -3,6 +3,7 @@
 mod gpu;
 mod object;
 mod part_reader;
+mod resume;
 mod send;
 mod sources;
 

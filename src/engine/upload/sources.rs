@@ -3,8 +3,9 @@
 use super::gpu;
 use super::object::upload;
 use super::part_reader::PartReader;
+use super::resume;
 use super::send::send_part;
-use crate::data::{FileSource, MemorySource, Part};
+use crate::data::{FileSource, MemorySource, Part, StateFolder};
 use crate::engine::multipart::starting_over;
 use crate::engine::request::Attempts;
 use crate::engine::{Call, probe};
@@ -76,6 +77,7 @@ pub(crate) async fn from_file(
     headers: Headers,
     path: Arc<Path>,
     stated: Option<Checksum>,
+    resume_in: Option<&StateFolder>,
 ) -> Result<Stored> {
     let _slot = call.file_slot().await?;
     let direct = call.tenant.tuning.direct_io;
@@ -87,6 +89,11 @@ pub(crate) async fn from_file(
     loop {
         let mut once = async || {
             file.rewind();
+            if let Some(folder) = resume_in
+                && let Some(stored) = Box::pin(resume::upload(&call, &headers, &mut file, stated, folder)).await?
+            {
+                return Ok(stored);
+            }
             upload(&call, headers.clone(), PartReader::new(&call, &mut file, stated)).await
         };
         let outcome = if has_parts { Box::pin(starting_over(&call, once)).await } else { once().await };
