@@ -3,10 +3,10 @@
 use super::error::generic;
 use super::options::{Options, name_of};
 use super::policy::Policy;
-use super::{AmazonS3, connect, url};
+use super::{AmazonS3, client_options, connect, url};
 use crate::{ClientBuilder, Location};
 use object_store::aws::{AmazonS3ConfigKey, AwsCredentialProvider, Checksum, S3ConditionalPut, S3CopyIfNotExists};
-use object_store::{Result, RetryConfig};
+use object_store::{ClientOptions, Result, RetryConfig};
 use std::fmt;
 use std::sync::Arc;
 
@@ -21,6 +21,7 @@ pub struct AmazonS3Builder {
     url: Option<String>,
     provider: Option<AwsCredentialProvider>,
     retry: Option<RetryConfig>,
+    client_options: ClientOptions,
     client: ClientBuilder,
     reads_variables: bool,
 }
@@ -82,13 +83,28 @@ impl AmazonS3Builder {
         self
     }
 
-    /// Takes `max_retries`. objring times its own retries, so the other fields must keep their defaults.
+    /// Takes what can be read back of `options`: the settings that have a name, the default headers and the content types.
+    ///
+    /// A setting that has its default leaves the same option of this builder alone. Hints for the pool of connections
+    /// and for HTTP/2 are ignored, and whatever else cannot be honoured is refused by [`build`](Self::build).
+    pub fn with_client_options(mut self, options: ClientOptions) -> AmazonS3Builder {
+        client_options::copy_into(&mut self.options, &options);
+        self.client_options = options;
+        self
+    }
+
+    /// Gives up on a request after `max_retries` or `retry_timeout`, whichever comes first.
+    ///
+    /// `backoff` is ignored: objring times its own pauses.
     pub fn with_retry(mut self, retry: RetryConfig) -> AmazonS3Builder {
         self.retry = Some(retry);
         self
     }
 
     /// Starts from objring's own settings, such as its threads and limits. The options override them.
+    ///
+    /// With its own threads, driver, NICs, connections, concurrency, tuning, bandwidth or memory limit, the store
+    /// shares nothing with the process's other stores.
     pub fn with_client(mut self, client: ClientBuilder) -> AmazonS3Builder {
         self.client = client;
         self
@@ -111,6 +127,7 @@ impl AmazonS3Builder {
         with_disable_tagging: bool => "disable_tagging", shown;
         with_disable_bulk_delete: bool => "disable_bulk_delete", shown;
         with_request_payer: bool => "request_payer", shown;
+        with_s3_express: bool => "s3_express", shown;
         with_bucket_key: bool => "sse_bucket_key_enabled", shown;
         with_checksum_algorithm: Checksum => "checksum_algorithm", shown;
         with_conditional_put: S3ConditionalPut => "conditional_put", shown;
@@ -132,18 +149,21 @@ impl AmazonS3Builder {
         self.with("server_side_encryption", shown("sse-c")).with("sse_customer_key_base64", key.into())
     }
 
-    /// Checks the options, and starts the ring threads. It makes no request.
+    /// Checks the options. It makes no request.
+    ///
+    /// A process's stores share ring threads and one memory limit, which start with the first and end with the last.
     pub fn build(self) -> Result<AmazonS3> {
-        let AmazonS3Builder { mut options, url, provider, retry, client, reads_variables } = self;
+        let AmazonS3Builder { mut options, url, provider, retry, client_options, client, reads_variables } = self;
         url.map_or(Ok(()), |url| url::apply(url.trim(), &mut options))?;
         let bucket = options.text("bucket").ok_or_else(|| generic("no bucket: give its name or its URL"))?;
         let bucket = Location::new(&bucket, "").map_err(generic)?;
-        let policy = Arc::new(Policy::take(&mut options)?);
-        let client = connect::with_address(client.host_defaults(reads_variables), &mut options, bucket.bucket())?;
-        let client = connect::with_network(connect::with_retry(client, retry)?, &mut options)?;
-        let client = connect::with_identity(client, &mut options, provider)?;
+        client_options::refuse_what_has_no_name(&client_options)?;
+        let policy = Arc::new(Policy::take(&mut options, client_options)?);
+        let client = connect::with_address(client.host_defaults(reads_variables), &mut options, &bucket)?;
+        let client = connect::with_network(connect::with_retry(client, retry), &mut options)?;
+        let client = connect::with_identity(connect::with_payer(client, &mut options)?, &mut options, provider)?;
         options.refuse_the_rest()?;
-        Ok(AmazonS3 { client: client.build().map_err(generic)?, bucket, policy })
+        Ok(AmazonS3 { client: client.build_on_shared_threads().map_err(generic)?, bucket, policy })
     }
 
     fn with(mut self, name: &str, value: String) -> AmazonS3Builder {

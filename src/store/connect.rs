@@ -2,7 +2,7 @@
 
 use super::error::generic;
 use super::options::{Options, refusal};
-use crate::{Addressing, BoxError, ClientBuilder, Credentials};
+use crate::{Addressing, BoxError, ClientBuilder, Credentials, Location};
 use object_store::aws::AwsCredentialProvider;
 use object_store::{Result, RetryConfig};
 use std::time::{Duration, SystemTime};
@@ -10,8 +10,9 @@ use std::time::{Duration, SystemTime};
 /// A provider does not say when its keys expire, so it is asked again after half of this.
 const PROVIDED_LIFE: Duration = Duration::from_secs(60);
 
-/// The most that a client takes. A larger number means "for ever".
+/// The most that a client takes. More means "for ever".
 const RETRIES_MAX: usize = 999;
+const RETRY_TIME_MAX: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// Options that the credential chain takes only from a variable, and that variable.
 const CHAIN_VARIABLES: &[(&str, &str)] = &[
@@ -25,19 +26,23 @@ const CHAIN_VARIABLES: &[(&str, &str)] = &[
     ("web_identity_token_file", "AWS_WEB_IDENTITY_TOKEN_FILE"),
 ];
 
-pub(super) fn with_address(mut client: ClientBuilder, options: &mut Options, bucket: &str) -> Result<ClientBuilder> {
+pub(super) fn with_address(client: ClientBuilder, options: &mut Options, bucket: &Location) -> Result<ClientBuilder> {
+    // The client knows a directory bucket by its name, so the switch only has to agree with that.
+    if options.is_on("s3_express")? && !bucket.is_directory_bucket() {
+        return Err(generic("the option s3_express needs a directory bucket, whose name ends in --ZONE--x-s3"));
+    }
     let region = options.text("region").or(options.text("default_region"));
-    let dual_stack = options.is_on("use_dualstack_endpoint")?.then(|| {
-        format!("https://s3.dualstack.{}.amazonaws.com", region.as_deref().unwrap_or("us-east-1").to_ascii_lowercase())
-    });
+    let mut client = client.dual_stack(options.is_on("use_dualstack_endpoint")?);
     let (hosted, allow_http) = (options.switch("virtual_hosted_style_request")?, options.is_on("allow_http")?);
     match options.text("endpoint_url_s3").or(options.text("endpoint")) {
         Some(url) if url.to_ascii_lowercase().contains("http://") && !allow_http => {
             return Err(generic("the endpoint is not encrypted: set the option allow_http (AWS_ALLOW_HTTP) to use it"));
         }
-        Some(url) if hosted == Some(true) => client = client.endpoint(without_bucket(&url, bucket)?),
+        Some(url) if hosted == Some(true) => client = client.endpoint(without_bucket(&url, bucket.bucket())?),
         Some(url) => client = client.endpoint(url).addressing(Addressing::Path),
-        None => client = set(client, dual_stack, ClientBuilder::endpoint),
+        // On AWS, a directory bucket is always in the host.
+        None if bucket.is_directory_bucket() => return Ok(set(client, region, ClientBuilder::region)),
+        None => {}
     }
     let addressing = hosted.map(|hosted| if hosted { Addressing::VirtualHost } else { Addressing::Path });
     Ok(set(set(client, addressing, ClientBuilder::addressing), region, ClientBuilder::region))
@@ -69,16 +74,17 @@ pub(super) fn with_network(mut client: ClientBuilder, options: &mut Options) -> 
     ))
 }
 
-pub(super) fn with_retry(client: ClientBuilder, retry: Option<RetryConfig>) -> Result<ClientBuilder> {
-    let Some(retry) = retry else { return Ok(client) };
-    let timing = |RetryConfig { backoff, retry_timeout, .. }: &RetryConfig| {
-        (backoff.init_backoff, backoff.max_backoff, backoff.base, *retry_timeout)
-    };
-    if timing(&retry) != timing(&RetryConfig::default()) {
-        let message = "objring cannot honour a RetryConfig's backoff or retry_timeout, but only its max_retries";
-        return Err(super::error::not_supported(message.to_owned()));
+pub(super) fn with_retry(client: ClientBuilder, retry: Option<RetryConfig>) -> ClientBuilder {
+    let Some(RetryConfig { max_retries, retry_timeout, .. }) = retry else { return client };
+    client.max_attempts(max_retries.min(RETRIES_MAX) as u32 + 1).retry_for(retry_timeout.min(RETRY_TIME_MAX))
+}
+
+pub(super) fn with_payer(client: ClientBuilder, options: &mut Options) -> Result<ClientBuilder> {
+    // The AWS CLI's word for it is `requester`.
+    if options.get("request_payer").is_some_and(|text| text.trim().eq_ignore_ascii_case("requester")) {
+        options.set("request_payer", true.to_string());
     }
-    Ok(client.max_attempts(retry.max_retries.min(RETRIES_MAX) as u32 + 1))
+    Ok(set(client, options.switch("request_payer")?, ClientBuilder::request_payer))
 }
 
 pub(super) fn with_identity(

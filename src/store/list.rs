@@ -10,10 +10,12 @@ use futures_util::{StreamExt, TryStreamExt};
 use object_store::list::{PaginatedListOptions, PaginatedListResult, PaginatedListStore};
 use object_store::path::{DELIMITER, Path};
 use object_store::{ListResult, ObjectMeta, Result};
+use std::future::ready;
 use std::time::SystemTime;
 
 pub(super) fn objects(store: &AmazonS3, folder: Option<&Path>, after: &Path) -> BoxStream<'static, Result<ObjectMeta>> {
-    let entries = in_folder(store, folder).start_after(after.as_ref()).stream();
+    let (list, is_wanted) = starting_after(store, in_folder(store, folder), after.to_string());
+    let entries = list.stream().try_filter(move |entry| ready(is_wanted(entry)));
     entries.map(|entry| describe(&entry.map_err(convert)?)).boxed()
 }
 
@@ -28,11 +30,19 @@ impl PaginatedListStore for AmazonS3 {
     async fn list_paginated(&self, prefix: Option<&str>, opts: PaginatedListOptions) -> Result<PaginatedListResult> {
         let list = with_prefix(self, prefix.unwrap_or_default())
             .delimiter(opts.delimiter.unwrap_or_default())
-            .start_after(opts.offset.unwrap_or_default())
             .page_size(opts.max_keys.and_then(|keys| keys.try_into().ok()).unwrap_or(u32::MAX));
-        let (entries, page_token) = list.page(opts.page_token).await.map_err(convert)?;
+        let (list, is_wanted) = starting_after(self, list, opts.offset.unwrap_or_default());
+        let (mut entries, page_token) = list.page(opts.page_token).await.map_err(convert)?;
+        entries.retain(is_wanted);
         Ok(PaginatedListResult { result: sort_out(&entries)?, page_token })
     }
+}
+
+/// A directory bucket has no order to start in, so all of it is listed, and the test picks out what follows `offset`.
+fn starting_after(store: &AmazonS3, list: List, offset: String) -> (List, impl Fn(&ListEntry) -> bool + use<>) {
+    let (list, offset) =
+        if store.bucket.is_directory_bucket() { (list, Some(offset)) } else { (list.start_after(offset), None) };
+    (list, move |entry: &ListEntry| offset.as_deref().is_none_or(|offset| entry.key() > offset))
 }
 
 fn in_folder(store: &AmazonS3, folder: Option<&Path>) -> List {

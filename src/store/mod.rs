@@ -26,6 +26,7 @@
 
 mod bucket;
 mod builder;
+mod client_options;
 mod connect;
 mod delete;
 mod error;

@@ -29,7 +29,7 @@ pub(super) struct Upload {
 
 impl Upload {
     pub(super) async fn open(store: &AmazonS3, path: &Path, options: PutMultipartOptions) -> Result<Upload> {
-        let headers = new_object_headers(store, &options.attributes, &options.tags)?;
+        let headers = new_object_headers(store, path, &options.attributes, &options.tags)?;
         let open = with_headers!(store.client.upload(store.at(path)), headers).multipart().await.map_err(convert)?;
         Ok(Upload { open: Some(open), begun: 0, stored: Arc::default() })
     }
@@ -92,7 +92,7 @@ impl MultipartStore for AmazonS3 {
     }
 
     async fn create_multipart_opts(&self, path: &Path, opts: PutMultipartOptions) -> Result<MultipartId> {
-        let headers = new_object_headers(self, &opts.attributes, &opts.tags)?;
+        let headers = new_object_headers(self, path, &opts.attributes, &opts.tags)?;
         let job = self.client.call("PUT", self.at(path).map_err(generic)?);
         let creating = job.run(async move |call| OpenUpload::create(&call, headers, BY_SIGNATURE).await);
         Ok(creating.await.map_err(convert)?.0.leave_open())

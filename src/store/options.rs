@@ -13,7 +13,6 @@ const FIXED: &[(&str, bool)] = &[
     ("http2_keep_alive_while_idle", false),
     ("http2_only", false),
     ("randomize_addresses", true),
-    ("s3_express", false),
 ];
 
 /// Under object_store's names, less their `aws_`.

@@ -5,9 +5,8 @@ use super::options::{Options, refusal};
 use crate::protocol::s3::headers::{self, Headers};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use object_store::Result;
-
-pub(super) const PAYER: &str = "x-amz-request-payer";
+use object_store::path::Path;
+use object_store::{ClientOptions, Result};
 
 pub(super) struct Policy {
     /// The headers of a listing or a deletion. The other three sets include them.
@@ -15,6 +14,8 @@ pub(super) struct Policy {
     pub(super) read: Headers,
     pub(super) write: Headers,
     pub(super) copy: Headers,
+    /// Only its map from suffixes is used. Its default is empty, since that of `write` may have been set later.
+    content_types: ClientOptions,
     pub(super) tagging: bool,
     pub(super) bulk_delete: bool,
     pub(super) conditional_put: bool,
@@ -23,19 +24,14 @@ pub(super) struct Policy {
 
 impl Default for Policy {
     fn default() -> Policy {
-        Policy::take(&mut Options::default()).expect("the defaults are valid")
+        Policy::take(&mut Options::default(), ClientOptions::default()).expect("the defaults are valid")
     }
 }
 
 impl Policy {
-    pub(super) fn take(options: &mut Options) -> Result<Policy> {
-        let mut common = Headers::default();
+    pub(super) fn take(options: &mut Options, client_options: ClientOptions) -> Result<Policy> {
+        let mut common = default_headers(&client_options)?;
         set_from(options, "user_agent", &mut common, "user-agent")?;
-        // The AWS CLI's word for it is `requester`.
-        let requester = options.get("request_payer").is_some_and(|text| text.trim().eq_ignore_ascii_case("requester"));
-        if (requester && options.text("request_payer").is_some()) || options.is_on("request_payer")? {
-            common.set(PAYER, "requester");
-        }
         let (mut read, mut write, mut copy) = (common.clone(), common.clone(), common.clone());
         match options.choice("server_side_encryption", &["AES256", "aws:kms", "aws:kms:dsse", "sse-c"])? {
             Some("sse-c") => {
@@ -64,12 +60,29 @@ impl Policy {
             read,
             write,
             copy,
+            content_types: client_options.with_default_content_type(""),
             tagging: !options.is_on("disable_tagging")?,
             bulk_delete: !options.is_on("disable_bulk_delete")?,
             conditional_put: options.choice("conditional_put", &["etag", "disabled"])? != Some("disabled"),
             conditional_copy_in_parts: options.choice("copy_if_not_exists", &["multipart"])?.is_some(),
         })
     }
+
+    pub(super) fn content_type_by_suffix(&self, path: &Path) -> Option<&str> {
+        self.content_types.get_content_type(path).filter(|found| !found.is_empty())
+    }
+}
+
+fn default_headers(client_options: &ClientOptions) -> Result<Headers> {
+    let mut headers = Headers::default();
+    let Some(given) = client_options.get_default_headers() else { return Ok(headers) };
+    for name in given.keys() {
+        let values: Vec<_> =
+            given.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
+        let set = headers.set_checked(name.as_str(), &values.join(","));
+        set.map_err(|error| generic(format!("the default headers of a ClientOptions: {error}")))?;
+    }
+    Ok(headers)
 }
 
 fn set_from(options: &mut Options, option: &str, headers: &mut Headers, header: &str) -> Result<()> {

@@ -2,7 +2,6 @@
 
 use super::AmazonS3;
 use super::error::{convert, generic, not_supported};
-use super::policy::PAYER;
 use async_trait::async_trait;
 use object_store::Result;
 use object_store::path::Path;
@@ -23,9 +22,6 @@ impl Signer for AmazonS3 {
         options: &SignedUrlOptions,
     ) -> Result<Url> {
         let mut presign = self.client.presign(self.at(path)).method(method).expires_in(expires_in);
-        if let Some(payer) = self.policy.common.get(PAYER) {
-            presign = presign.query(PAYER, payer);
-        }
         if options.signed_headers.len() > options.signed_headers.keys_len() {
             return Err(not_supported("objring signs a header with only one value".into()));
         }

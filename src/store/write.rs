@@ -12,7 +12,7 @@ use object_store::{
 };
 
 pub(super) async fn put(store: &AmazonS3, path: &Path, bytes: PutPayload, options: PutOptions) -> Result<PutResult> {
-    let headers = new_object_headers(store, &options.attributes, &options.tags)?;
+    let headers = new_object_headers(store, path, &options.attributes, &options.tags)?;
     let put = with_headers!(store.client.put(store.at(path), payload(bytes)), headers);
     let written = match options.mode {
         PutMode::Overwrite => put.await.map_err(convert),
@@ -40,8 +40,16 @@ pub(super) async fn copy(store: &AmazonS3, from: &Path, to: &Path, mode: CopyMod
     }
 }
 
-pub(super) fn new_object_headers(store: &AmazonS3, attributes: &Attributes, tags: &TagSet) -> Result<Headers> {
+pub(super) fn new_object_headers(
+    store: &AmazonS3,
+    path: &Path,
+    attributes: &Attributes,
+    tags: &TagSet,
+) -> Result<Headers> {
     let mut headers = store.policy.write.clone();
+    if let Some(content_type) = store.policy.content_type_by_suffix(path) {
+        headers.set_checked("content-type", content_type).map_err(generic)?;
+    }
     for (attribute, value) in attributes {
         let name = match (attribute, ATTRIBUTE_HEADERS.iter().find(|(_, known)| known == attribute)) {
             (Attribute::Metadata(key), _) => &format!("x-amz-meta-{key}"),

@@ -1,6 +1,6 @@
 //! boto3 and rclone, as they come. Each has an empty home, and only the variables given here.
 
-use crate::harness::{Peer, random_bytes};
+use crate::harness::random_bytes;
 use objring::Credentials;
 use objring::server::Server;
 use std::path::{Path, PathBuf};
@@ -43,7 +43,10 @@ fn rclone_accepts_the_etag_of_a_multipart_upload() {
     let variable = |name| std::env::var_os(name).map(PathBuf::from);
     let cache = || variable("XDG_CACHE_HOME").unwrap_or_else(|| variable("HOME").unwrap().join(".cache"));
     let rclone = variable("S3_SERVERS").unwrap_or_else(|| cache().join("s3-servers")).join("bin/rclone");
-    let (server, home) = (Server::builder().record_requests().start().unwrap(), tempfile::tempdir().unwrap());
+    let (server, home) = (
+        Server::builder().credentials(Credentials::new("key", "secret")).start().unwrap(),
+        tempfile::tempdir().unwrap(),
+    );
     let body = random_bytes(11 << 20);
     std::fs::write(home.path().join("large"), &body).unwrap();
     // They differ in the version of ListObjects that they use.
@@ -51,12 +54,13 @@ fn rclone_accepts_the_etag_of_a_multipart_upload() {
         let remote = format!(":s3:test/{provider}");
         for arguments in [["copyto", "large", &remote], ["copyto", &remote, provider], ["lsf", "-R", ":s3:test"]] {
             let mut run = command(&rclone, home.path());
-            run.current_dir(home.path()).args(arguments).args(["--config=", "--retries=1", "--s3-env-auth"]);
+            run.current_dir(home.path()).args(arguments).args(["--config=", "-vv", "--retries=1", "--s3-env-auth"]);
             run.args(["--s3-provider", provider, "--s3-endpoint", &server.endpoint_url()]);
             let output = run.args(["--s3-upload-cutoff=5M", "--s3-use-multipart-etag=true"]).output().unwrap();
-            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+            let log = String::from_utf8_lossy(&output.stderr);
+            let compared_the_etag = log.lines().any(|line| line.contains("upload Etag") && line.ends_with("-3 OK"));
+            assert!(output.status.success() && compared_the_etag == (arguments[1] == "large"), "{log}");
         }
         assert!(std::fs::read(home.path().join(provider)).unwrap() == body);
-        assert!(Peer::connect(&server).get(provider).header("etag").unwrap().ends_with("-3\""));
     }
 }

@@ -61,5 +61,8 @@ async fn the_variables_are_those_of_object_store(driver: Driver) {
     let said = run(&[keys[0], keys[1], ("AWS_RESPONSE_CHECKSUM_VALIDATION", "never")]);
     assert!(said.contains("AWS_RESPONSE_CHECKSUM_VALIDATION is 'never'"), "{said}");
     assert!(run(&[]).contains("no keys were given"));
-    assert!(run(&[("AWS_S3_EXPRESS", "true")]).contains("cannot honour the option s3_express (AWS_S3_EXPRESS)"));
+    assert!(
+        run(&[("AWS_HTTP2_ONLY", "true"), keys[0], keys[1]])
+            .contains("cannot honour the option http2_only (AWS_HTTP2_ONLY)")
+    );
 }

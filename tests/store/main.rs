@@ -4,9 +4,12 @@
 mod support;
 
 mod calls;
+mod client_options;
+mod directory_bucket;
 mod environment;
 mod integration;
 mod options;
+mod sharing;
 
 use object_store::{Error, Result};
 use objring::store::AmazonS3Builder;

@@ -59,7 +59,6 @@ async fn what_cannot_be_honoured_is_refused_by_name(driver: Driver) {
         ("randomize_addresses", "false"),
         ("role_arn", "hush"),
         ("role_session_name", "hush"),
-        ("s3_express", "true"),
         ("sse_kms_key_id", "hush"),
         ("virtual_hosted_style_request", "true"),
         ("web_identity_token_file", "/hush"),
@@ -71,9 +70,6 @@ async fn what_cannot_be_honoured_is_refused_by_name(driver: Driver) {
     let as_they_are =
         [("http1_only", "TRUE"), ("s3_express", "off"), ("randomize_addresses", "1"), ("role_arn", "unused")];
     configured(builder(NOWHERE, "bucket", driver), &as_they_are).unwrap();
-
-    let retry = RetryConfig { retry_timeout: Duration::from_secs(1), ..RetryConfig::default() };
-    assert!(failure(keyless().with_retry(retry).build()).to_string().contains("retry_timeout"));
 }
 
 async fn a_wrong_value_is_named(driver: Driver) {
@@ -84,6 +80,7 @@ async fn a_wrong_value_is_named(driver: Driver) {
         ("user_agent", "a\r\nx-injected: b", "user_agent"),
         ("secret_access_key", "", "only one of"),
         ("server_side_encryption", "sse-c", "32 bytes"),
+        ("s3_express", "true", "needs a directory bucket"),
         ("bucket", "", "no bucket"),
         ("bucket", "a/b", "not a bucket name"),
     ] {
@@ -106,7 +103,9 @@ fn the_default_region_is_read_back_until_a_region_is_set() {
 /// Presigning shows the host, and sends nothing.
 async fn urls_and_endpoints_lead_to_the_same_hosts(driver: Driver) {
     let hosted = [("endpoint", "https://b.store.test/"), ("virtual_hosted_style_request", "true")];
-    let cases: [(_, &[_], _); 10] = [
+    let dual_stack_in = |region| [("region", region), ("use_dualstack_endpoint", "true")];
+    let express = [("s3_express", "true"), ("virtual_hosted_style_request", "false")];
+    let cases: [(_, &[_], _); 15] = [
         (" S3://b/ignored/\n", &[("default_region", "r")], "b.s3.r.amazonaws.com"),
         ("s3a://b", &[("region", "r"), ("default_region", "other")], "b.s3.r.amazonaws.com"),
         ("s3://b", &[("virtual_hosted_style_request", "false")], "s3.us-east-1.amazonaws.com/b"),
@@ -115,6 +114,15 @@ async fn urls_and_endpoints_lead_to_the_same_hosts(driver: Driver) {
         ("https://a.b.s3.r.amazonaws.com/x", &[], "s3.r.amazonaws.com/a.b"),
         ("https://b.s3.dualstack.r.amazonaws.com", &[], "b.s3.dualstack.r.amazonaws.com"),
         ("https://me.r2.cloudflarestorage.com/b", &[], "me.r2.cloudflarestorage.com/b"),
+        ("s3://b", &dual_stack_in("cn-north-1"), "b.s3.dualstack.cn-north-1.amazonaws.com.cn"),
+        ("s3://b", &dual_stack_in("aws-global"), "b.s3.dualstack.us-east-1.amazonaws.com"),
+        ("s3://b", &dual_stack_in("fips-us-east-2"), "b.s3-fips.dualstack.us-east-2.amazonaws.com"),
+        ("s3://b--use1-az4--x-s3", &express, "b--use1-az4--x-s3.s3express-use1-az4.us-east-1.amazonaws.com"),
+        (
+            "s3://b--use1-az4--x-s3",
+            &dual_stack_in("r"),
+            "b--use1-az4--x-s3.s3express-use1-az4.dualstack.r.amazonaws.com",
+        ),
         ("s3://b", &hosted, "b.store.test"),
         ("s3://b", &[("endpoint", "https://all.test"), ("aws_endpoint_url_s3", "https://s3.test")], "s3.test/b"),
     ];
