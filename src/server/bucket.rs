@@ -65,7 +65,7 @@ impl Bucket {
             versioning: Versioning::Never,
             keys: BTreeMap::new(),
             uploads: BTreeMap::new(),
-            // An id from another bucket, or from before a restart, must find nothing. A fuzzer must be able to guess it.
+            // An id from another bucket, or from before a restart, must find nothing. A fuzzer must guess it.
             latest_sequence: if cfg!(fuzzing) { 0 } else { u64::from(fastrand::u32(..)) << 31 },
         }
     }

@@ -83,7 +83,7 @@ impl AmazonS3Builder {
         self
     }
 
-    /// Takes what can be read back of `options`: the settings that have a name, the default headers and the content types.
+    /// Takes what can be read back of `options`: its named settings, default headers and content types.
     ///
     /// A setting that has its default leaves the same option of this builder alone. Hints for the pool of connections
     /// and for HTTP/2 are ignored, and whatever else cannot be honoured is refused by [`build`](Self::build).
