@@ -69,9 +69,11 @@ pub use ::http::{HeaderMap, Method};
 #[doc(no_inline)]
 pub use bytes::Bytes;
 pub use client::{
-    Append, Rename, Batch, BatchItem, Client, ClientBuilder, Completion, CompletionQueue, CopyObject, CreateBucket, Delete,
-    Destination, FillError, Filled, Get, Head, List, MultipartUpload, Object, OpenObject, Order, Presign, Put, Ranges,
-    RdmaDialect, Reader, Registration, Results, Saved, TransportChoice, Upload, Writer, Written,
+    AbortUpload, Append, Batch, BatchItem, Client, ClientBuilder, Completion, CompletionQueue, CopyObject,
+    CreateBucket, Delete, DeleteBucket, Destination, FillError, Filled, Get, GetTags, GetUsage, Head, List,
+    ListBuckets, ListUploads, ListVersions, MultipartUpload, Object, OpenObject, Order, Presign, Put, Ranges,
+    RdmaDialect, Reader, Registration, Rename, Results, Saved, SetTags, SetVersioning, TransportChoice, Upload, Usage,
+    Writer, Written,
 };
 pub use endpoint::LinkStats;
 pub use engine::job::{Control, Progress, Snapshot};
@@ -85,6 +87,9 @@ pub use objring_runtime::{Buffer, Driver};
 pub use protocol::s3::address::Addressing;
 pub use protocol::s3::checksum::{Checksum, ChecksumAlgorithm};
 pub use protocol::s3::credentials::Credentials;
+pub use protocol::s3::inventory::buckets::BucketEntry;
+pub use protocol::s3::inventory::uploads::UploadEntry;
+pub use protocol::s3::inventory::versions::VersionEntry;
 pub use protocol::s3::list::ListEntry;
 pub use protocol::s3::multipart::UploadedPart;
 pub use protocol::s3::object::ObjectInfo;

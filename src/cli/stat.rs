@@ -11,11 +11,14 @@ use serde_json::{Value, json};
 pub struct Stat {
     /// s3://bucket/key
     object: Location,
+    /// A version other than the latest
+    #[arg(long, value_name = "ID")]
+    version_id: Option<String>,
 }
 
 impl Stat {
     pub async fn run(self, session: &Session<'_>) -> Outcome {
-        let info = session.client.head(&self.object).await?;
+        let info = self.version_id.iter().fold(session.client.head(&self.object), |head, id| head.version(id)).await?;
         let fields = fields(&info);
         if session.globals.json {
             let mut line: Value = fields.into_iter().collect();

@@ -1,12 +1,12 @@
-//! Copying and deleting objects, and making buckets.
+//! Copying and deleting objects.
 
 use super::request_builder::{RequestBuilder, attribute_options, call_options, object_options};
 use super::{Client, Written};
 use crate::engine::copy::{Splitting, copy};
-use crate::engine::{delete, request};
+use crate::engine::delete;
+use crate::protocol::s3::copy;
 use crate::protocol::s3::get::ObjectRef;
-use crate::protocol::s3::{bucket, copy};
-use crate::{Error, IntoLocation, Location, Result};
+use crate::{IntoLocation, Location, Result};
 use futures_util::future::BoxFuture;
 
 impl Client {
@@ -24,15 +24,6 @@ impl Client {
     /// Deletes an object. One that does not exist counts as deleted.
     pub fn delete(&self, object: impl IntoLocation) -> Delete {
         Delete { request: RequestBuilder::object(self, "DELETE", object), version: None }
-    }
-
-    /// Makes the bucket `s3://name`, in the client's region.
-    pub fn create_bucket(&self, bucket: impl IntoLocation) -> CreateBucket {
-        let mut request = RequestBuilder::bucket(self, "CREATE", bucket);
-        if request.location().is_some_and(|location| !location.key().is_empty()) {
-            request.refuse(Error::invalid("a bucket's URL has no key"));
-        }
-        CreateBucket { request }
     }
 }
 
@@ -54,13 +45,7 @@ pub struct Delete {
     version: Option<String>,
 }
 
-/// The making of a bucket.
-#[must_use = "a call does nothing until it is awaited"]
-pub struct CreateBucket {
-    request: RequestBuilder,
-}
-
-call_options!(CopyObject, Delete, CreateBucket);
+call_options!(CopyObject, Delete);
 object_options!(CopyObject);
 attribute_options!(CopyObject);
 
@@ -115,23 +100,6 @@ impl IntoFuture for Delete {
         Box::pin(async move {
             let (job, headers) = self.request.finish()?;
             job.run(async move |call| delete::one(&call, self.version.as_deref(), headers).await).await.map(drop)
-        })
-    }
-}
-
-impl IntoFuture for CreateBucket {
-    type Output = Result<()>;
-    type IntoFuture = BoxFuture<'static, Result<()>>;
-
-    fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move {
-            let (job, headers) = self.request.finish()?;
-            let location = job.location.clone();
-            let create = job.run(async move |call| {
-                let request = bucket::create(&location, call.tenant.sender.default_region().await, headers);
-                request::perform(&call, &request).await
-            });
-            create.await.map(drop)
         })
     }
 }

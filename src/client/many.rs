@@ -105,11 +105,19 @@ impl Client {
 
     /// As [`Client::delete_many`], from a stream such as a listing.
     pub fn delete_stream<'a>(&self, objects: impl Stream<Item: IntoLocation> + Send + 'a) -> Results<'a, Location> {
+        self.delete_stream_with(objects, Headers::default())
+    }
+
+    pub(super) fn delete_stream_with<'a>(
+        &self,
+        objects: impl Stream<Item: IntoLocation> + Send + 'a,
+        headers: Headers,
+    ) -> Results<'a, Location> {
         let client = self.clone();
         let checked = objects.map(|object| object.into_location().and_then(Location::into_object));
         let batches = checked.ready_chunks(BATCH_MAX_KEYS).map(move |batch| {
             let (valid, malformed): (Vec<_>, Vec<_>) = batch.into_iter().partition(Result::is_ok);
-            let deleting = client.clone().delete_batch(valid.into_iter().flatten().collect(), Headers::default());
+            let deleting = client.clone().delete_batch(valid.into_iter().flatten().collect(), headers.clone());
             async move { malformed.into_iter().chain(deleting.await) }
         });
         Results::new(batches.buffer_unordered(DELETE_BATCHES_AT_ONCE).flat_map(stream::iter))

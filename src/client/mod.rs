@@ -3,6 +3,7 @@
 #[cfg(feature = "aws-config")]
 mod aws;
 mod batch;
+mod buckets;
 mod build;
 mod builder;
 mod completion_queue;
@@ -19,24 +20,32 @@ mod many;
 mod multipart;
 mod nics;
 mod open_object;
+mod pager;
 mod presign;
+#[cfg(feature = "object_store")]
+mod process_wide;
 mod put;
 mod rdma;
 mod reader;
 mod request_builder;
 mod results;
+mod tags;
 mod transport_options;
+mod uploads;
+mod versions;
+mod walk;
 mod writer;
 
 pub use batch::{Batch, BatchItem, Order};
+pub use buckets::{CreateBucket, DeleteBucket, ListBuckets};
 pub use builder::ClientBuilder;
 pub use completion_queue::{Completion, CompletionQueue};
 pub use destination::Destination;
 pub use directory_bucket::{Append, Rename};
 pub use get::{Get, Head};
 pub use gpu::Registration;
-pub use list::List;
-pub use manage::{CopyObject, CreateBucket, Delete};
+pub use list::{GetUsage, List, Usage};
+pub use manage::{CopyObject, Delete};
 pub use many::Results;
 pub use multipart::MultipartUpload;
 pub use open_object::OpenObject;
@@ -45,6 +54,9 @@ pub use put::{Put, Upload};
 pub use rdma::{RdmaDialect, TransportChoice};
 pub use reader::Reader;
 pub use results::{FillError, Filled, Object, Ranges, Saved, Written};
+pub use tags::{GetTags, SetTags};
+pub use uploads::{AbortUpload, ListUploads};
+pub use versions::{ListVersions, SetVersioning};
 pub use writer::Writer;
 
 use crate::engine::job::Snapshot;

@@ -1,9 +1,13 @@
-//! Listings whose pages are odd, broken or endless.
+//! Listings whose pages are odd, broken or endless, and what they cost.
+
+mod inventory;
+mod unordered;
 
 use crate::prelude::*;
 
 on_both_drivers!(
     pages_are_fetched_as_they_are_taken,
+    a_long_listing_keeps_one_page_ahead,
     keys_are_decoded_only_if_the_reply_says_so,
     an_empty_page_does_not_end_a_listing,
     a_listing_that_cannot_go_on_is_an_error,
@@ -39,6 +43,18 @@ async fn pages_are_fetched_as_they_are_taken(driver: Driver) {
     assert_eq!(bucket.count(Call::List), 1);
     let rest: Vec<String> = listing.map_ok(|entry| entry.key().to_owned()).try_collect().await.unwrap();
     assert_eq!((&rest[..], bucket.count(Call::List)), (&bucket.keys()[1..], 3));
+}
+
+async fn a_long_listing_keeps_one_page_ahead(driver: Driver) {
+    let bucket = Bucket::start(driver);
+    (0..2500).for_each(|number| bucket.generate(&format!("{number:04}"), 1, 1));
+    let mut listing = bucket.client().list("s3://bucket").page_size(500).stream();
+    assert_eq!(listing.by_ref().take(501).count().await, 501);
+    sleep(A_WHILE).await;
+    assert!(bucket.count(Call::List) <= 3);
+    eventually("the third page is fetched", || bucket.count(Call::List) == 3).await;
+    let rest: Vec<String> = listing.map_ok(|entry| entry.key().to_owned()).try_collect().await.unwrap();
+    assert_eq!((&rest[..], bucket.count(Call::List)), (&bucket.keys()[501..], 5));
 }
 
 async fn keys_are_decoded_only_if_the_reply_says_so(driver: Driver) {

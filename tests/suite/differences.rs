@@ -26,7 +26,7 @@ pub async fn checksums_are_verified_where_the_server_has_them(site: Site) {
 pub async fn a_copy_in_parts_keeps_the_tags(site: Site) {
     let (client, source) = (&site.client, site.at("tagged"));
     let tagged = client.put(&source, object(1, 5 * MIB)).header("x-amz-tagging", "note=two%20words&team=a").await;
-    if matches!(site.kind, Kind::BuiltIn | Kind::Garage | Kind::Rclone) {
+    if matches!(site.kind, Kind::Garage | Kind::Rclone) {
         // They have no tags to lose.
         return assert!(tagged.is_err() || client.head(&source).await.unwrap().header("x-amz-tagging-count").is_none());
     }

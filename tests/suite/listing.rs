@@ -60,3 +60,29 @@ pub async fn a_delimiter_rolls_up_folders(site: Site) {
         assert!(entries[0].last_modified().is_some());
     }
 }
+
+pub async fn folders_are_listed_in_parallel_and_added_up(site: Site) {
+    // Servers that keep folders order `a-b`, `a/` and `a0` in their own ways.
+    let folders = ["a", "a-b", "a0", "b c+d/e", "b c+d/f"];
+    let mut names: Vec<String> =
+        folders.iter().flat_map(|folder| (0..6).map(move |n| format!("{folder}/{n}"))).collect();
+    names.extend(["a.txt", "b c+d/z", "top"].map(String::from));
+    site.client.put_many(names.iter().map(|name| (site.at(name), "four"))).try_collect::<Vec<_>>().await.unwrap();
+    if site.kind != Kind::Rclone {
+        for marker in ["b c+d/e/", "empty/"] {
+            site.client.put(site.at(marker), "").await.unwrap();
+            names.push(marker.to_owned());
+        }
+    }
+    names.sort();
+    for (prefix, page_size) in [("", 3), ("", 8), ("", 1000), ("a", 4), ("b c+d/", 4)] {
+        let mut keys = site.keys(site.client.list(site.at(prefix)).page_size(page_size).unordered()).await;
+        keys.sort();
+        let expected: Vec<_> = names.iter().filter(|name| name.starts_with(prefix)).cloned().collect();
+        assert_eq!(keys, expected, "in pages of {page_size}");
+    }
+    for (prefix, objects) in [("a", 19), ("a/", 6), ("none/", 0)] {
+        let usage = site.client.usage(site.at(prefix)).await.unwrap();
+        assert_eq!((usage.objects(), usage.bytes()), (objects, 4 * objects));
+    }
+}

@@ -5,7 +5,9 @@ mod support;
 
 mod conditions;
 mod differences;
+mod folders;
 mod integrity;
+mod inventory;
 mod keys;
 mod listing;
 mod objects;
@@ -71,6 +73,12 @@ on_every_server!([
     copies_keep_bytes_and_metadata in transfers,
     over_a_thousand_keys_are_listed_read_and_deleted in listing,
     a_delimiter_rolls_up_folders in listing,
+    folders_are_listed_in_parallel_and_added_up in listing,
+    folders_are_synced_and_moved in folders,
+    a_bucket_is_listed_and_deleted_only_when_empty in inventory,
+    versions_are_kept_and_listed_or_refused in inventory,
+    tags_are_set_or_refused_and_the_object_stays in inventory,
+    uploads_are_listed_by_prefix_and_aborted in inventory,
     checksums_are_verified_where_the_server_has_them in differences,
     conditional_writes_are_honoured_or_refused in conditions,
     conditional_copies_and_deletes_are_honoured_or_refused in conditions,

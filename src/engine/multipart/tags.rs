@@ -51,6 +51,7 @@ pub(super) async fn restore(call: &Arc<Call>, upload: &Upload, stored: &Stored) 
     if count != "0" {
         return Ok(());
     }
-    let request = tagging::put(&ObjectRef { version: stored.version_id.clone(), ..object }, tags);
+    let request =
+        tagging::put(&ObjectRef { version: stored.version_id.clone(), ..object }, &tagging::from_header(tags));
     request::perform(call, &request).await.map_err(|error| error.and("the object is stored, but without its tags"))
 }

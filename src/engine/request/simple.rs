@@ -6,9 +6,10 @@ use crate::protocol::s3::Request;
 use crate::protocol::s3::delete;
 use crate::protocol::s3::get::ObjectRef;
 use crate::protocol::s3::headers::Headers;
+use crate::protocol::s3::inventory::folder_of;
 use crate::protocol::s3::list::{Listing, Page};
 use crate::protocol::s3::object::ObjectInfo;
-use crate::{ErrorKind, Location, Result};
+use crate::{Error, ErrorKind, Location, Result};
 use std::sync::Arc;
 
 pub(crate) async fn head(call: &Arc<Call>, source: &ObjectRef) -> Result<ObjectInfo> {
@@ -33,7 +34,15 @@ pub(crate) async fn delete_one(call: &Arc<Call>, at: &Location, version: Option<
 }
 
 pub(crate) async fn list_page(call: &Arc<Call>, listing: &Listing, token: Option<&str>) -> Result<Page> {
-    let Some(start) = &listing.start_after else { return fetch_page(call, listing, token).await };
+    if listing.prefix.is_directory_bucket() {
+        if listing.delimiter.as_deref().is_some_and(|delimiter| delimiter != "/") {
+            return Err(Error::new(ErrorKind::Unsupported, "a directory bucket has no other delimiter than '/'"));
+        }
+        return filter_page(call, listing, folder_of(&listing.prefix)?, token).await;
+    }
+    if listing.start_after.is_none() {
+        return fetch_page(call, listing, token).await;
+    }
     let honoured = &call.capabilities().start_after;
     if honoured.get().is_none() && token.is_none() {
         // rclone looks for that very key, in an order of its own, and starts from the top if there is none.
@@ -55,8 +64,19 @@ pub(crate) async fn list_page(call: &Arc<Call>, listing: &Listing, token: Option
         }
         return Ok(page);
     }
-    let mut page = fetch_page(call, &Listing { start_after: None, ..listing.clone() }, token).await?;
-    page.entries.retain(|entry| entry.key() > start.as_str() || (entry.is_prefix() && start.starts_with(entry.key())));
+    filter_page(call, listing, listing.prefix.clone(), token).await
+}
+
+/// Asks for all that is under `prefix`, and keeps what `listing` wants of that.
+async fn filter_page(call: &Arc<Call>, listing: &Listing, prefix: Location, token: Option<&str>) -> Result<Page> {
+    let mut page = fetch_page(call, &Listing { prefix, start_after: None, ..listing.clone() }, token).await?;
+    // AWS leaves out the folder that the start key lies in, and other servers keep it.
+    let keeps_folder = !listing.prefix.is_directory_bucket();
+    page.entries.retain(|entry| {
+        let holds = |start: &str| keeps_folder && entry.is_prefix() && start.starts_with(entry.key());
+        let is_after = |start: &str| entry.key() > start || holds(start);
+        entry.key().starts_with(listing.prefix.key()) && listing.start_after.as_deref().is_none_or(is_after)
+    });
     Ok(page)
 }
 

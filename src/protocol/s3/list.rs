@@ -1,11 +1,12 @@
 //! ListObjectsV2.
 
-use super::headers::{Headers, quote_etag};
-use super::{Request, xml};
+use super::Request;
+use super::headers::Headers;
+use super::inventory::{self, KeyDecoder, Reader};
 use crate::protocol::http::Method;
 use crate::{Error, Location, Result};
-use percent_encoding::percent_decode_str;
-use serde::Deserialize;
+use std::borrow::Cow;
+use std::ops::Range;
 use std::time::SystemTime;
 
 #[derive(Clone)]
@@ -17,21 +18,22 @@ pub struct Listing {
     pub headers: Headers,
 }
 
-pub struct Page {
-    pub entries: Vec<ListEntry>,
-    /// The token for the next page, if there is one.
-    pub next: Option<String>,
-}
+pub type Page = inventory::Page<ListEntry, String>;
 
 /// An object, or a prefix that stands for all the keys under it.
 #[derive(Clone, Debug)]
 pub struct ListEntry {
     location: Location,
+    details: Details,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Details {
     is_prefix: bool,
     size: u64,
     etag: Option<String>,
     last_modified: Option<SystemTime>,
-    storage_class: Option<String>,
+    storage_class: Option<Cow<'static, str>>,
 }
 
 impl ListEntry {
@@ -47,27 +49,27 @@ impl ListEntry {
 
     /// Whether this is a common prefix. Only a listing with a delimiter has them.
     pub fn is_prefix(&self) -> bool {
-        self.is_prefix
+        self.details.is_prefix
     }
 
     /// The object's size, or 0 for a prefix.
     pub fn size(&self) -> u64 {
-        self.size
+        self.details.size
     }
 
     /// The ETag, with its quotes.
     pub fn etag(&self) -> Option<&str> {
-        self.etag.as_deref()
+        self.details.etag.as_deref()
     }
 
     /// When the object was written.
     pub fn last_modified(&self) -> Option<SystemTime> {
-        self.last_modified
+        self.details.last_modified
     }
 
     /// The storage class.
     pub fn storage_class(&self) -> Option<&str> {
-        self.storage_class.as_deref()
+        self.details.storage_class.as_deref()
     }
 }
 
@@ -75,36 +77,6 @@ impl crate::IntoLocation for ListEntry {
     fn into_location(self) -> Result<Location> {
         Ok(self.location)
     }
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Document {
-    #[serde(default)]
-    is_truncated: bool,
-    next_continuation_token: Option<String>,
-    encoding_type: Option<String>,
-    #[serde(default)]
-    contents: Vec<Contents>,
-    #[serde(default)]
-    common_prefixes: Vec<CommonPrefix>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Contents {
-    key: String,
-    size: u64,
-    #[serde(rename = "ETag")]
-    etag: Option<String>,
-    last_modified: Option<String>,
-    storage_class: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct CommonPrefix {
-    prefix: String,
 }
 
 impl Listing {
@@ -123,49 +95,52 @@ impl Listing {
 
     /// The page's objects and prefixes, in the order of their keys.
     pub fn parse(&self, body: &[u8]) -> Result<Page> {
-        let document: Document = xml::parse_result("ListBucketResult", "KeyCount", body)?;
-        let encoded = document.encoding_type.is_some_and(|kind| kind.eq_ignore_ascii_case("url"));
-        let mut entries = Vec::with_capacity(document.contents.len() + document.common_prefixes.len());
-        for object in document.contents {
-            let time = object.last_modified.and_then(|text| text.trim().parse::<jiff::Timestamp>().ok());
-            entries.push(ListEntry {
-                location: self.locate(&object.key, encoded)?,
-                is_prefix: false,
-                size: object.size,
-                etag: object.etag.filter(|etag| !etag.is_empty()).as_deref().map(quote_etag),
-                last_modified: time.and_then(|time| time.try_into().ok()),
-                storage_class: object.storage_class,
-            });
+        let mut reader = Reader::open("ListBucketResult", &["KeyCount"], body)?;
+        // Whether the keys are encoded may be said after them, so they wait here, end to end.
+        let (mut listed_keys, mut listed) = (String::new(), Vec::new());
+        let (mut keys, mut token, mut is_truncated) = (KeyDecoder::new(""), String::new(), false);
+        while let Some(name) = reader.child()? {
+            match name {
+                "Contents" => listed.push(read_object(&mut reader, &mut listed_keys)?),
+                "CommonPrefixes" => {
+                    let key = append(&mut listed_keys, &reader.string_of("Prefix")?);
+                    listed.push((key, Details { is_prefix: true, ..Details::default() }));
+                }
+                "IsTruncated" => is_truncated = reader.flag()?,
+                "NextContinuationToken" => token = reader.string()?,
+                "EncodingType" => keys = KeyDecoder::new(reader.text()?),
+                _ => reader.skip()?,
+            }
         }
-        for CommonPrefix { prefix } in document.common_prefixes {
-            let location = self.locate(&prefix, encoded)?;
-            entries.push(ListEntry {
-                location,
-                is_prefix: true,
-                size: 0,
-                etag: None,
-                last_modified: None,
-                storage_class: None,
-            });
+        let mut entries = Vec::with_capacity(listed.len());
+        for (key, details) in listed {
+            entries.push(ListEntry { location: keys.locate(&listed_keys[key], &self.prefix)?, details });
         }
-        entries.sort_by(|one, other| one.key().cmp(other.key()));
-
-        let next = document.next_continuation_token.filter(|token| document.is_truncated && !token.is_empty());
-        if document.is_truncated && next.is_none() {
+        entries.sort_by(|one, other| (one.key(), one.is_prefix()).cmp(&(other.key(), other.is_prefix())));
+        if is_truncated && token.is_empty() {
             return Err(Error::protocol("the listing is truncated but has no continuation token"));
         }
-        Ok(Page { entries, next })
+        Ok(Page { entries, next: is_truncated.then_some(token) })
     }
+}
 
-    fn locate(&self, key: &str, encoded: bool) -> Result<Location> {
-        let decoded = match encoded {
-            true => percent_decode_str(&key.replace('+', " ")).decode_utf8().map(String::from).ok(),
-            false => Some(key.to_owned()),
-        };
-        // A caller may delete whatever is listed, so a key from outside the prefix must not get through.
-        let within = decoded.filter(|key| key.starts_with(self.prefix.key()));
-        within
-            .and_then(|key| self.prefix.with_key(&key).ok())
-            .ok_or_else(|| Error::protocol(format!("the listed key '{key:.200}' is malformed or outside the prefix")))
+fn read_object(reader: &mut Reader, listed_keys: &mut String) -> Result<(Range<usize>, Details)> {
+    let (mut key, mut size, mut details) = (None, None, Details::default());
+    while let Some(field) = reader.child()? {
+        match field {
+            "Key" => key = Some(append(listed_keys, reader.text()?)),
+            "Size" => size = Some(reader.number()?),
+            "ETag" => details.etag = reader.etag()?,
+            "LastModified" => details.last_modified = reader.time()?,
+            "StorageClass" => details.storage_class = reader.storage_class()?,
+            _ => reader.skip()?,
+        }
     }
+    details.size = reader.require(size, "Size")?;
+    Ok((reader.require(key, "Key")?, details))
+}
+
+fn append(listed_keys: &mut String, key: &str) -> Range<usize> {
+    listed_keys.push_str(key);
+    listed_keys.len() - key.len()..listed_keys.len()
 }

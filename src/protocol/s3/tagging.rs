@@ -8,6 +8,9 @@ use crate::Result;
 use crate::protocol::http::Method;
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
+use std::collections::BTreeMap;
+
+pub type Tags = BTreeMap<String, String>;
 
 pub fn get(source: &ObjectRef) -> Request {
     let headers = source.headers.filtered(|name| !is_condition(name) && !name.contains("-server-side-"));
@@ -17,13 +20,18 @@ pub fn get(source: &ObjectRef) -> Request {
 }
 
 /// `tags` is the value of an `x-amz-tagging` header.
-pub fn put(object: &ObjectRef, tags: &str) -> Request {
-    let text = |encoded: &str| xml::escape(&percent_decode_str(&encoded.replace('+', " ")).decode_utf8_lossy());
-    let tag = |pair: &str| {
-        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-        format!("<Tag><Key>{}</Key><Value>{}</Value></Tag>", text(key), text(value))
+pub fn from_header(tags: &str) -> Tags {
+    let text = |encoded: &str| percent_decode_str(&encoded.replace('+', " ")).decode_utf8_lossy().into_owned();
+    let pairs = tags.split_terminator('&').map(|pair| pair.split_once('=').unwrap_or((pair, "")));
+    pairs.map(|(key, value)| (text(key), text(value))).collect()
+}
+
+/// No tags are set as an empty set, since a server that ignores `?tagging` would obey a DELETE.
+pub fn put(object: &ObjectRef, tags: &Tags) -> Request {
+    let tag = |(key, value): (&String, &String)| {
+        format!("<Tag><Key>{}</Key><Value>{}</Value></Tag>", xml::escape(key), xml::escape(value))
     };
-    let tags: String = tags.split_terminator('&').map(tag).collect();
+    let tags: String = tags.iter().map(tag).collect();
     let document = format!("<Tagging xmlns=\"{}\"><TagSet>{tags}</TagSet></Tagging>", xml::NAMESPACE);
     let md5 = content_md5([document.as_bytes()]);
     Request { method: Method::Put, ..get(object) }.header("content-md5", md5).document(document)
@@ -31,6 +39,10 @@ pub fn put(object: &ObjectRef, tags: &str) -> Request {
 
 /// The tags, as the value of an `x-amz-tagging` header.
 pub fn parse(body: &[u8]) -> Result<String> {
+    Ok(encode::query(parse_tags(body)?.iter().map(|(key, value)| (key.as_str(), value.as_str()))))
+}
+
+pub fn parse_tags(body: &[u8]) -> Result<Tags> {
     #[derive(Deserialize)]
     #[serde(rename_all = "PascalCase")]
     struct Tagging {
@@ -51,5 +63,5 @@ pub fn parse(body: &[u8]) -> Result<String> {
         value: String,
     }
     let tags = xml::parse_result::<Tagging>("Tagging", "TagSet", body)?.tag_set.tag;
-    Ok(encode::query(tags.iter().map(|tag| (tag.key.as_str(), tag.value.as_str()))))
+    Ok(tags.into_iter().map(|tag| (tag.key, tag.value)).collect())
 }

@@ -244,15 +244,27 @@ impl State {
             parameter("prefix").unwrap(),
             parameter("continuation-token").or(parameter("start-after")).unwrap_or_default(),
         );
-        let mut keys = self.objects.iter().filter(|(key, _)| key.starts_with(&prefix) && **key > after);
-        let page: Vec<_> = keys.by_ref().take(parameter("max-keys").map_or(1000, |n| n.parse().unwrap())).collect();
-        let mut inner = element("EncodingType", "url");
-        if keys.next().is_some() {
-            inner += &(element("IsTruncated", "true") + &element("NextContinuationToken", page[page.len() - 1].0));
+        let (by_folder, mut page) = (parameter("delimiter").is_some(), Vec::<(&str, String)>::new());
+        let (mut inner, len) =
+            (element("EncodingType", "url"), parameter("max-keys").map_or(1000, |n| n.parse().unwrap()));
+        let under = self.objects.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(&prefix));
+        for (key, object) in under {
+            let slash = key[prefix.len()..].find('/').filter(|_| by_folder);
+            let name = slash.map_or(&key[..], |slash| &key[..=prefix.len() + slash]);
+            if name <= page.last().map_or(&after[..], |(last, _)| last) {
+                continue;
+            }
+            if page.len() == len {
+                inner += &(element("IsTruncated", "true") + &element("NextContinuationToken", page[len - 1].0));
+                break;
+            }
+            let size = element("Size", object.content.len());
+            page.push(match slash {
+                Some(_) => (name, element("CommonPrefixes", element("Prefix", encode(name)))),
+                None => (name, element("Contents", element("Key", encode(name)) + &size)),
+            });
         }
-        for (key, object) in page {
-            inner += &element("Contents", element("Key", encode(key)) + &element("Size", object.content.len()));
-        }
+        inner.extend(page.into_iter().map(|(_, entry)| entry));
         document("ListBucketResult", &inner)
     }
 
