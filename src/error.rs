@@ -91,7 +91,8 @@ pub enum ErrorKind {
     Stopped,
     /// The client was made before a fork, and this is the child.
     Forked,
-    /// The server would ignore a condition of the write, or take the key for another. Nothing was changed.
+    /// The server lacks the call, would ignore a condition of the write, or would take the key for another. Nothing
+    /// was changed.
     Unsupported,
     /// The call's [`Control`](crate::Control) was cancelled, or its client was closed.
     Cancelled,

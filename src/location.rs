@@ -1,5 +1,8 @@
 //! A bucket and a key. A key is plain text: it is never decoded or normalised, as a URL or a path would be.
 
+#[path = "access_point.rs"]
+pub(crate) mod access_point;
+
 use crate::{Error, Result};
 use std::fmt;
 use std::str::FromStr;
@@ -10,6 +13,9 @@ const BUCKET_MAX_BYTES: usize = 255;
 const SCHEME: &str = "s3://";
 
 /// An object, a prefix or a bucket. It parses from and displays as `s3://bucket/key`, and is cheap to clone.
+///
+/// The ARN of an access point may stand in place of the bucket:
+/// `s3://arn:aws:s3:eu-west-1:123456789012:accesspoint/name/key`.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Location {
     /// The bucket, a slash and the key.
@@ -24,7 +30,12 @@ impl Location {
         Ok(Location { path: [bucket, "/", key].concat().into(), bucket_len: bucket.len() })
     }
 
-    /// The bucket's name.
+    /// No bucket, for a request to the endpoint itself.
+    pub(crate) fn service() -> Location {
+        Location { path: "/".into(), bucket_len: 0 }
+    }
+
+    /// The bucket's name, or the access point's ARN.
     pub fn bucket(&self) -> &str {
         &self.path[..self.bucket_len]
     }
@@ -39,6 +50,16 @@ impl Location {
         Location::new(self.bucket(), key)
     }
 
+    /// Whether the name is that of a directory bucket of S3 Express (`…--x-s3`), or of an access point to one
+    /// (`…--xa-s3`).
+    pub fn is_directory_bucket(&self) -> bool {
+        is_directory_bucket(self.bucket())
+    }
+
+    pub(crate) fn without_key(&self) -> Location {
+        Location { path: self.path[..=self.bucket_len].into(), bucket_len: self.bucket_len }
+    }
+
     /// Refuses a bare bucket, where the same request would list or delete the bucket.
     pub(crate) fn into_object(self) -> Result<Location> {
         match self.key() {
@@ -48,14 +69,14 @@ impl Location {
     }
 }
 
+pub(crate) fn is_directory_bucket(bucket: &str) -> bool {
+    (bucket.ends_with("--x-s3") || bucket.ends_with("--xa-s3")) && !access_point::is_arn(bucket)
+}
+
 fn check(bucket: &str, key: &str) -> Result<()> {
-    let legal = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'-' | b'_');
-    // Ceph writes `tenant:bucket`, with an empty tenant for the buckets that have none. `host:9000` is a mistake.
-    let (tenant, name) =
-        bucket.split_once(':').filter(|(_, name)| name.parse::<u16>().is_err()).unwrap_or(("", bucket));
-    if !name.starts_with(|c: char| c.is_ascii_alphanumeric()) || !tenant.bytes().chain(name.bytes()).all(legal) {
-        let rule = "it starts with a letter or digit, and has only those, '.', '-' and '_'";
-        return Err(Error::invalid(format!("'{bucket:.80}' is not a bucket name: {rule}")));
+    match access_point::is_arn(bucket) {
+        true => _ = access_point::AccessPoint::parse(bucket)?,
+        false => check_name(bucket)?,
     }
     if bucket.len() > BUCKET_MAX_BYTES {
         return Err(Error::limit(format!("the bucket name is over the limit of {BUCKET_MAX_BYTES} bytes")));
@@ -66,12 +87,34 @@ fn check(bucket: &str, key: &str) -> Result<()> {
     Ok(())
 }
 
+fn check_name(bucket: &str) -> Result<()> {
+    let legal = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'-' | b'_');
+    // Ceph writes `tenant:bucket`, with an empty tenant for the buckets that have none. `host:9000` is a mistake.
+    let (tenant, name) =
+        bucket.split_once(':').filter(|(_, name)| name.parse::<u16>().is_err()).unwrap_or(("", bucket));
+    if !name.starts_with(|c: char| c.is_ascii_alphanumeric()) || !tenant.bytes().chain(name.bytes()).all(legal) {
+        let rule = "it starts with a letter or digit, and has only those, '.', '-' and '_'";
+        return Err(Error::invalid(format!("'{bucket:.80}' is not a bucket name: {rule}")));
+    }
+    Ok(())
+}
+
+/// The bucket and the key, unless no slash follows the bucket.
+fn split(path: &str) -> Option<(&str, &str)> {
+    let (start, rest) = path.split_once('/')?;
+    if !access_point::lacks_its_name(start) {
+        return Some((start, rest));
+    }
+    let (name, key) = rest.split_once('/')?;
+    Some((&path[..start.len() + 1 + name.len()], key))
+}
+
 impl FromStr for Location {
     type Err = Error;
 
     fn from_str(url: &str) -> Result<Location> {
         match url.split_at_checked(SCHEME.len()) {
-            Some((scheme, path)) if scheme.eq_ignore_ascii_case(SCHEME) => match path.split_once('/') {
+            Some((scheme, path)) if scheme.eq_ignore_ascii_case(SCHEME) => match split(path) {
                 Some((bucket, key)) => {
                     check(bucket, key).map(|()| Location { path: path.into(), bucket_len: bucket.len() })
                 }
@@ -84,7 +127,7 @@ impl FromStr for Location {
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{SCHEME}{}", self.path)
+        write!(f, "{SCHEME}{}", if self.bucket_len == 0 { "" } else { &self.path })
     }
 }
 

@@ -10,6 +10,7 @@ use crate::engine::connection::{Sender, SenderSettings};
 use crate::engine::job::{Engine, EngineSettings, TenantSettings, Tuning};
 use crate::protocol::s3::address::{Endpoint, check_region};
 use crate::protocol::s3::multipart::PART_MAX_BYTES;
+use crate::protocol::s3::placement::Rules;
 use crate::protocol::s3::put::Integrity;
 use crate::{Error, ErrorKind, Result};
 use objring_runtime::TaskError;
@@ -90,7 +91,7 @@ impl ClientBuilder {
                 if fips && region.starts_with("cn-") {
                     return Err(Error::invalid(format!("{region} has no FIPS endpoint: unset use_fips_endpoint")));
                 }
-                vec![Endpoint::Aws { fips, dual_stack: environment.dual_stack }]
+                vec![Endpoint::Aws { fips, dual_stack: environment.dual_stack || self.dual_stack }]
             }
         };
         let roots =
@@ -133,8 +134,14 @@ impl ClientBuilder {
             connection_max_age: duration("a connection's maximum age", self.connection_max_age, 300)?,
         };
         let stall_timeout = duration("the stall timeout", self.stall_timeout, 20)?;
-        let addressing = self.addressing.or(environment.addressing).unwrap_or_default();
-        Ok((SenderSettings { endpoints, addressing, region, credentials, stall_timeout }, network))
+        let rules = Rules {
+            addressing: self.addressing.or(environment.addressing).unwrap_or_default(),
+            refuses_other_regions: environment.use_arn_region == Some(false),
+            refuses_multi_region: environment.disable_multi_region,
+            requester_pays: self.request_payer.unwrap_or(false),
+        };
+        let uses_sessions = self.express_sessions.unwrap_or(!environment.disable_express_sessions);
+        Ok((SenderSettings { endpoints, rules, uses_sessions, region, credentials, stall_timeout }, network))
     }
 
     /// The credentials given in code, or else in variables.

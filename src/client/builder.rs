@@ -36,6 +36,7 @@ pub struct ClientBuilder {
     pub(super) endpoint: Option<String>,
     pub(super) region: Option<String>,
     pub(super) addressing: Option<Addressing>,
+    pub(super) dual_stack: bool,
     pub(super) credentials: Option<CredentialSource>,
     pub(super) ca_bundle: Option<PathBuf>,
     pub(super) proxy: Option<(String, String)>,
@@ -63,6 +64,8 @@ pub struct ClientBuilder {
     pub(super) gpu_staging: Option<bool>,
     pub(super) probe_server: Option<bool>,
     pub(super) direct_io: Option<bool>,
+    pub(super) request_payer: Option<bool>,
+    pub(super) express_sessions: Option<bool>,
     pub(super) nics: NicSettings,
     pub(super) rdma: RdmaSettings,
 }
@@ -163,6 +166,12 @@ impl ClientBuilder {
         /// It saves CPU and memory on large files that are not read again soon, and makes each call wait for the disk.
         /// The part size must be a multiple of 4 KiB, or the page cache is used after all.
         direct_io: bool;
+        /// Whether every request and presigned URL accepts the charges of a requester-pays bucket. Off by default.
+        request_payer: bool;
+        /// Whether requests to a directory bucket are signed with the keys of a session with it. On by default.
+        ///
+        /// Without sessions they are signed with the client's own keys, which AWS takes longer to check.
+        express_sessions: bool;
     }
 
     /// Signs with these keys.
@@ -230,6 +239,11 @@ impl ClientBuilder {
     pub fn share_with(mut self, other: &Client) -> ClientBuilder {
         self.shared = Some(Arc::clone(&other.tenant.engine));
         self
+    }
+
+    #[cfg(feature = "object_store")]
+    pub(crate) fn dual_stack(self, dual_stack: bool) -> ClientBuilder {
+        ClientBuilder { dual_stack, ..self }
     }
 
     #[cfg(feature = "object_store")]

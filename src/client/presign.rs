@@ -11,7 +11,7 @@ use std::time::Duration;
 const EXPIRY_MAX_SECONDS: u64 = 7 * 24 * 3600;
 /// The parameters that carry the signature, after their `X-Amz-`.
 const SIGNATURE: &[&str] =
-    &["algorithm", "credential", "date", "expires", "security-token", "signature", "signedheaders"];
+    &["algorithm", "credential", "date", "expires", "region-set", "security-token", "signature", "signedheaders"];
 
 impl Client {
     /// Makes a URL with which anyone can send one kind of request: by default a GET, for an hour.

@@ -5,7 +5,9 @@ use super::network::Network;
 use super::route::Route;
 use super::signing::KeyCache;
 use crate::Result;
-use crate::protocol::s3::address::{Address, Addressing, Endpoint};
+use crate::protocol::s3::address::{Address, Endpoint};
+use crate::protocol::s3::placement::{Placement, Rules};
+use crate::protocol::s3::{Request, express};
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, PoisonError, RwLock};
@@ -16,7 +18,7 @@ pub(crate) struct Buckets {
     pub(crate) endpoint: Endpoint,
     /// Which of the client's endpoints that is.
     index: usize,
-    addressing: Addressing,
+    rules: Rules,
     pub(crate) default_region: FirstRegion,
     known: RwLock<BTreeMap<String, Arc<Target>>>,
 }
@@ -32,34 +34,36 @@ pub(crate) struct Target {
 }
 
 impl Buckets {
-    pub(crate) fn new(
-        endpoint: Endpoint,
-        index: usize,
-        addressing: Addressing,
-        default_region: FirstRegion,
-    ) -> Buckets {
-        Buckets { endpoint, index, addressing, default_region, known: RwLock::default() }
+    pub(crate) fn new(endpoint: Endpoint, index: usize, rules: Rules, default_region: FirstRegion) -> Buckets {
+        Buckets { endpoint, index, rules, default_region, known: RwLock::default() }
     }
 
-    pub(crate) fn target(&self, bucket: &str, network: &Network) -> Result<Arc<Target>> {
+    pub(crate) fn target(&self, request: &Request, network: &Network) -> Result<Arc<Target>> {
+        let bucket = request.location.bucket();
         let known = self.known.read().unwrap_or_else(PoisonError::into_inner).get(bucket).cloned();
-        known.map_or_else(|| self.place(bucket, self.default_region.name(), network), Ok)
+        let target = known.map_or_else(|| self.place(bucket, self.default_region.name(), network), Ok)?;
+        match express::is_for_control_plane(request) {
+            true => self.reach(self.rules.place_control_plane(&self.endpoint, bucket, &target.region)?, network),
+            false => Ok(target),
+        }
     }
 
-    /// Records that `bucket` is in `region`.
+    /// Records that `bucket` is in `region`, unless it is an ARN, which names its own.
     pub(crate) fn place(&self, bucket: &str, region: &str, network: &Network) -> Result<Arc<Target>> {
         let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
         if let Some(target) = known.get(bucket).filter(|target| target.region == region) {
             return Ok(Arc::clone(target));
         }
-        let address = self.endpoint.address(bucket, region, self.addressing);
-        let route = network.route(&address.origin)?;
+        let target = self.reach(self.rules.place(&self.endpoint, bucket, region)?, network)?;
         if known.len() == BUCKETS_MAX {
             known.pop_first();
         }
-        let (region, key, confirmed) = (region.to_owned(), KeyCache::default(), AtomicBool::new(false));
-        let target = Arc::new(Target { endpoint: self.index, region, address, route, key, confirmed });
         known.insert(bucket.to_owned(), Arc::clone(&target));
         Ok(target)
+    }
+
+    fn reach(&self, Placement { address, region, scheme }: Placement, network: &Network) -> Result<Arc<Target>> {
+        let (route, key, confirmed) = (network.route(&address.origin)?, KeyCache::new(scheme), AtomicBool::new(false));
+        Ok(Arc::new(Target { endpoint: self.index, region, address, route, key, confirmed }))
     }
 }

@@ -2,6 +2,7 @@
 
 use super::rdma::RdmaCapabilities;
 use crate::Result;
+use crate::location::is_directory_bucket;
 use crate::protocol::s3::key::Oddities;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
@@ -42,6 +43,8 @@ pub(crate) struct BucketCapabilities {
     pub(crate) conditions: Findings<(Write, Condition), Support>,
     /// Whether such keys are stored as named: those of empty objects, and of others.
     pub(crate) keys: Findings<(Oddities, bool), Keeping>,
+    /// Whether setting an object's tags leaves its bytes alone.
+    pub(crate) tagging: Findings<(), bool>,
     /// Kinds of key that reads have been seen to tell from their clean forms.
     pub(crate) distinct_in_reads: Mutex<HashSet<Oddities>>,
 }
@@ -104,7 +107,11 @@ impl Capabilities {
             buckets.pop_first();
         }
         let known = buckets.entry(bucket.to_owned()).or_default();
-        if self.is_aws {
+        let is_directory = is_directory_bucket(bucket);
+        if is_directory {
+            known.start_after.learn(false);
+        }
+        if self.is_aws || is_directory {
             let facts = [&known.put_checksums, &known.multipart_checksums, &known.start_after, &known.multipart_tags];
             facts.into_iter().for_each(|fact| fact.learn(true));
         }

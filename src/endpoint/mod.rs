@@ -12,6 +12,7 @@ mod refreshed;
 mod region;
 mod retry_budget;
 pub(crate) mod route;
+pub(crate) mod sessions;
 pub(crate) mod signing;
 pub(crate) mod tls;
 

@@ -3,7 +3,7 @@
 use super::refreshed::{Loaded, Refreshed};
 use crate::protocol::s3::credentials::Credentials;
 use crate::protocol::s3::refusal::Refusal;
-use crate::protocol::s3::sign::{self, SigningKey};
+use crate::protocol::s3::sign::{self, Scheme, SigningKey};
 use crate::protocol::s3::wire::Signer;
 use crate::report::Trace;
 use crate::{BoxError, Error, ErrorKind, Result};
@@ -29,7 +29,7 @@ const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a refused request keeps its permit while the provider is asked. It then waits without one.
 const RENEWAL_WAIT_MAX: Duration = Duration::from_millis(250);
 /// What servers say of keys that were revoked or rotated, or that MinIO has forgotten.
-const UNKNOWN_KEY_CODES: &[&str] =
+pub(super) const UNKNOWN_KEY_CODES: &[&str] =
     &["InvalidAccessKeyId", "InvalidClientTokenId", "InvalidToken", "InvalidTokenId", "SignatureDoesNotMatch"];
 
 pub(crate) type Provider = Arc<dyn Fn() -> Result<Credentials, BoxError> + Send + Sync>;
@@ -168,8 +168,10 @@ impl Clock {
 }
 
 /// What the latest request for a region was signed with.
-#[derive(Default)]
-pub(crate) struct KeyCache(ArcSwapOption<Second>);
+pub(crate) struct KeyCache {
+    scheme: Scheme,
+    latest: ArcSwapOption<Second>,
+}
 
 /// All that stays the same for a second. The key lasts for the day.
 struct Second {
@@ -180,6 +182,10 @@ struct Second {
 }
 
 impl KeyCache {
+    pub(crate) fn new(scheme: Scheme) -> KeyCache {
+        KeyCache { scheme, latest: ArcSwapOption::empty() }
+    }
+
     /// Calls `write` with a signer for `now`, or with none for an anonymous request.
     pub(crate) fn sign<T>(
         &self,
@@ -189,7 +195,7 @@ impl KeyCache {
         write: impl FnOnce(Option<&Signer<'_>>) -> T,
     ) -> T {
         let Some(credentials) = credentials else { return write(None) };
-        let latest = self.0.load();
+        let latest = self.latest.load();
         let latest = latest.as_deref().filter(|latest| Arc::ptr_eq(&latest.credentials, credentials));
         if let Some(Second { time, key, .. }) = latest.filter(|latest| latest.at == now.as_second()) {
             return write(Some(&Signer { credentials, key, time }));
@@ -197,10 +203,15 @@ impl KeyCache {
         let time = sign::format_time(now);
         let key = match latest.filter(|latest| latest.key.scope().starts_with(&time[..8])) {
             Some(latest) => Arc::clone(&latest.key),
-            None => Arc::new(SigningKey::new(&credentials.secret_access_key, &time[..8], region)),
+            None => Arc::new(SigningKey::for_scheme(self.scheme, credentials, &time[..8], region)),
         };
         let written = write(Some(&Signer { credentials, key: &key, time: &time }));
-        self.0.store(Some(Arc::new(Second { at: now.as_second(), time, credentials: Arc::clone(credentials), key })));
+        self.latest.store(Some(Arc::new(Second {
+            at: now.as_second(),
+            time,
+            credentials: Arc::clone(credentials),
+            key,
+        })));
         written
     }
 }

@@ -22,6 +22,9 @@ pub(super) struct Environment {
     pub(super) max_attempts: Option<u32>,
     pub(super) fips: bool,
     pub(super) dual_stack: bool,
+    pub(super) use_arn_region: Option<bool>,
+    pub(super) disable_multi_region: bool,
+    pub(super) disable_express_sessions: bool,
     pub(super) upload_checksums: Option<bool>,
     pub(super) verify_downloads: Option<bool>,
     pub(super) proxies: Proxies,
@@ -42,8 +45,13 @@ impl Environment {
         let region = first_of(&["AWS_REGION", "AWS_DEFAULT_REGION"]);
         let ca_bundle = settings.text("ca_bundle")?.or_else(|| variable("REQUESTS_CA_BUNDLE"));
         let style = profile.under_s3("addressing_style")?;
-        let s3_dual_stack =
-            profile.under_s3("use_dualstack_endpoint")?.is_some_and(|on| on.eq_ignore_ascii_case("true"));
+        let is_on = |text: String| text.eq_ignore_ascii_case("true");
+        let s3_dual_stack = profile.under_s3("use_dualstack_endpoint")?.is_some_and(is_on);
+        let use_arn_region = settings.text("s3_use_arn_region")?.or(profile.under_s3("use_arn_region")?);
+        let disable_multi_region = variable("AWS_S3_DISABLE_MULTIREGION_ACCESS_POINTS")
+            .or(profile.under_s3("s3_disable_multiregion_access_points")?);
+        let disable_express_sessions =
+            settings.parsed("s3_disable_express_session_auth", "true or false", |text| text.parse().ok())?;
         Ok(Environment {
             endpoint: settings.endpoint("s3", true).transpose(),
             region: region.map_or_else(|| profile.get("region"), |region| Ok(Some(region)))?,
@@ -52,6 +60,9 @@ impl Environment {
             max_attempts: settings.parsed("max_attempts", "a number", |text| text.parse().ok())?,
             fips: settings.switch("use_fips_endpoint")?,
             dual_stack: s3_dual_stack || settings.switch("use_dualstack_endpoint")?,
+            use_arn_region: use_arn_region.map(is_on),
+            disable_multi_region: disable_multi_region.is_some_and(is_on),
+            disable_express_sessions: disable_express_sessions.unwrap_or(false),
             ..Environment::checksums_and_proxies(settings)?
         })
     }

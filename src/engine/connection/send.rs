@@ -5,14 +5,17 @@ use super::http::Connection;
 use super::{Pool, Reply};
 use crate::endpoint::buckets::{Buckets, Target};
 use crate::endpoint::route::{QUEUE_DELAY_MIN, Route};
+use crate::endpoint::sessions::{BucketSession, Sessions};
 use crate::endpoint::signing::{Clock, CredentialCache, CredentialSource};
 use crate::endpoint::{Network, PathLease, Paths, Purpose, Resolver};
+use crate::location::access_point::is_arn;
 use crate::protocol::http::{Head, Method, decimal};
-use crate::protocol::s3::address::{self, Addressing, Endpoint};
+use crate::protocol::s3::address::{self, Endpoint};
 use crate::protocol::s3::credentials::Credentials;
 use crate::protocol::s3::headers::Headers;
+use crate::protocol::s3::placement::Rules;
 use crate::protocol::s3::refusal::{ERROR_BODY_MAX_BYTES, Refusal};
-use crate::protocol::s3::{Request, wire};
+use crate::protocol::s3::{Request, express, wire};
 use crate::report::{Trace, Transport};
 use crate::{Error, ErrorKind, Result};
 use jiff::Timestamp;
@@ -34,7 +37,9 @@ const SKEW_SUSPECT_SECONDS: u64 = 4 * 60;
 pub(crate) struct SenderSettings {
     /// Nodes of one store. There is at least one.
     pub(crate) endpoints: Vec<Endpoint>,
-    pub(crate) addressing: Addressing,
+    pub(crate) rules: Rules,
+    /// Whether requests to a directory bucket are signed with the keys of a session.
+    pub(crate) uses_sessions: bool,
     pub(crate) region: crate::endpoint::FirstRegion,
     pub(crate) credentials: CredentialSource,
     pub(crate) stall_timeout: Duration,
@@ -46,6 +51,8 @@ pub(crate) struct Sender {
     buckets: Vec<Buckets>,
     paths: Option<Arc<Paths>>,
     pub(crate) credentials: CredentialCache,
+    pub(crate) sessions: Sessions,
+    uses_sessions: bool,
     clock: Clock,
     network: Arc<Network>,
     stall_timeout: Duration,
@@ -67,6 +74,8 @@ pub(crate) enum RetryAction {
     Reconnect,
     /// The region, clock or credentials were corrected: resend at once.
     Resend,
+    /// The bucket's session was refused: resend with another.
+    NewSession,
     /// The link has been set aside, and a sound one is left: resend at once.
     Elsewhere,
 }
@@ -87,11 +96,13 @@ impl Sender {
         pool: Arc<Pool>,
         paths: Option<Arc<Paths>>,
     ) -> Result<Sender> {
-        let SenderSettings { endpoints, addressing, region, credentials, stall_timeout } = settings;
-        let buckets_at = |(endpoint, index)| Buckets::new(endpoint, index, addressing, region.clone());
+        let SenderSettings { endpoints, rules, uses_sessions, region, credentials, stall_timeout } = settings;
+        let buckets_at = |(endpoint, index)| Buckets::new(endpoint, index, rules, region.clone());
         let buckets = endpoints.into_iter().zip(0..).map(buckets_at).collect();
         let credentials = CredentialCache::new(credentials)?;
-        Ok(Sender { buckets, paths, credentials, clock: Clock::default(), network, stall_timeout, pool })
+        let uses_sessions = uses_sessions && !matches!(credentials, CredentialCache::Anonymous);
+        let (sessions, clock) = (Sessions::default(), Clock::default());
+        Ok(Sender { buckets, paths, credentials, sessions, uses_sessions, clock, network, stall_timeout, pool })
     }
 
     /// The first of the store's nodes.
@@ -124,6 +135,11 @@ impl Sender {
         self.stall_timeout
     }
 
+    /// The session whose keys sign `request`, if it takes one.
+    pub(crate) fn session_for(&self, request: &Request) -> Option<Arc<BucketSession>> {
+        (self.uses_sessions && express::takes_a_session(request)).then(|| self.sessions.of(request.location.bucket()))
+    }
+
     /// Makes one attempt, by `path` if one is booked, and on a new connection if `fresh`. Only a 2xx reply is
     /// returned.
     pub(crate) async fn send(
@@ -139,7 +155,7 @@ impl Sender {
             path = self.book(Purpose { download, ..Purpose::default() }, trace).await;
         }
         let buckets = &self.buckets[path.as_deref().map_or(0, PathLease::endpoint)];
-        let target = buckets.target(request.location.bucket(), &self.network).map_err(Failure::unsent)?;
+        let target = buckets.target(request, &self.network).map_err(Failure::unsent)?;
         match self.exchange(request, &target, path, fresh, trace).await? {
             Answer { head, reply, .. } if head.status < 300 => Ok((head, reply)),
             refused => Err(Box::pin(self.diagnose(request, &target, refused, trace)).await),
@@ -148,7 +164,7 @@ impl Sender {
 
     pub(crate) async fn presign(&self, request: &Request, seconds: u64, trace: &Trace) -> Result<String> {
         self.default_region().await;
-        let target = self.buckets[0].target(request.location.bucket(), &self.network)?;
+        let target = self.buckets[0].target(request, &self.network)?;
         let credentials = self.credentials.get(trace).await?;
         Ok(target.key.sign(credentials.as_ref(), &target.region, self.clock.now(), |signer| {
             wire::presigned_url(request, &target.address, signer, seconds)
@@ -163,7 +179,7 @@ impl Sender {
         fresh: bool,
         trace: &Trace,
     ) -> Result<Answer, Failure> {
-        let mut credentials = self.credentials.get(trace).await.map_err(Failure::unsent)?;
+        let mut credentials = self.keys_for(request, trace).await?;
         let patient = request.slow || request.patience > 1;
         let (route, idle_max) = (&target.route, if patient { SLOW_CALL_IDLE_MAX } else { Duration::MAX });
         // A link that is still down fails a new connection at once, and an old one only by its silence.
@@ -181,7 +197,7 @@ impl Sender {
             Some(connection) => connection,
             None => {
                 let connection = Box::pin(self.connect(route, path.as_deref(), trace)).await?;
-                credentials = self.credentials.get(trace).await.map_err(Failure::unsent)?;
+                credentials = self.keys_for(request, trace).await?;
                 sent_at = Instant::now();
                 connection
             }
@@ -237,6 +253,14 @@ impl Sender {
         }
     }
 
+    async fn keys_for(&self, request: &Request, trace: &Trace) -> Result<Option<Arc<Credentials>>, Failure> {
+        if let Some(session) = self.session_for(request) {
+            let evicted = |error| Failure { action: RetryAction::NewSession, ..Failure::unsent(error) };
+            return session.keys().map(Some).map_err(evicted);
+        }
+        self.credentials.get(trace).await.map_err(Failure::unsent)
+    }
+
     async fn connect(
         &self,
         route: &Route,
@@ -256,18 +280,15 @@ impl Sender {
         // The server dates its reply, which a long upload puts well after the signature.
         let answered_at = signed_at.checked_add(sent_at.elapsed()).unwrap_or(signed_at);
         let refusal = self.read_refusal(&head, reply, trace).await;
-        // A reply to HEAD has no body to say which of the three is wrong.
-        let bare = request.method == Method::Head && refusal.code.is_none();
-        let expired = refusal.is_expired_token();
         let corrected = (refusal.may_be_wrong_region() && self.correct_region(request, target, &refusal, trace).await)
-            || (credentials.is_some() && self.correct_clock(&head, &refusal, answered_at))
-            || self.credentials.renew(credentials.as_ref(), &refusal, bare, trace).await
-            || credentials.is_some_and(|used| {
-                let suspect = bare && head.status == 400 && used.session_token.is_some();
-                (expired && self.credentials.reject(&used)) || (suspect && self.credentials.suspect(&used))
-            });
+            || (credentials.is_some() && self.correct_clock(&head, &refusal, answered_at));
+        let action = match (credentials, self.session_for(request)) {
+            _ if corrected => RetryAction::Resend,
+            (Some(used), Some(session)) if session.refused(&used, &refusal) => RetryAction::NewSession,
+            (Some(used), None) if self.correct_keys(request, &used, &refusal, trace).await => RetryAction::Resend,
+            _ => RetryAction::Wait(requested_delay(&head)),
+        };
         let maybe_applied = head.status >= 500 && !matches!(head.status, 501 | 503) || matches!(head.status, 460 | 499);
-        let action = if corrected { RetryAction::Resend } else { RetryAction::Wait(requested_delay(&head)) };
         let elsewhere = refusal.region.clone().filter(|_| matches!(head.status, 301 | 302 | 307));
         let error = match (refusal.into_error(), elsewhere) {
             (error, Some(region)) => error.meaning(ErrorKind::Service, &format!("the bucket is in {region:.64}")),
@@ -281,14 +302,27 @@ impl Sender {
         Refusal::from_reply(head, &reply.collect(ERROR_BODY_MAX_BYTES, &self.pool, trace).await.unwrap_or_default())
     }
 
+    async fn correct_keys(&self, request: &Request, used: &Arc<Credentials>, refusal: &Refusal, trace: &Trace) -> bool {
+        // A reply to HEAD has no body to say what is wrong.
+        let bare = request.method == Method::Head && refusal.code.is_none();
+        let suspect = bare && refusal.status == 400 && used.session_token.is_some();
+        self.credentials.renew(Some(used), refusal, bare, trace).await
+            || (refusal.is_expired_token() && self.credentials.reject(used))
+            || (suspect && self.credentials.suspect(used))
+    }
+
     async fn correct_region(&self, request: &Request, target: &Target, refusal: &Refusal, trace: &Trace) -> bool {
+        if is_arn(request.location.bucket()) {
+            return false;
+        }
         let mut named = refusal.region.clone();
         let unexplained = refusal.status != 400
             || matches!(
                 refusal.code.as_deref(),
                 None | Some("AuthorizationHeaderMalformed" | "IllegalLocationConstraintException")
             );
-        if named.is_none() && unexplained && !target.confirmed.load(Ordering::Relaxed) {
+        let is_settled = target.confirmed.load(Ordering::Relaxed) || request.location.is_directory_bucket();
+        if named.is_none() && unexplained && !is_settled {
             // A question that got no answer settles nothing, and is asked again next time.
             let Ok(answer) = self.ask_region(request, target, trace).await else { return false };
             named = answer;

@@ -81,12 +81,17 @@ impl Call {
         self.tenant.capabilities.of(self.location.bucket())
     }
 
+    /// Whether the bucket does as AWS documents. A directory bucket is taken to, wherever it is.
     pub(crate) fn is_on_aws(&self) -> bool {
-        self.tenant.capabilities.is_aws
+        self.tenant.capabilities.is_aws || self.location.is_directory_bucket()
     }
 
     pub(crate) fn may_probe(&self) -> bool {
-        !self.is_on_aws() && self.tenant.tuning.probe_server
+        self.may_probe_at(&self.location)
+    }
+
+    pub(crate) fn may_probe_at(&self, at: &Location) -> bool {
+        self.tenant.tuning.probe_server && !self.tenant.capabilities.is_aws && !at.is_directory_bucket()
     }
 
     /// The error of a call that has had its `limit` of time. It names what held the call up, if that is known.

@@ -16,7 +16,7 @@ use std::sync::Arc;
 const LISTED_PAGES_MAX: usize = 16;
 
 fn oddities(call: &Call, at: &Location) -> Option<Oddities> {
-    Oddities::of(at.key()).filter(|_| call.may_probe())
+    Oddities::of(at.key()).filter(|_| call.may_probe_at(at))
 }
 
 /// Fails unless the server stores the call's key as it is named. The caller must hold no permit, here and below.

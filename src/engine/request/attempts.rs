@@ -1,6 +1,6 @@
 //! The attempts of one request, each under a permit.
 
-use super::hedge;
+use super::{hedge, session};
 use crate::endpoint::PathLease;
 use crate::engine::Call;
 use crate::engine::connection::{Failure, Miss, RdmaSender, Receipt, Reply, RetryAction, Transfer};
@@ -8,8 +8,10 @@ use crate::engine::scheduler::{Kind, RequestPermit};
 use crate::histogram::Recorder;
 use crate::protocol::http::{Head, Method};
 use crate::protocol::rdma::dialect::Dialect;
-use crate::protocol::s3::{Request, xml};
+use crate::protocol::s3::{Request, express, xml};
 use crate::{Error, ErrorKind, Result};
+use futures_util::FutureExt;
+use jiff::Timestamp;
 use objring_runtime::loop_time;
 use objring_runtime::rdma::Memory;
 use std::ops::Range;
@@ -31,6 +33,7 @@ pub(crate) struct Attempts {
     pub(super) failing: Option<Box<Failing>>,
     pub(super) corrections: u32,
     pub(super) forgiven: u32,
+    pub(super) changed_session: bool,
     /// Retries taken from the budget.
     pub(super) spent: u32,
     /// The endpoint's count of successes when the last attempt failed.
@@ -64,6 +67,7 @@ impl Attempts {
             failing: None,
             corrections: 0,
             forgiven: 0,
+            changed_session: false,
             spent: 0,
             successes_seen: call.tenant.endpoint.successes.load(Relaxed),
             fresh_connection: false,
@@ -79,7 +83,7 @@ impl Attempts {
         let (mut amended, mut refused_checksum_mode) = (unasked.then(|| Box::new(request.without_checksums())), false);
         let mut lengthened = false;
         loop {
-            let (fresh, request) = (self.begin().await?, amended.as_deref().unwrap_or(request));
+            let (fresh, request) = (self.begin(request).await?, amended.as_deref().unwrap_or(request));
             let path = self.path.take();
             let outcome = {
                 let first = pin!(self.call.tenant.sender.send(request, path, fresh, &self.call.trace));
@@ -130,7 +134,7 @@ impl Attempts {
         bytes: Range<u64>,
         memory: Memory,
     ) -> Result<(Memory, Result<Receipt, Miss>)> {
-        let (fresh_connection, offset, len) = match self.begin().await {
+        let (fresh_connection, offset, len) = match self.begin(request).await {
             Ok(fresh) => (fresh, bytes.start, bytes.end - bytes.start),
             Err(error) => return Ok((memory, Err(Miss::Failed(Failure::unsent(error))))),
         };
@@ -141,13 +145,25 @@ impl Attempts {
     }
 
     /// Takes a permit for an attempt, and returns whether it needs a new connection.
-    async fn begin(&mut self) -> Result<bool> {
+    async fn begin(&mut self, request: &Request) -> Result<bool> {
         if !self.call.tenant.sender.credentials.is_ready(self.corrections > 0) {
             // A slow provider must hold up only its own tenant.
             self.release_permit();
             Box::pin(self.call.tenant.sender.credentials.wait(&self.call.trace)).await?;
         }
         if self.permit.is_none() {
+            self.permit = Some(self.call.permit(Kind::Single).await);
+        }
+        if self
+            .call
+            .tenant
+            .sender
+            .session_for(request)
+            .is_some_and(|held| !session::is_ready(&self.call.tenant, &request.location, &held, create_session))
+        {
+            // CreateSession needs a permit too.
+            self.release_permit();
+            Box::pin(session::wait(&self.call, &request.location, create_session)).await?;
             self.permit = Some(self.call.permit(Kind::Single).await);
         }
         (self.sent, self.sent_at) = (self.sent + 1, Instant::now());
@@ -182,7 +198,7 @@ impl Attempts {
     ///
     /// A conditional write that is sent again can be refused because of itself, so it leaves the call in doubt.
     pub(crate) async fn commit<T>(&mut self, request: &Request, parse: impl Fn(Head, &[u8]) -> Result<T>) -> Result<T> {
-        let conditional = request.headers.has_write_condition();
+        let conditional = request.may_refuse_its_repetition();
         self.call.in_doubt.store(conditional, Relaxed);
         let outcome = self.exchange(request, parse).await;
         self.call.in_doubt.store(conditional && outcome.is_err() && self.maybe_applied, Relaxed);
@@ -192,7 +208,7 @@ impl Attempts {
     /// Some of a body has arrived for good, so earlier failures no longer count, unless retries are off.
     pub(crate) fn progressed(&mut self) {
         self.call.tenant.endpoint.budget.succeeded(std::mem::take(&mut self.spent));
-        (self.failures, self.corrections) = (0, 0);
+        (self.failures, self.corrections, self.changed_session) = (0, 0, false);
         if self.failing.take().is_some() {
             self.call.trace.update(|report| report.last_failure = None);
         }
@@ -208,6 +224,18 @@ impl Attempts {
     pub(crate) fn release_permit(&mut self) {
         (self.path, self.permit) = (None, None);
     }
+}
+
+pub(super) fn create_session(call: Arc<Call>, with_retries: bool) -> session::Creating {
+    let creating = async move {
+        let mut attempts = Attempts::new(&call, None);
+        if !with_retries {
+            attempts.is_final = |_| true;
+        }
+        let parse = |head: Head, body: &[u8]| express::parse_session(&head.fields, body, Timestamp::now());
+        attempts.exchange(&express::create_session(&call.location), parse).await
+    };
+    creating.boxed_local()
 }
 
 /// Whether a conditional write met another one, and wrote nothing.

@@ -60,6 +60,10 @@ impl Attempts {
                 self.corrections += 1;
                 (at_once.filter(|_| self.corrections <= CORRECTIONS_MAX), Duration::ZERO)
             }
+            RetryAction::NewSession => {
+                let is_first = !std::mem::replace(&mut self.changed_session, true);
+                (at_once.filter(|_| is_first), Duration::ZERO)
+            }
             // Each time there is one sound link fewer.
             RetryAction::Elsewhere => (at_once, Duration::ZERO),
             RetryAction::Wait(asked) if !error.is_transient() || (self.is_final)(&error) => (None, asked),

@@ -41,6 +41,8 @@ pub struct Address {
     pub authority: String,
     /// Encoded, with no slash at the end.
     base_path: String,
+    /// Whether every request to it says that the requester accepts the charges.
+    pub requester_pays: bool,
 }
 
 impl Endpoint {
@@ -107,43 +109,62 @@ impl Endpoint {
         Ok(Endpoint::Custom { origin, base_path: encode::typed_path(uri.path().trim_end_matches('/')).to_string() })
     }
 
+    /// The address of an ordinary bucket, or with no name that of the endpoint itself.
+    ///
     /// The host is always built here, never taken from a redirect.
     pub fn address(&self, bucket: &str, region: &str, addressing: Addressing) -> Address {
-        let (mut origin, mut base_path) = match self {
-            Endpoint::Custom { origin, base_path } => (origin.clone(), base_path.clone()),
-            Endpoint::Aws { fips, dual_stack } => {
-                let service = if *fips { "s3-fips" } else { "s3" };
-                let stack = if *dual_stack { ".dualstack" } else { "" };
-                let partition = AWS_DOMAINS.iter().find(|(regions, _)| region.starts_with(regions));
-                let (_, domain) = partition.expect("the last one takes every region");
-                let host = format!("{service}{stack}.{region}{domain}");
-                (Origin { tls: true, host, port: 443 }, String::new())
-            }
-        };
+        let root = self.root("s3", "", region);
         let wanted = match addressing {
-            Addressing::Auto => hosts_buckets(&origin.host),
+            Addressing::Auto => hosts_buckets(&root.origin.host),
             named => named == Addressing::VirtualHost,
         };
-        if wanted && can_be_hosted(bucket, &origin) {
-            origin.host = format!("{bucket}.{}", origin.host);
-        } else {
-            base_path.extend(std::iter::once("/").chain(encode::component(bucket)));
+        match bucket {
+            "" => root,
+            _ if wanted && can_be_hosted(bucket, &root.origin) => root.with_subdomain(bucket),
+            _ => root.with_folder(bucket),
         }
-        Address { authority: origin.authority(), origin, base_path }
+    }
+
+    /// A custom endpoint as it is, and otherwise AWS's `SERVICE[-fips]ZONE[.dualstack].REGION.DOMAIN`.
+    pub(super) fn root(&self, service: &str, zone: &str, region: &str) -> Address {
+        match self {
+            Endpoint::Custom { origin, base_path } => Address::new(origin.clone(), base_path.clone()),
+            Endpoint::Aws { fips, dual_stack } => {
+                let fips = if *fips { "-fips" } else { "" };
+                let stack = if *dual_stack { ".dualstack" } else { "" };
+                Address::of_aws(format!("{service}{fips}{zone}{stack}.{region}{}", Partition::of(region).domain))
+            }
+        }
     }
 }
 
 const ENDPOINTS_MAX: usize = 64;
-/// How the regions of each partition start, and its domain.
-const AWS_DOMAINS: &[(&str, &str)] = &[
-    ("cn-", ".amazonaws.com.cn"),
-    ("eusc-", ".amazonaws.eu"),
-    ("us-iso-", ".c2s.ic.gov"),
-    ("us-isob-", ".sc2s.sgov.gov"),
-    ("eu-isoe-", ".cloud.adc-e.uk"),
-    ("us-isof-", ".csp.hci.ic.gov"),
-    ("", ".amazonaws.com"),
+
+/// A group of AWS's regions that share accounts.
+pub(super) struct Partition {
+    pub(super) name: &'static str,
+    /// How the names of its regions start.
+    regions: &'static str,
+    pub(super) domain: &'static str,
+}
+
+const PARTITIONS: &[Partition] = &[
+    Partition { name: "aws-cn", regions: "cn-", domain: ".amazonaws.com.cn" },
+    Partition { name: "aws-eusc", regions: "eusc-", domain: ".amazonaws.eu" },
+    Partition { name: "aws-iso", regions: "us-iso-", domain: ".c2s.ic.gov" },
+    Partition { name: "aws-iso-b", regions: "us-isob-", domain: ".sc2s.sgov.gov" },
+    Partition { name: "aws-iso-e", regions: "eu-isoe-", domain: ".cloud.adc-e.uk" },
+    Partition { name: "aws-iso-f", regions: "us-isof-", domain: ".csp.hci.ic.gov" },
+    Partition { name: "aws-us-gov", regions: "us-gov-", domain: ".amazonaws.com" },
+    Partition { name: "aws", regions: "", domain: ".amazonaws.com" },
 ];
+
+impl Partition {
+    pub(super) fn of(region: &str) -> &'static Partition {
+        let found = PARTITIONS.iter().find(|partition| region.starts_with(partition.regions));
+        found.expect("the last one takes every region")
+    }
+}
 
 fn hosts_buckets(host: &str) -> bool {
     is_aws_s3(host) || host.ends_with(".googleapis.com")
@@ -151,8 +172,9 @@ fn hosts_buckets(host: &str) -> bool {
 
 /// Whether this is S3 itself, and not somebody's instance or load balancer in the same domain.
 fn is_aws_s3(host: &str) -> bool {
-    let is_s3 = host.split('.').any(|label| label == "s3" || label.starts_with("s3-")) && !host.contains(".elb.");
-    is_s3 && AWS_DOMAINS.iter().any(|(_, domain)| host.ends_with(domain))
+    let names_s3 = |label: &str| label == "s3" || label.starts_with("s3-") || label.starts_with("s3express-");
+    let is_s3 = host.split('.').any(names_s3) && !host.contains(".elb.");
+    is_s3 && PARTITIONS.iter().any(|partition| host.ends_with(partition.domain))
 }
 
 fn can_be_hosted(bucket: &str, origin: &Origin) -> bool {
@@ -172,6 +194,24 @@ pub fn check_region(region: &str) -> Result<String> {
 }
 
 impl Address {
+    fn new(origin: Origin, base_path: String) -> Address {
+        Address { authority: origin.authority(), origin, base_path, requester_pays: false }
+    }
+
+    pub(super) fn of_aws(host: String) -> Address {
+        Address::new(Origin { tls: true, host: host.to_ascii_lowercase(), port: 443 }, String::new())
+    }
+
+    pub(super) fn with_subdomain(self, name: &str) -> Address {
+        let host = format!("{}.{}", name.to_ascii_lowercase(), self.origin.host);
+        Address::new(Origin { host, ..self.origin }, self.base_path)
+    }
+
+    pub(super) fn with_folder(mut self, name: &str) -> Address {
+        self.base_path.extend(std::iter::once("/").chain(encode::component(name)));
+        self
+    }
+
     /// The encoded path of `key`, or of the bucket if it is empty.
     pub fn path(&self, key: &str) -> String {
         let mut path = String::new();

@@ -5,6 +5,7 @@ use super::headers::{self, Headers};
 use super::multipart::Upload;
 use super::object::ObjectInfo;
 use super::{Request, encode, xml};
+use crate::location::access_point::is_arn;
 use crate::protocol::http::{ByteRange, Method};
 use crate::{Error, Location, Result};
 use serde::Deserialize;
@@ -31,7 +32,12 @@ pub fn part(source: &ObjectRef, identity: &Identity, upload: &Upload, number: u3
 }
 
 fn from_source(request: Request, source: &ObjectRef, identity: &Identity) -> Request {
-    let mut path = format!("/{}/{}", encode::component(source.location.bucket()), encode::path(source.location.key()));
+    let (bucket, key) = (source.location.bucket(), encode::path(source.location.key()));
+    let mut path = match bucket {
+        _ if is_arn(bucket) => format!("{}/object/{key}", encode::path(bucket)),
+        _ if source.location.is_directory_bucket() => format!("{}/{key}", encode::component(bucket)),
+        _ => format!("/{}/{key}", encode::component(bucket)),
+    };
     if let Some(version) = &source.version {
         path += &format!("?versionId={}", encode::component(version));
     }
@@ -44,9 +50,12 @@ fn from_source(request: Request, source: &ObjectRef, identity: &Identity) -> Req
     }
 }
 
-/// The headers for a HEAD of the source: its conditions and key under their plain names, who pays, and who asks.
+/// The headers for a HEAD of the source: its conditions and key under their plain names, who pays, and whatever
+/// the caller sends that is not S3's own, such as a gateway's key.
 pub fn source_headers(given: &Headers) -> Headers {
-    let mut headers = given.filtered(|name| matches!(name, "x-amz-request-payer" | "user-agent"));
+    let is_the_callers =
+        |name: &str| !name.starts_with("x-amz-") && !headers::is_attribute(name) && !headers::is_condition(name);
+    let mut headers = given.filtered(|name| name == headers::REQUEST_PAYER || is_the_callers(name));
     for (name, value) in given.iter() {
         match name.strip_prefix("x-amz-copy-source-") {
             Some(plain) if headers::is_condition(plain) => headers.set(plain.to_owned(), value.to_owned()),

@@ -11,6 +11,8 @@ pub struct Credentials {
     pub(crate) secret_access_key: String,
     pub(crate) session_token: Option<String>,
     pub(crate) expires_at: Option<SystemTime>,
+    /// From a directory bucket's CreateSession, whose token has a header of its own.
+    pub(crate) is_bucket_session: bool,
 }
 
 impl Credentials {
@@ -21,6 +23,7 @@ impl Credentials {
             secret_access_key: secret_access_key.as_ref().trim().to_owned(),
             session_token: None,
             expires_at: None,
+            is_bucket_session: false,
         }
     }
 

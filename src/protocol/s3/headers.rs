@@ -9,7 +9,12 @@ use std::borrow::Cow;
 /// S3's own limit for a request's head.
 const HEADERS_MAX_BYTES: usize = 8 << 10;
 
-/// Set by the library, which would misread the reply or sign wrongly if they were changed.
+pub const WRITE_OFFSET: &str = "x-amz-write-offset-bytes";
+pub const RENAME_SOURCE: &str = "x-amz-rename-source";
+pub const REQUEST_PAYER: &str = "x-amz-request-payer";
+
+/// Set by the library, which would misread the reply or sign wrongly if they were changed. A server that ignores one of
+/// the last two replaces the object.
 const RESERVED: &[&str] = &[
     "authorization",
     "connection",
@@ -23,7 +28,11 @@ const RESERVED: &[&str] = &[
     "x-amz-copy-source",
     "x-amz-copy-source-range",
     "x-amz-date",
+    "x-amz-region-set",
+    "x-amz-s3session-token",
     "x-amz-security-token",
+    RENAME_SOURCE,
+    WRITE_OFFSET,
 ];
 
 /// Lower-case names, each once.

@@ -103,7 +103,7 @@ impl Refusal {
             ("NoSuchKey" | "NoSuchBucket" | "NoSuchUpload" | "NoSuchVersion", _) | (_, 404) => (NotFound, false),
             ("AccessDenied" | "InvalidToken", _) | (_, 401 | 403) => (AccessDenied, false),
             _ if self.is_expired_token() => (AccessDenied, false),
-            ("PreconditionFailed", _) | (_, 412) => (PreconditionFailed, false),
+            ("PreconditionFailed" | "InvalidWriteOffset", _) | (_, 412) => (PreconditionFailed, false),
             (_, 304) => (NotModified, false),
             (_, 407) => (Proxy, false),
             (_, 409) => (Conflict, false),

@@ -1,6 +1,7 @@
 //! One S3 request, before it has an address or a signature.
 
-use super::headers::{Headers, is_checksum};
+use super::checksum::{Checksum, ChecksumAlgorithm};
+use super::headers::{Headers, RENAME_SOURCE, WRITE_OFFSET, is_checksum};
 use super::payload::Payload;
 use super::{encode, sign};
 use crate::Location;
@@ -40,7 +41,7 @@ impl Request {
 
     /// A request to the bucket that holds `location`.
     pub fn to_bucket(method: Method, location: &Location, headers: Headers) -> Request {
-        Request::new(method, &location.with_key("").expect("the bucket's name was checked"), headers)
+        Request::new(method, &location.without_key(), headers)
     }
 
     pub fn query(mut self, name: impl Into<Cow<'static, str>>, value: impl Into<String>) -> Request {
@@ -63,9 +64,15 @@ impl Request {
     pub fn is_idempotent(&self) -> bool {
         match self.method {
             Method::Get | Method::Head => true,
-            Method::Put | Method::Delete => !self.headers.has_write_condition(),
+            Method::Put | Method::Delete => !self.may_refuse_its_repetition(),
             Method::Post | Method::Connect => false,
         }
+    }
+
+    /// Whether it is a write that can fail for no other reason than that it has been carried out before.
+    pub fn may_refuse_its_repetition(&self) -> bool {
+        self.headers.has_write_condition()
+            || self.headers.iter().any(|(name, _)| [WRITE_OFFSET, RENAME_SOURCE].contains(&name))
     }
 
     /// Its query, and `more`, as they are signed and sent.
@@ -88,7 +95,13 @@ impl Request {
         self
     }
 
-    pub fn document(self, xml: String) -> Request {
+    /// A directory bucket refuses the Content-MD5 that some documents need elsewhere, and gets a CRC in its place.
+    pub fn document(mut self, xml: String) -> Request {
+        if self.location.is_directory_bucket() && self.headers.get("content-md5").is_some() {
+            let crc = Checksum::of(ChecksumAlgorithm::Crc32, [xml.as_bytes()]);
+            self.headers.remove("content-md5");
+            self.headers.set(crc.algorithm().header(), crc.to_string());
+        }
         self.body(xml.into(), true)
     }
 

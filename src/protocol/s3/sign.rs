@@ -1,5 +1,7 @@
-//! Signature Version 4.
+//! Signature Versions 4 and 4A.
 
+use super::credentials::Credentials;
+use super::sigv4a;
 use aws_lc_rs::digest;
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
@@ -26,22 +28,79 @@ pub struct Canonical<'a> {
     pub payload_hash: &'a str,
 }
 
+/// How a bucket's requests are signed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scheme {
+    S3,
+    Express,
+    /// Version 4A, for a multi-region access point.
+    AllRegions,
+}
+
 /// The key that a secret gives for one day and region. Deriving it costs more than signing, so it is kept.
 pub struct SigningKey {
-    /// Not aws-lc's, which allocates and copies a kilobyte for each use.
-    key: Hmac<Sha256>,
+    key: Key,
     scope: String,
+}
+
+enum Key {
+    /// Not aws-lc's, which allocates and copies a kilobyte for each use.
+    Symmetric(Hmac<Sha256>),
+    Asymmetric(sigv4a::Key),
+}
+
+/// In hexadecimal.
+pub enum Signature {
+    Symmetric(Hex),
+    Asymmetric(String),
+}
+
+impl Signature {
+    pub fn as_str(&self) -> &str {
+        match self {
+            Signature::Symmetric(hex) => hex.as_str(),
+            Signature::Asymmetric(hex) => hex,
+        }
+    }
 }
 
 impl SigningKey {
     /// `day` has the form `20261225`.
     pub fn new(secret: &str, day: &str, region: &str) -> SigningKey {
+        SigningKey::for_service(secret, day, region, "s3")
+    }
+
+    pub fn for_service(secret: &str, day: &str, region: &str, service: &str) -> SigningKey {
         let keyed = |key: &[u8]| Hmac::<Sha256>::new_from_slice(key).expect("a key may have any length");
         let mut key = keyed(format!("AWS4{secret}").as_bytes());
-        for step in [day, region, "s3", "aws4_request"] {
+        for step in [day, region, service, "aws4_request"] {
             key = keyed(&key.chain_update(step).finalize().into_bytes());
         }
-        SigningKey { key, scope: format!("{day}/{region}/s3/aws4_request") }
+        SigningKey { key: Key::Symmetric(key), scope: format!("{day}/{region}/{service}/aws4_request") }
+    }
+
+    pub fn for_scheme(scheme: Scheme, credentials: &Credentials, day: &str, region: &str) -> SigningKey {
+        let secret = &credentials.secret_access_key;
+        match scheme {
+            Scheme::S3 => SigningKey::new(secret, day, region),
+            Scheme::Express => SigningKey::for_service(secret, day, region, "s3express"),
+            Scheme::AllRegions => SigningKey {
+                key: Key::Asymmetric(sigv4a::Key::derive(&credentials.access_key_id, secret)),
+                scope: format!("{day}/s3/aws4_request"),
+            },
+        }
+    }
+
+    pub fn algorithm(&self) -> &'static str {
+        match self.key {
+            Key::Symmetric(_) => ALGORITHM,
+            Key::Asymmetric(_) => sigv4a::ALGORITHM,
+        }
+    }
+
+    /// The regions that a request must name, where the scope names none.
+    pub fn region_set(&self) -> Option<&'static str> {
+        matches!(self.key, Key::Asymmetric(_)).then_some("*")
     }
 
     /// `20261225/us-east-1/s3/aws4_request`.
@@ -55,7 +114,7 @@ impl SigningKey {
     }
 
     /// The same, with `text` as room to work in.
-    pub fn sign_using(&self, text: &mut String, time: &str, request: &Canonical<'_>) -> Hex {
+    pub fn sign_using(&self, text: &mut String, time: &str, request: &Canonical<'_>) -> Signature {
         text.clear();
         for line in [request.method, request.path, request.query] {
             text.push_str(line);
@@ -75,12 +134,17 @@ impl SigningKey {
         let hash = hex_of(digest::digest(&digest::SHA256, text.as_bytes()).as_ref());
 
         text.clear();
-        for line in [ALGORITHM, time, &self.scope] {
+        for line in [self.algorithm(), time, &self.scope] {
             text.push_str(line);
             text.push('\n');
         }
         text.push_str(hash.as_str());
-        hex_of(&self.key.clone().chain_update(&text).finalize().into_bytes())
+        match &self.key {
+            Key::Symmetric(key) => {
+                Signature::Symmetric(hex_of(&key.clone().chain_update(&text).finalize().into_bytes()))
+            }
+            Key::Asymmetric(key) => Signature::Asymmetric(key.sign(text)),
+        }
     }
 }
 

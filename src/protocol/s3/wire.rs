@@ -3,6 +3,7 @@
 use super::Request;
 use super::address::Address;
 use super::credentials::Credentials;
+use super::headers::REQUEST_PAYER;
 use super::sign::{self, Canonical, SigningKey};
 use crate::protocol::http::RequestWriter;
 use bytes::Bytes;
@@ -69,10 +70,16 @@ fn write_head(
     let mut headers = HeaderList::new();
     headers.push(("host", &address.authority));
     request.headers.iter().for_each(|header| headers.push(header));
+    if lacks_payer(request, address) {
+        headers.push((REQUEST_PAYER, "requester"));
+    }
     if let Some((signer, _)) = &signer {
         headers.push(("x-amz-content-sha256", &request.payload_hash));
         headers.push(("x-amz-date", signer.time));
-        signer.credentials.session_token.iter().for_each(|token| headers.push(("x-amz-security-token", token)));
+        let Credentials { session_token, is_bucket_session, .. } = signer.credentials;
+        let token_header = if *is_bucket_session { "x-amz-s3session-token" } else { "x-amz-security-token" };
+        session_token.iter().for_each(|token| headers.push((token_header, token)));
+        signer.key.region_set().into_iter().for_each(|regions| headers.push(("x-amz-region-set", regions)));
     }
     headers.iter().for_each(|(name, value)| writer.header(name, &[value]));
     for (name, value) in DEFAULT_HEADERS.into_iter().filter(|(name, _)| request.headers.get(name).is_none()) {
@@ -88,7 +95,7 @@ fn write_head(
         sign::push_signed_headers(text, &headers);
         let (id, scope) = (&signer.credentials.access_key_id, signer.key.scope());
         let value = [
-            sign::ALGORITHM,
+            signer.key.algorithm(),
             " Credential=",
             id,
             "/",
@@ -106,21 +113,24 @@ fn write_head(
 /// A URL that makes `request` for whoever sends it, with the same headers, within `seconds`.
 pub fn presigned_url(request: &Request, address: &Address, signer: Option<&Signer<'_>>, seconds: u64) -> String {
     let path = address.path(request.location.key());
+    // As a parameter, so that whoever uses the URL needs no header.
+    let mut pairs = Vec::from_iter(lacks_payer(request, address).then(|| (REQUEST_PAYER, "requester".to_owned())));
     let query = match signer {
-        None => request.encoded_query(&[]),
+        None => request.encoded_query(&pairs),
         Some(signer) => {
             let mut headers: HeaderList<'_> = request.headers.iter().chain([("host", &*address.authority)]).collect();
             keep_signed(&mut headers);
             let mut names = String::new();
             sign::push_signed_headers(&mut names, &headers);
-            let mut pairs = Vec::from([
-                ("X-Amz-Algorithm", sign::ALGORITHM.to_owned()),
+            pairs.extend([
+                ("X-Amz-Algorithm", signer.key.algorithm().to_owned()),
                 ("X-Amz-Credential", format!("{}/{}", signer.credentials.access_key_id, signer.key.scope())),
                 ("X-Amz-Date", signer.time.to_owned()),
                 ("X-Amz-Expires", seconds.to_string()),
                 ("X-Amz-SignedHeaders", names),
             ]);
             pairs.extend(signer.credentials.session_token.clone().map(|token| ("X-Amz-Security-Token", token)));
+            pairs.extend(signer.key.region_set().map(|regions| ("X-Amz-Region-Set", regions.to_owned())));
             let (query, method) = (request.encoded_query(&pairs), request.method.as_str());
             let canonical = Canonical {
                 method,
@@ -134,6 +144,10 @@ pub fn presigned_url(request: &Request, address: &Address, signer: Option<&Signe
     };
     let mark = if query.is_empty() { "" } else { "?" };
     format!("{}://{}{path}{mark}{query}", address.origin.scheme(), address.authority)
+}
+
+fn lacks_payer(request: &Request, address: &Address) -> bool {
+    address.requester_pays && request.headers.get(REQUEST_PAYER).or(request.parameter(REQUEST_PAYER)).is_none()
 }
 
 fn keep_signed(headers: &mut HeaderList<'_>) {
