@@ -204,3 +204,20 @@ async fn a_child_leaves_its_parents_gpu_alone(driver: Driver) {
         assert_same(&source.read().await.unwrap(), b"parent");
     }
 }
+
+#[cfg(feature = "object_store")]
+#[tokio::test]
+async fn a_childs_store_does_not_share_its_parents_threads() {
+    use object_store::ObjectStoreExt;
+    let (_alone, bucket) = (ALONE.lock().await, Bucket::start(Driver::Auto).holding(100));
+    let builder = objring::store::AmazonS3Builder::new().with_endpoint(bucket.server.url()).with_allow_http(true);
+    let builder = builder.with_bucket_name("bucket").with_skip_signature(true);
+    let parents = in_child(builder.clone().build().unwrap(), |_inherited| {
+        let read = || {
+            let (store, runtime) = (builder.build().unwrap(), tokio::runtime::Builder::new_current_thread().build());
+            runtime.unwrap().block_on(store.head(&"object".into())).unwrap().size
+        };
+        assert_eq!(std::thread::scope(|scope| scope.spawn(read).join().unwrap()), 100);
+    });
+    assert_eq!(parents.head(&"object".into()).await.unwrap().size, 100);
+}

@@ -11,7 +11,7 @@ const LAYERS: &[&[&str]] = &[
     &["data", "endpoint", "server"],
     &["engine"],
     &["client"],
-    &["safetensors", "store"],
+    &["bulk", "safetensors", "store"],
 ];
 
 fn rank(module: &str) -> Option<usize> {

@@ -1,7 +1,7 @@
 """Runs objring and its peers in turns, and prints each ratio with its spread against its target.
 
 Servers run on one core and clients on another, in a network namespace that has only loopback. It needs
-two idle cores, 16 GiB of memory, nginx, openssl, curl, iproute2, cmake, libclang and micromamba, and
+two idle cores, 16 GiB of memory, nginx, openssl, curl, iproute2, GNU time, cmake, libclang and micromamba, and
 either root or unprivileged user namespaces. The status is 1 if a target was missed or a section failed.
 """
 

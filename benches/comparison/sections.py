@@ -6,6 +6,7 @@ from .contest import LIBRARIES
 from .copying import Copying
 from .files import FileDownload, FileUpload
 from .objects import GIB, KIB, MIB, Objects
+from .syncing import MILLION, Syncing
 from .targets import (
     BEST_PEER,
     Target,
@@ -26,7 +27,7 @@ from .workload import Tenants, Variant, Workload
 class Contest:
     group: str
     name: str
-    work: Workload | Tenants | Copying | FileDownload | FileUpload
+    work: Workload | Tenants | Copying | FileDownload | FileUpload | Syncing
     targets: list[Target]
 
 
@@ -56,6 +57,7 @@ OFFSET_LEADS = minor(*(lead(2, name) for name in OFFSETS))
 # A server works to give a checksum, and of the peers only the SDK asks for one.
 UNVERIFIED = {"unverified": Variant(variables=("AWS_RESPONSE_CHECKSUM_VALIDATION=when_required",))}
 FILE = Objects(1, GIB)
+SYNC_LEADS = [lead(2), keeps_up("objring")]
 
 
 def on_nginx(name: str, work: Workload, targets: list[Target]) -> Contest:
@@ -135,6 +137,13 @@ SECTIONS: list[Section] = [
     Contest("copy", "copy-to-tmpfs", FileDownload(FILE, on_disk=False), [near_floor(1.1)]),
     Contest("copy", "copy-to-disk", FileDownload(FILE, on_disk=True), [near_floor(1.15), lead(1), lead(2, "direct")]),
     Contest("copy", "copy-up", FileUpload(FILE), [Target("CPU over memory's", cpu, "objring", "memory", at_most=1.4)]),
+    Contest(
+        "sync",
+        "sync-same",
+        Syncing(Objects(100_000, 16), on_minio=False),
+        [*SYNC_LEADS, Target("Peak memory over that of 100,000", resident_mib, MILLION, "objring", at_most=1.2)],
+    ),
+    Contest("sync", "sync-same-minio", Syncing(Objects(100_000, 16), on_minio=True), SYNC_LEADS),
     Contest(
         "tail",
         "tail",

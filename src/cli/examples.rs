@@ -12,7 +12,34 @@ const EXAMPLES: &[(&str, &[(&str, &str)])] = &[
             ("Write an object to standard output", "cp s3://bucket/log -"),
         ],
     ),
-    ("ls", &[("List one level", "ls s3://bucket/logs/"), ("List every key, as JSON", "ls -r s3://bucket --json")]),
+    (
+        "sync",
+        &[
+            ("Mirror a folder into a bucket", "sync ./site s3://bucket/site --delete"),
+            ("See what a download would do", "sync s3://bucket/data ./data --exclude=tmp/ --dryrun"),
+            ("Copy from another store", "sync s3://old s3://new --source-endpoint-url http://127.0.0.1:9000"),
+        ],
+    ),
+    (
+        "mv",
+        &[("Rename an object", "mv s3://bucket/a s3://bucket/b"), ("Archive a folder", "mv -r logs s3://bucket/logs")],
+    ),
+    ("cat", &[("Show the last kibibyte", "cat s3://bucket/log --range -1024")]),
+    ("du", &[("Measure a folder", "du s3://bucket/logs/")]),
+    (
+        "tags",
+        &[("Show the tags", "tags s3://bucket/key"), ("Replace them", "tags s3://bucket/key --set team=ml,tier=hot")],
+    ),
+    ("rb", &[("Empty a bucket and remove it", "rb s3://bucket --force")]),
+    ("uploads", &[("Abort those over a day old", "uploads abort s3://bucket --older-than 1d")]),
+    (
+        "ls",
+        &[
+            ("List one level", "ls s3://bucket/logs/"),
+            ("List the buckets", "ls"),
+            ("List every key, as JSON", "ls -r s3://bucket --json"),
+        ],
+    ),
     ("stat", &[("Describe an object", "stat s3://bucket/model.bin")]),
     ("rm", &[("Delete an object", "rm s3://bucket/old.bin"), ("Delete a folder", "rm -r s3://bucket/tmp/")]),
     ("mb", &[("Make a bucket on a local server", "mb s3://bucket --endpoint-url http://127.0.0.1:9000")]),
@@ -44,7 +71,7 @@ const EXAMPLES: &[(&str, &[(&str, &str)])] = &[
 
 /// The program's own help gets the first example of a few commands.
 pub fn add_to(program: Command) -> Command {
-    let chosen = EXAMPLES.iter().filter(|(name, _)| matches!(*name, "cp" | "ls" | "doctor" | "bench"));
+    let chosen = EXAMPLES.iter().filter(|(name, _)| matches!(*name, "cp" | "sync" | "ls" | "doctor" | "bench"));
     let program = program.after_help(text(chosen.map(|(_, examples)| &examples[0])));
     EXAMPLES.iter().fold(program, |program, (name, examples)| {
         program.mut_subcommand(name, |command| command.after_help(text(examples.iter())))

@@ -14,8 +14,8 @@ pub enum Failure {
     Failed(String),
     /// A call failed: status 2 if its input was wrong, and otherwise 1.
     Call(objring::Error),
-    /// No file can be written any more: status 1.
-    NoRoom(String),
+    /// Something failed whose JSON record has been printed: status 1.
+    Recorded(String),
     /// Status 1, with nothing more to say: the errors were printed as they came, or the reader has left.
     Silent,
 }
@@ -31,7 +31,7 @@ impl Failure {
 
     pub fn message(&self) -> Option<String> {
         match self {
-            Failure::Usage(message) | Failure::Failed(message) | Failure::NoRoom(message) => Some(message.clone()),
+            Failure::Usage(message) | Failure::Failed(message) | Failure::Recorded(message) => Some(message.clone()),
             Failure::Call(error) => Some(error.to_string()),
             Failure::Silent => None,
         }

@@ -42,8 +42,10 @@ const ANSWER_LIFETIME: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Judge {
-    /// A client of its own, so that the question does not queue behind the transfers.
-    asker: OnceCell<Option<Client>>,
+    /// A client of its own for each store, so that the question does not queue behind the transfers.
+    askers: OnceCell<Vec<(Client, Location)>>,
+    /// The two of a copy between stores.
+    stores: OnceCell<Vec<(Globals, Location)>>,
     answered_at: Cell<Option<Instant>>,
 }
 
@@ -56,8 +58,12 @@ enum Reach {
 }
 
 impl Judge {
+    pub fn ask_at(&self, stores: Vec<(Globals, Location)>) {
+        self.stores.get_or_init(|| stores);
+    }
+
     pub async fn is_hopeless(&self, failure: &Failure, globals: &Globals) -> bool {
-        let Failure::Call(error) = failure else { return matches!(failure, Failure::NoRoom(_)) };
+        let Failure::Call(error) = failure else { return false };
         match (reach(error), error.location()) {
             (Reach::Unclear, Some(location)) => self.plain_request_fails_too(location, globals).await,
             (reach, _) => reach == Reach::All,
@@ -68,12 +74,19 @@ impl Judge {
         if self.answered_at.get().is_some_and(|time| time.elapsed() < ANSWER_LIFETIME) {
             return false;
         }
-        let builder = || globals.client_builder().threads(1).transport(TransportChoice::Tcp);
-        let asker = self.asker.get_or_init(|| builder().max_attempts(PROBE_ATTEMPTS).build().ok());
-        let Some(asker) = asker else { return false };
-        let answer = asker.get((beside.bucket(), PLAIN_KEY)).range(..1).timeout(PROBE_TIMEOUT).await;
+        let asker = |(globals, place): &(Globals, Location)| {
+            let builder = globals.client_builder().threads(1).transport(TransportChoice::Tcp);
+            Some((builder.max_attempts(PROBE_ATTEMPTS).build().ok()?, place.clone()))
+        };
+        let stores = self.stores.get_or_init(|| vec![(globals.clone(), beside.clone())]);
+        for (asker, place) in self.askers.get_or_init(|| stores.iter().filter_map(asker).collect()) {
+            let answer = asker.get((place.bucket(), PLAIN_KEY)).range(..1).timeout(PROBE_TIMEOUT).await;
+            if answer.is_err_and(|error| reach(&error) != Reach::One) {
+                return true;
+            }
+        }
         self.answered_at.set(Some(Instant::now()));
-        answer.is_err_and(|error| reach(&error) != Reach::One)
+        false
     }
 }
 
@@ -98,7 +111,7 @@ fn is_garages_bad_identity(error: &Error) -> bool {
     ["Forbidden: Invalid signature", "Forbidden: No such key"].iter().any(|words| message.contains(words))
 }
 
-pub fn is_no_room(error: &io::Error) -> bool {
+fn is_no_room(error: &io::Error) -> bool {
     use io::ErrorKind::{QuotaExceeded, ReadOnlyFilesystem, StorageFull};
     matches!(error.kind(), StorageFull | QuotaExceeded | ReadOnlyFilesystem)
 }

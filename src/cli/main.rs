@@ -4,9 +4,9 @@
 
 mod bench;
 mod completions;
-mod cp;
 mod debug;
 mod doctor;
+mod du;
 mod examples;
 mod failure;
 mod hopeless;
@@ -21,6 +21,7 @@ mod presign;
 mod printable;
 mod printer;
 mod progress;
+mod rb;
 mod report;
 mod rm;
 mod serve;
@@ -28,8 +29,11 @@ mod session;
 mod shard;
 mod signals;
 mod stat;
+mod tags;
 mod threads;
+mod transfer;
 mod units;
+mod uploads;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use failure::{Failure, Outcome};
@@ -50,15 +54,29 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Copy between s3://bucket/key, a path, and - for a standard stream
-    Cp(cp::Cp),
-    /// List the objects and folders under a prefix
+    Cp(transfer::Cp),
+    /// Copy what is missing from a folder, or has changed
+    Sync(transfer::Sync),
+    /// Copy, and remove each source once its copy is whole
+    Mv(transfer::Mv),
+    /// Write objects to standard output
+    Cat(transfer::Cat),
+    /// List the buckets, or the objects, folders or versions under a prefix
     Ls(ls::Ls),
+    /// Count the objects and bytes under a prefix
+    Du(du::Du),
     /// Show an object's size, ETag and metadata
     Stat(stat::Stat),
+    /// Show or set an object's tags
+    Tags(tags::Tags),
     /// Delete an object, or all under a folder
     Rm(rm::Rm),
     /// Make a bucket
     Mb(mb::Mb),
+    /// Remove a bucket
+    Rb(rb::Rb),
+    /// List or abort unfinished multipart uploads
+    Uploads(uploads::Uploads),
     /// Print a URL with which anyone can download an object for a while
     Presign(presign::Presign),
     /// Say what this host and an endpoint can do, and the remedy for what they cannot
@@ -93,6 +111,13 @@ fn run(Arguments { command, globals }: Arguments) -> Outcome {
     debug::start_log(globals.debug);
     match command {
         Command::Cp(cp) => cp.run(&globals),
+        Command::Sync(sync) => sync.run(&globals),
+        Command::Mv(mv) => mv.run(&globals),
+        Command::Cat(cat) => session::run(&globals, async |session| cat.run(session).await),
+        Command::Du(du) => session::run(&globals, async |session| du.run(session).await),
+        Command::Tags(tags) => session::run(&globals, async |session| tags.run(session).await),
+        Command::Rb(rb) => session::run(&globals, async |session| rb.run(session).await),
+        Command::Uploads(uploads) => session::run(&globals, async |session| uploads.run(session).await),
         Command::Ls(ls) => session::run(&globals, async |session| ls.run(session).await),
         Command::Stat(stat) => session::run(&globals, async |session| stat.run(session).await),
         Command::Rm(rm) => session::run(&globals, async |session| rm.run(session).await),

@@ -24,6 +24,9 @@ pub struct Globals {
     /// Send requests unsigned; for `serve`, accept them
     #[arg(long, global = true)]
     pub no_sign_request: bool,
+    /// Agree to pay for requests to a bucket whose owner does not
+    #[arg(long, global = true, value_enum, ignore_case = true, num_args = 0..=1, default_missing_value = "requester")]
+    request_payer: Option<Payer>,
     /// A PEM file of the certificates to trust, in place of the system's
     #[arg(long, global = true, value_name = "FILE")]
     pub ca_bundle: Option<PathBuf>,
@@ -124,6 +127,11 @@ pub enum DialectName {
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
+enum Payer {
+    Requester,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
 enum DriverChoice {
     Auto,
     Uring,
@@ -133,27 +141,37 @@ enum DriverChoice {
 impl Globals {
     /// The environment's settings, with these options over them.
     pub fn client_builder(&self) -> ClientBuilder {
-        let mut builder = ClientBuilder::from_env().driver(self.driver());
+        let mut builder = self.tenant_builder().driver(self.driver());
+        builder = set(builder, self.threads.map(usize::from), ClientBuilder::threads);
+        builder = set(builder, self.connections.map(usize::from), ClientBuilder::connections);
+        builder = set(builder, self.memory_limit, ClientBuilder::memory_limit);
+        builder = set(builder, self.nic.as_deref(), ClientBuilder::nics);
+        builder = set(builder, self.sockets_per_thread.map(usize::from), ClientBuilder::sockets_per_thread);
+        builder = set(builder, self.chunk_size, ClientBuilder::chunk_size);
+        builder = set(builder, self.no_tuning.then_some(false), ClientBuilder::self_tuning);
+        self.with_rdma(builder)
+    }
+
+    /// Those that a client can have of its own while it shares another's threads.
+    pub fn tenant_builder(&self) -> ClientBuilder {
+        let mut builder = ClientBuilder::from_env().direct_io(self.direct_io);
         builder = set(builder, self.endpoint_url.as_deref(), ClientBuilder::endpoint);
         builder = set(builder, self.region.as_deref(), ClientBuilder::region);
         builder = set(builder, self.profile.as_deref(), ClientBuilder::profile);
         builder = set(builder, self.ca_bundle.as_deref(), ClientBuilder::ca_bundle);
-        builder = set(builder, self.threads.map(usize::from), ClientBuilder::threads);
         builder = set(builder, self.concurrency.map(usize::from), ClientBuilder::concurrency);
-        builder = set(builder, self.connections.map(usize::from), ClientBuilder::connections);
         builder = set(builder, self.part_size, ClientBuilder::part_size);
-        builder = set(builder, self.memory_limit, ClientBuilder::memory_limit);
         builder = set(builder, self.stall_timeout, ClientBuilder::stall_timeout);
         builder = set(builder, self.retry_for, ClientBuilder::retry_for);
         builder = set(builder, self.no_probe.then_some(false), ClientBuilder::probe_server);
-        builder = builder.direct_io(self.direct_io);
-        builder = set(builder, self.nic.as_deref(), ClientBuilder::nics);
-        builder = set(builder, self.sockets_per_thread.map(usize::from), ClientBuilder::sockets_per_thread);
-        builder = set(builder, self.chunk_size, ClientBuilder::chunk_size);
         builder = set(builder, self.max_bandwidth, ClientBuilder::max_bandwidth);
-        builder = set(builder, self.no_tuning.then_some(false), ClientBuilder::self_tuning);
         builder = set(builder, self.no_hedging.then_some(false), ClientBuilder::hedging);
-        builder = self.with_rdma(builder);
+        builder = set(builder, self.request_payer.map(|_| true), ClientBuilder::request_payer);
+        builder = set(
+            builder,
+            (self.transport == TransportName::Tcp).then_some(TransportChoice::Tcp),
+            ClientBuilder::transport,
+        );
         if self.no_sign_request { builder.anonymous() } else { builder }
     }
 

@@ -2,10 +2,11 @@
 
 use crate::failure::{Failure, Outcome};
 use crate::session::Session;
+use crate::transfer::{Filters, Headers, Records};
 use crate::{pattern, prefix};
 use clap::Args;
-use futures_util::{StreamExt, stream};
-use objring::{ErrorKind, Location};
+use objring::bulk::DeleteFolder;
+use objring::{Delete, ErrorKind, Location};
 use serde_json::json;
 
 #[derive(Args)]
@@ -15,14 +16,26 @@ pub struct Rm {
     /// Delete everything under the folder
     #[arg(short, long)]
     recursive: bool,
-    /// Do not print what was deleted
-    #[arg(short, long)]
+    /// Print neither what was deleted nor the summary
+    #[arg(short, long, alias = "only-show-errors")]
     quiet: bool,
+    /// Only print what would be deleted
+    #[arg(long, alias = "dry-run")]
+    dryrun: bool,
+    /// Delete this version for good
+    #[arg(long, value_name = "ID", conflicts_with = "recursive")]
+    version_id: Option<String>,
+    #[command(flatten)]
+    filters: Filters,
+    #[command(flatten)]
+    headers: Headers,
 }
 
 impl Rm {
     pub async fn run(self, session: &Session<'_>) -> Outcome {
-        if self.recursive { self.delete_folder(session).await } else { self.delete_key(session).await }
+        let records = Records { session, quiet: self.quiet, copies_in_server: false };
+        let outcome = if self.recursive { self.delete_folder(records).await } else { self.delete_key(session).await };
+        records.with_failure(outcome).await
     }
 
     async fn delete_key(&self, session: &Session<'_>) -> Outcome {
@@ -30,9 +43,12 @@ impl Rm {
         if target.key().is_empty() {
             return Err(Failure::usage(format!("{target} is a bucket: name a key, or empty it with -r")));
         }
+        if !self.filters.is_empty() {
+            return Err(Failure::usage("--include and --exclude choose within a folder, and need -r"));
+        }
         // A server says the same whether or not the key was there. So where more was probably meant, ask first.
         let is_pattern = pattern::looks_like_one(target);
-        if is_pattern || prefix::is_folder(target) {
+        if (is_pattern || prefix::is_folder(target)) && self.version_id.is_none() {
             match session.client.head(target).await.map_err(|error| (error.kind(), error)) {
                 Ok(_) => {}
                 Err((ErrorKind::NotFound, _)) if is_pattern => {
@@ -49,29 +65,23 @@ impl Rm {
                 Err(_) => {}
             }
         }
-        session.client.delete(target).await?;
-        self.announce(session, target).await
+        if !self.dryrun {
+            let delete = self.headers.apply(session.client.delete(target), Delete::header);
+            self.version_id.iter().fold(delete, Delete::version).await?;
+        }
+        let text = format_args!("{}delete: {target}", if self.dryrun { "(dryrun) " } else { "" });
+        let fields = || json!({ "operation": "delete", "deleted": target.to_string(), "key": target.key(), "dryrun": self.dryrun });
+        session.print_unless(self.quiet, text, fields).await
     }
 
-    async fn delete_folder(&self, session: &Session<'_>) -> Outcome {
-        let (client, folder) = (session.client, prefix::as_folder(&self.target)?);
-        let mut entries = client.list(&folder).stream();
-        let first = entries.next().await.transpose()?;
-        if first.is_none() && pattern::looks_like_one(&folder) {
+    async fn delete_folder(&self, records: Records<'_>) -> Outcome {
+        let folder = prefix::as_folder(&self.target)?;
+        let delete = self.headers.apply(records.session.client.delete_folder(&folder), DeleteFolder::header);
+        let totals = records.follow(delete.filter(self.filters.filter()?).dry_run(self.dryrun).run()).await?;
+        if totals.0.source_is_empty && pattern::looks_like_one(&folder) {
             return Err(Failure::failed(format!("there is nothing under {folder}{}", pattern::hint(&folder))));
         }
-        let mut results = client.delete_stream(stream::iter(first.map(Ok)).chain(entries));
-        while let Some(result) = results.next().await {
-            match result {
-                Ok(deleted) => self.announce(session, &deleted).await?,
-                Err(error) => session.carry_on_after(error.into()).await?,
-            }
-        }
+        records.mention_summary(totals, self.dryrun);
         Ok(())
-    }
-
-    async fn announce(&self, session: &Session<'_>, deleted: &Location) -> Outcome {
-        let fields = || json!({ "deleted": deleted.to_string(), "key": deleted.key() });
-        session.print_unless(self.quiet, format_args!("delete: {deleted}"), fields).await
     }
 }

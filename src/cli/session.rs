@@ -26,7 +26,7 @@ pub struct Session<'a> {
     printer: Printer,
     any_failed: Cell<bool>,
     lost_results: Cell<bool>,
-    judge: Judge,
+    pub judge: Judge,
 }
 
 /// Runs `command` until it ends or a signal comes, and then until the client has cleaned up after it.

@@ -43,7 +43,7 @@ async fn a_wrong_call_is_one_line_and_status_2(driver: Driver) {
     for (line, complaint) in [
         ("", "subcommand"),
         ("frobnicate", "frobnicate"),
-        ("ls", "cannot list the buckets"),
+        ("ls --versions", "required"),
         ("ls test", "s3://bucket/key"),
         ("ls s3://test --bogus", "--bogus"),
         ("ls s3://test --part-size 4X", "a size reads like"),

@@ -12,7 +12,7 @@ use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::LazyLock;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
@@ -31,12 +31,14 @@ pub struct World {
 pub struct Ran {
     pub status: Option<i32>,
     pub stdout: Vec<u8>,
+    /// Without the summary.
     pub stderr: String,
+    pub summary: Option<String>,
 }
 
 impl World {
     pub fn new(driver: Driver) -> World {
-        let server = Server::builder().credentials(support::credentials()).start().unwrap();
+        let server = Server::builder().credentials(support::credentials()).record_requests().start().unwrap();
         let endpoint = server.endpoint_url();
         let client = support::builder(&endpoint, Driver::Auto).threads(1).build().unwrap();
         World { server, client, endpoint, driver, folder: TempDir::new().unwrap() }
@@ -104,6 +106,16 @@ impl World {
         fs::write(path, bytes).unwrap();
     }
 
+    /// Writes a file that was last modified this many seconds from now.
+    pub fn write_dated(&self, name: &str, bytes: impl AsRef<[u8]>, seconds: i64) {
+        self.write(name, bytes);
+        let (now, span) = (SystemTime::now(), Duration::from_secs(seconds.unsigned_abs()));
+        fs::File::open(self.path(name))
+            .unwrap()
+            .set_modified(if seconds < 0 { now - span } else { now + span })
+            .unwrap();
+    }
+
     #[track_caller]
     pub fn read(&self, name: &str) -> Bytes {
         fs::read(self.path(name)).unwrap().into()
@@ -151,7 +163,16 @@ pub async fn run(command: &mut Command) -> Ran {
 
 pub async fn finish(child: Child) -> Ran {
     let output = tokio::time::timeout(PATIENCE, child.wait_with_output()).await.expect("the command hangs").unwrap();
-    Ran { status: output.status.code(), stdout: output.stdout, stderr: String::from_utf8(output.stderr).unwrap() }
+    let stderr = String::from_utf8(output.stderr).unwrap();
+    let (summary, rest): (Vec<_>, Vec<_>) =
+        stderr.split_inclusive('\n').partition(|line| line.starts_with("objring: summary"));
+    assert!(summary.len() < 2, "{stderr}");
+    Ran {
+        status: output.status.code(),
+        stdout: output.stdout,
+        stderr: rest.concat(),
+        summary: summary.first().map(|line| line.trim().into()),
+    }
 }
 
 pub fn refusing(mut command: Command, refusal: support::filter::Refusal) -> Command {
@@ -185,6 +206,12 @@ impl Ran {
 
     pub fn text(&self) -> &str {
         str::from_utf8(&self.stdout).unwrap()
+    }
+
+    pub fn sorted_lines(&self) -> Vec<&str> {
+        let mut lines: Vec<&str> = self.text().lines().collect();
+        lines.sort();
+        lines
     }
 
     #[track_caller]

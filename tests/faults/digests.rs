@@ -7,6 +7,7 @@ use crate::uploads::ORIGINS;
 on_both_drivers!(
     damage_is_never_stored_whatever_the_server_makes_of_a_crc,
     only_a_server_that_repeats_a_crc_is_probed_and_only_once,
+    large_uploads_that_start_together_wait_for_the_verdict,
     the_md5_comes_back_when_a_reply_confirms_nothing,
     a_server_that_refuses_checksums_is_remembered,
     another_400_does_not_turn_checksums_off,
@@ -60,6 +61,24 @@ async fn only_a_server_that_repeats_a_crc_is_probed_and_only_once(driver: Driver
         client.put("s3://other/key", "x").await.unwrap();
         assert!(with_md5(&bucket, Call::Put)[3], "another bucket may be on another server");
     }
+}
+
+async fn large_uploads_that_start_together_wait_for_the_verdict(driver: Driver) {
+    let md5_count = async |ignores_crc| {
+        let bucket = Bucket::start(driver).with(Quirks { ignores_crc, ..Quirks::default() });
+        let client = bucket.client();
+        let puts = (0..8).map(|_| client.put(OBJECT, vec![1; 256 << 10]).into_future());
+        futures_util::future::try_join_all(puts).await.unwrap();
+        with_md5(&bucket, Call::Put).into_iter().filter(|&has_md5| has_md5).count()
+    };
+    assert_eq!(md5_count(true).await, 8);
+    // Their patience is short, and a busy machine may outlast it.
+    for _ in 0..50 {
+        if md5_count(false).await == 1 {
+            return;
+        }
+    }
+    panic!("more than the first carry an MD5");
 }
 
 async fn the_md5_comes_back_when_a_reply_confirms_nothing(driver: Driver) {

@@ -127,7 +127,7 @@ async fn a_bad_prepare_is_refused(setup: Setup) {
         (&[("offset", "18446744073709551615")], 416),
         (&[("target", "/test/missing")], 404),
         (&[("target", "/test?list-type=2")], 400),
-        (&[("target", "/test/object?versionId=1")], 501),
+        (&[("target", "/test/object?acl")], 501),
         (&[("op", "PUT"), ("offset", "1")], 400),
         (&[("op", "PUT"), ("target", "/test/object?partNumber=1&uploadId=none")], 404),
     ];

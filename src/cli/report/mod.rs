@@ -12,10 +12,10 @@ pub use line::{FORMAT, Line, NicCounts, Share, size_name};
 pub use row::Row;
 pub use table::Table;
 
-use crate::cp::{Place, must_be_streamed};
 use crate::failure::{Failure, Outcome};
 use crate::options::{Globals, start_client};
 use crate::shard::name_ranks;
+use crate::transfer::{Place, must_be_streamed};
 use crate::{output, units};
 use clap::Args;
 use objring_runtime::staged::StagedFile;

@@ -1,9 +1,9 @@
 //! Reads saved results from files, folders, standard input and buckets.
 
 use super::runs::Sorter;
-use crate::cp::Place;
 use crate::failure::{Failure, Outcome};
 use crate::prefix;
+use crate::transfer::Place;
 use futures_util::{StreamExt, TryStreamExt};
 use objring::{Client, ErrorKind, Location};
 use objring_runtime::stdio;

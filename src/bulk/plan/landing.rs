@@ -7,49 +7,64 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-pub struct Folder {
+pub(super) struct Landings {
     /// With no link in it, where that can be had.
     root: PathBuf,
     /// The files so far whose names the current key starts with. Keys come in order, so no others can matter again.
     files: Vec<String>,
     /// For each place that a link led to, the starts of keys that led there.
     links: HashMap<PathBuf, BTreeSet<String>>,
+    /// Nothing is made.
+    dry_run: bool,
+    /// In a dry run, what was to be deleted is still in the way.
+    assumes_room: bool,
 }
 
-pub struct Landing {
-    pub file: PathBuf,
+pub(super) struct Landing {
+    pub(super) file: PathBuf,
     /// Other keys that lead to the same file. If one of them exists, the file is its own.
-    pub rivals: Vec<String>,
+    pub(super) rivals: Vec<String>,
 }
 
-impl Folder {
-    pub fn create(path: &Path) -> io::Result<Folder> {
-        fs::create_dir_all(path)?;
+impl Landings {
+    pub(super) fn create(path: &Path, dry_run: bool) -> io::Result<Landings> {
+        if !dry_run {
+            fs::create_dir_all(path)?;
+        }
         let root = match fs::canonicalize(path) {
             // The folders above the working one may be barred. Links are then refused, and the rest works.
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => path.to_owned(),
+            Err(error) if dry_run || error.kind() == io::ErrorKind::PermissionDenied => path.to_owned(),
             root => root?,
         };
-        Ok(Folder { root, files: Vec::new(), links: HashMap::new() })
+        Ok(Landings { root, files: Vec::new(), links: HashMap::new(), dry_run, assumes_room: false })
+    }
+
+    pub(super) fn assuming_room(self, has_deleted: bool) -> Landings {
+        Landings { assumes_room: self.dry_run && has_deleted, ..self }
+    }
+
+    /// Whether some key has come to this file, or to a folder above it, by a link.
+    pub(super) fn is_reached_by_link(&self, name: &str) -> bool {
+        !self.links.is_empty() && self.root.join(name).ancestors().any(|path| self.links.contains_key(path))
     }
 
     /// Makes the folders above a file. Here and below, a key is given without the source's prefix.
-    pub fn place_file(&mut self, key: &str) -> io::Result<Landing> {
+    pub(super) fn place_file(&mut self, key: &str) -> io::Result<Landing> {
         let file = self.resolve(key)?;
-        if file.is_dir() {
-            return Err(io::Error::other("a folder has its name"));
+        if file.is_dir() && !self.assumes_room {
+            return Err(io::Error::new(io::ErrorKind::IsADirectory, "a folder has its name"));
         }
         self.files.push(key.to_owned());
         Ok(Landing { rivals: self.rivals(key, &file), file })
     }
 
     /// Makes the folder that a marker such as `logs/` stands for.
-    pub fn place_marker(&mut self, key: &str) -> io::Result<()> {
-        key.strip_suffix('/').map_or(Ok(()), |folder| fs::create_dir_all(self.resolve(folder)?))
+    pub(super) fn place_marker(&mut self, key: &str) -> io::Result<()> {
+        key.strip_suffix('/').map_or(Ok(()), |folder| self.resolve(folder).and_then(|path| self.make(&path)))
     }
 
     /// Notes a key of another rank, so that all ranks agree on whether a name is a file or a folder.
-    pub fn pass_over(&mut self, key: &str) {
+    pub(super) fn pass_over(&mut self, key: &str) {
         self.files.retain(|file| key.starts_with(file));
         if key.split('/').try_for_each(check_name).is_ok() {
             self.files.push(key.to_owned());
@@ -71,14 +86,19 @@ impl Folder {
             match fs::symlink_metadata(&path) {
                 Ok(found) if found.is_symlink() => path = self.follow(&path, &key[..end])?,
                 Ok(_) => {}
+                Err(error) if error.kind() == io::ErrorKind::NotADirectory && self.assumes_room => {}
                 Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
                 // Another process may be making it too.
-                Err(_) if end < key.len() => fs::create_dir_all(&path)?,
+                Err(_) if end < key.len() => self.make(&path)?,
                 Err(_) => {}
             }
             end += 1;
         }
         Ok(path)
+    }
+
+    fn make(&self, folder: &Path) -> io::Result<()> {
+        if self.dry_run { Ok(()) } else { fs::create_dir_all(folder) }
     }
 
     fn follow(&mut self, link: &Path, name: &str) -> io::Result<PathBuf> {
@@ -106,7 +126,7 @@ impl Folder {
 }
 
 /// Checks one part of a key, between its slashes.
-pub fn check_name(name: &str) -> io::Result<()> {
+fn check_name(name: &str) -> io::Result<()> {
     let why = match name {
         ".." => "'..' could lead outside the destination",
         "." => "'.' cannot be a file's name",

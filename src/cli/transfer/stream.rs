@@ -1,10 +1,10 @@
 //! Copies to and from what can only be read or written in order: the standard streams, pipes and devices.
 
-use super::copier::{Copied, Copier};
 use crate::failure::{Failure, Outcome};
 use crate::output;
+use crate::session::Session;
 use crate::threads::Helper;
-use objring::{Location, Upload};
+use objring::{Get, Reader, Upload, Written};
 use objring_runtime::stdio;
 use std::fs::{File, Metadata, OpenOptions};
 use std::io::{Read, Write};
@@ -17,7 +17,7 @@ const THREAD_NAME: &str = "objring-stream";
 
 pub struct Stream {
     file: Arc<File>,
-    name: String,
+    pub name: String,
     helper: Helper,
 }
 
@@ -37,6 +37,14 @@ impl Stream {
         Ok(Stream { file: Arc::new(fd.try_clone_to_owned()?.into()), name, helper: Helper::start(THREAD_NAME)? })
     }
 
+    pub fn standard_output(session: &Session<'_>) -> Outcome<Stream> {
+        if session.globals.json {
+            return Err(Failure::usage("--json and the object's bytes cannot share standard output"));
+        }
+        output::check_open()?;
+        Stream::standard(std::io::stdout(), "-")
+    }
+
     /// Opening a named pipe waits for its other end.
     pub async fn open(path: &Path, options: &OpenOptions) -> Outcome<Stream> {
         let (name, path, options) = (path.display().to_string(), path.to_owned(), options.clone());
@@ -47,10 +55,11 @@ impl Stream {
         }
     }
 
-    pub async fn download(self, copier: Copier<'_>, from: &Location) -> Outcome<Copied> {
-        let mut reader = copier.session.client.get(from).reader().await?;
-        if let Some(size) = reader.info().size() {
-            copier.session.progress.expect(size);
+    /// Gives the reader back at its end.
+    pub async fn download(&self, session: &Session<'_>, get: Get) -> Outcome<Reader> {
+        let mut reader = get.reader().await?;
+        if let Some(range) = reader.range() {
+            session.progress.expect(range.end - range.start);
         }
         while let Some(part) = reader.chunk().await? {
             let mut file = Arc::clone(&self.file);
@@ -59,15 +68,10 @@ impl Stream {
                 name => Failure::failed(format!("cannot write {name}: {error}")),
             })?;
         }
-        Ok(Copied::read(reader.info(), &self.name, reader.report().expect("the reader has met its end")))
+        Ok(reader)
     }
 
-    pub async fn upload(self, copier: Copier<'_>, to: &Location) -> Outcome<Copied> {
-        let mut upload = copier.attributes.apply(copier.session.client.upload(to), Upload::header);
-        if let Some(size) = copier.expected_size {
-            copier.session.progress.expect(size);
-            upload = upload.expected_size(size);
-        }
+    pub async fn upload(&self, upload: Upload) -> Outcome<Written> {
         let (mut writer, mut buffer) = (upload.writer()?, Vec::with_capacity(READ_BYTES as usize));
         loop {
             buffer = self.refill(buffer).await?;
@@ -78,7 +82,7 @@ impl Stream {
         }
         // Ctrl-C also ends the program that feeds us. The signal must be seen before its cut output becomes an object.
         tokio::task::yield_now().await;
-        Ok(Copied::written("upload", &self.name, &writer.finish().await?))
+        Ok(writer.finish().await?)
     }
 
     /// Gives fewer than `READ_BYTES` only at the end.

@@ -1,7 +1,7 @@
 //! The options that describe a new object.
 
-use crate::failure::{Failure, Outcome};
 use clap::{Args, ValueEnum};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use std::collections::BTreeMap;
 
 #[derive(Args)]
@@ -22,6 +22,12 @@ pub struct Attributes {
     /// The key for --sse aws:kms
     #[arg(long, value_name = "ID", requires = "sse")]
     sse_kms_key_id: Option<String>,
+    /// Their tags: name=value,name=value, name=value&name=value as in a URL, or a JSON object
+    #[arg(long, value_name = "PAIRS", value_parser = tagging)]
+    tagging: Option<String>,
+    /// Their canned ACL, such as public-read
+    #[arg(long, value_name = "NAME")]
+    acl: Option<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -35,19 +41,6 @@ enum Encryption {
 }
 
 impl Attributes {
-    /// Refuses once what the library would refuse for each object.
-    pub fn check(&self) -> Outcome {
-        self.apply(Ok(()), |verdict, name, value| {
-            if http::HeaderName::try_from(&name).is_err() {
-                return Err(Failure::usage(format!("'{name}' is not a legal header name")));
-            }
-            if !value.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
-                return Err(Failure::usage(format!("the value of {name} is not printable ASCII: encode it first")));
-            }
-            verdict
-        })
-    }
-
     /// Sets them on any of the library's builders, through its `header` method.
     pub fn apply<B>(&self, builder: B, header: impl Fn(B, String, String) -> B) -> B {
         let sse = self.sse.and_then(|method| method.to_possible_value()).map(|value| value.get_name().to_owned());
@@ -56,6 +49,8 @@ impl Attributes {
             ("x-amz-storage-class", self.storage_class.as_deref().map(str::to_ascii_uppercase)),
             ("x-amz-server-side-encryption", sse),
             ("x-amz-server-side-encryption-aws-kms-key-id", self.sse_kms_key_id.clone()),
+            ("x-amz-tagging", self.tagging.clone()),
+            ("x-amz-acl", self.acl.as_deref().map(str::to_ascii_lowercase)),
         ];
         let named = named.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
         let metadata =
@@ -73,4 +68,16 @@ fn pairs(text: &str) -> Result<BTreeMap<String, String>, String> {
         _ => Err(format!("'{pair}' does not have the form name=value")),
     };
     text.split(',').map(pair).collect()
+}
+
+/// The value of the header. No tag may hold a `&`, a `%` or a comma, so the forms cannot be taken for each other.
+fn tagging(text: &str) -> Result<String, String> {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+    let is_query = !text.trim_start().starts_with('{') && text.contains(['&', '%']);
+    let tags = pairs(&if is_query { text.replace('&', ",") } else { text.to_owned() })?;
+    let encode = |text: &str| match is_query {
+        true => utf8_percent_encode(&percent_decode_str(text).decode_utf8_lossy(), ESCAPED).to_string(),
+        false => utf8_percent_encode(text, ESCAPED).to_string(),
+    };
+    Ok(tags.iter().map(|(name, value)| format!("{}={}", encode(name), encode(value))).collect::<Vec<_>>().join("&"))
 }

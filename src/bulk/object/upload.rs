@@ -1,0 +1,69 @@
+//! From a file to an object.
+
+use super::content;
+use super::ends::{Ends, changed_meanwhile, existing};
+use crate::bulk::record::{Operation, Record, cannot};
+use crate::bulk::settings::{Settings, with_headers};
+use crate::{ErrorKind, Location, Put, Result};
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+pub(super) async fn run(settings: &Settings, ends: &Ends, from: &Path, to: &Location) -> Result<Record> {
+    let is_move = settings.remove_source && !ends.is_behind_link;
+    let before = match is_move || (settings.dry_run && ends.size.is_none()) {
+        true => {
+            let path = from.to_owned();
+            Some(settings.unblock(move || fs::metadata(&path).map_err(|why| cannot("read", &path, why))).await?)
+        }
+        false => None,
+    };
+    let recheck = ends.recheck(settings);
+    let found = if settings.no_overwrite || recheck.is_some() { existing(settings, to).await? } else { None };
+    let is_there = match (&found, recheck) {
+        (Some(found), Some(recheck)) => recheck.keeps(content::of_file(settings, from, found).await?),
+        _ => false,
+    };
+    let record = match found {
+        _ if is_there => ends.record(Operation::Keep, settings),
+        Some(_) if settings.no_overwrite => return Ok(ends.record(Operation::Keep, settings)),
+        _ if settings.dry_run => {
+            return Ok(ends.forecast(Operation::Upload, settings, ends.size.or(before.map(|file| file.len()))));
+        }
+        _ => match put(settings, from, to).await {
+            Ok(written) => {
+                ends.record(Operation::Upload, settings).done(written.etag(), written.version_id(), written.report())
+            }
+            Err(error) if settings.no_overwrite && error.kind() == ErrorKind::PreconditionFailed => {
+                return Ok(ends.record(Operation::Keep, settings));
+            }
+            Err(error) => return Err(error),
+        },
+    };
+    if let Some(before) = before.filter(|_| is_move && !settings.dry_run) {
+        let path = from.to_owned();
+        settings.unblock(move || remove_if_unchanged(&path, &before)).await?;
+    }
+    Ok(Record { moved: is_move, ..record })
+}
+
+fn put(settings: &Settings, from: &Path, to: &Location) -> Put {
+    let mut put = settings.client.put_file(to, from);
+    if let Some(guessed) = mime_guess::from_path(from).first_raw().filter(|_| settings.guess_content_type) {
+        put = put.content_type(guessed);
+    }
+    put = with_headers(put, &settings.headers, Put::header);
+    put = if settings.no_overwrite { put.if_none_match("*") } else { put };
+    if settings.resume { put.resume() } else { put }
+}
+
+fn remove_if_unchanged(path: &Path, before: &Metadata) -> Result<()> {
+    let now = fs::metadata(path).map_err(|why| cannot("remove", path, why))?;
+    let contents = |file: &Metadata| (file.dev(), file.ino(), file.len(), file.mtime(), file.mtime_nsec());
+    let changed = |file: &Metadata| (file.ctime(), file.ctime_nsec());
+    // Moving another of its hard links moves the time of change too.
+    if contents(&now) != contents(before) || (changed(&now) != changed(before) && before.nlink() == 1) {
+        return Err(changed_meanwhile(path.display()));
+    }
+    fs::remove_file(path).map_err(|why| cannot("remove", path, why))
+}
