@@ -55,7 +55,9 @@ def sync(lab: Lab, url: str, folder: Path, count: int, name: str) -> Run:
         "rclone": [*rclone(url), "copy", "--update", "--use-server-modtime", folder, f":s3:{target}"],
     }
     peak, moved = lab.folder / "peak", lab.folder / "moved"
-    times = lab.time_client(["/usr/bin/time", "-f%M", "-o", peak, "sh", "-c", 'exec "$@" >"$0"', moved, *commands[name]])
+    times = lab.time_client(
+        ["/usr/bin/time", "-f%M", "-o", peak, "sh", "-c", 'exec "$@" >"$0"', moved, *commands[name]]
+    )
     if lines := moved.read_text():
         raise Failure(f"{name} found something to do: {lines[:200]}")
     return {"requests": count, "peak_rss_bytes": int(peak.read_text()) * 1024, **times}

@@ -28,9 +28,7 @@ def refusal(call, **arguments):
 
 
 def listed(call, field, **arguments):
-    pages = s3.get_paginator(call).paginate(
-        PaginationConfig={"PageSize": 2}, **arguments
-    )
+    pages = s3.get_paginator(call).paginate(PaginationConfig={"PageSize": 2}, **arguments)
     return [entry for page in pages for entry in page.get(field, [])]
 
 
@@ -45,27 +43,17 @@ def directory_bucket():
     kind = {"Type": "Directory", "DataRedundancy": "SingleAvailabilityZone"}
     s3.create_bucket(**at, CreateBucketConfiguration={"Location": zone, "Bucket": kind})
     s3.head_bucket(**at)
-    assert [bucket["Name"] for bucket in s3.list_directory_buckets()["Buckets"]] == [
-        name
-    ]
+    assert [bucket["Name"] for bucket in s3.list_directory_buckets()["Buckets"]] == [name]
 
     keys = [f"folder/a +é{number}" for number in range(9)]
     for key in keys:
         s3.put_object(**at, Key=key, Body=b"one")
-    found = [
-        entry["Key"]
-        for entry in listed("list_objects_v2", "Contents", **at, Prefix="folder/")
-    ]
+    found = [entry["Key"] for entry in listed("list_objects_v2", "Contents", **at, Prefix="folder/")]
     assert found != keys and sorted(found) == keys, found
     assert refusal(s3.list_objects_v2, **at, Prefix="fol") == "InvalidRequest"
 
-    assert (
-        s3.put_object(**at, Key=keys[0], Body=b"two", WriteOffsetBytes=3)["Size"] == 6
-    )
-    assert (
-        refusal(s3.put_object, **at, Key=keys[0], Body=b"two", WriteOffsetBytes=3)
-        == "InvalidWriteOffset"
-    )
+    assert s3.put_object(**at, Key=keys[0], Body=b"two", WriteOffsetBytes=3)["Size"] == 6
+    assert refusal(s3.put_object, **at, Key=keys[0], Body=b"two", WriteOffsetBytes=3) == "InvalidWriteOffset"
     s3.rename_object(
         **at,
         Key="renamed",
@@ -84,9 +72,7 @@ def directory_bucket():
     s3.download_fileobj(name, "large copy", back)
     assert back.getvalue() == large
 
-    everything = [
-        {"Key": entry["Key"]} for entry in listed("list_objects_v2", "Contents", **at)
-    ]
+    everything = [{"Key": entry["Key"]} for entry in listed("list_objects_v2", "Contents", **at)]
     assert len(s3.delete_objects(**at, Delete={"Objects": everything})["Deleted"]) == 12
     s3.delete_bucket(**at)
 
@@ -96,19 +82,14 @@ def ordinary_bucket():
     keys = [f"a +é{number}" for number in range(5)]
     s3.put_bucket_versioning(**at, VersioningConfiguration={"Status": "Enabled"})
     assert s3.get_bucket_versioning(**at)["Status"] == "Enabled"
-    old = [
-        s3.put_object(**at, Key=key, Body=b"old", Tagging="age=old")["VersionId"]
-        for key in keys
-    ]
+    old = [s3.put_object(**at, Key=key, Body=b"old", Tagging="age=old")["VersionId"] for key in keys]
     assert [entry["Key"] for entry in listed("list_objects", "Contents", **at)] == keys
 
     tags = [{"Key": "a b", "Value": ""}, {"Key": "c", "Value": "<d>"}]
     s3.put_object(**at, Key=keys[0], Body=b"new")
     s3.put_object_tagging(**at, Key=keys[0], Tagging={"TagSet": tags})
     assert s3.get_object_tagging(**at, Key=keys[0])["TagSet"] == tags
-    assert s3.get_object_tagging(**at, Key=keys[0], VersionId=old[0])["TagSet"] == [
-        {"Key": "age", "Value": "old"}
-    ]
+    assert s3.get_object_tagging(**at, Key=keys[0], VersionId=old[0])["TagSet"] == [{"Key": "age", "Value": "old"}]
     assert s3.delete_object(**at, Key=keys[0])["DeleteMarker"]
     assert read(**at, Key=keys[0], VersionId=old[0]) == b"old"
 
@@ -118,28 +99,16 @@ def ordinary_bucket():
         "UploadId": s3.create_multipart_upload(**at, Key="parts")["UploadId"],
     }
     s3.upload_part(**upload, PartNumber=1, Body=b"part")
-    assert [
-        entry["UploadId"] for entry in listed("list_multipart_uploads", "Uploads", **at)
-    ] == [upload["UploadId"]]
+    assert [entry["UploadId"] for entry in listed("list_multipart_uploads", "Uploads", **at)] == [upload["UploadId"]]
     parts = [
-        {"PartNumber": part["PartNumber"], "ETag": part["ETag"]}
-        for part in listed("list_parts", "Parts", **upload)
+        {"PartNumber": part["PartNumber"], "ETag": part["ETag"]} for part in listed("list_parts", "Parts", **upload)
     ]
-    first, again = (
-        s3.complete_multipart_upload(**upload, MultipartUpload={"Parts": parts})
-        for _ in range(2)
-    )
+    first, again = (s3.complete_multipart_upload(**upload, MultipartUpload={"Parts": parts}) for _ in range(2))
     assert (first["ETag"], first["VersionId"]) == (again["ETag"], again["VersionId"])
 
-    versions, markers = (
-        listed("list_object_versions", field, **at)
-        for field in ["Versions", "DeleteMarkers"]
-    )
+    versions, markers = (listed("list_object_versions", field, **at) for field in ["Versions", "DeleteMarkers"])
     assert (len(versions), len(markers)) == (7, 1)
-    everything = [
-        {"Key": entry["Key"], "VersionId": entry["VersionId"]}
-        for entry in versions + markers
-    ]
+    everything = [{"Key": entry["Key"], "VersionId": entry["VersionId"]} for entry in versions + markers]
     s3.delete_objects(**at, Delete={"Objects": everything})
     s3.delete_bucket(**at)
     assert s3.list_buckets()["Buckets"] == []
