@@ -5,7 +5,7 @@ use crate::Result;
 use crate::protocol::s3::key::Oddities;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 use std::time::Instant;
 use tokio::sync::watch;
 
@@ -37,6 +37,7 @@ pub(crate) struct BucketCapabilities {
     pub(crate) verifies_crc: Fact,
     /// Held while that probe runs.
     pub(crate) crc_probed_at: tokio::sync::Mutex<Option<Instant>>,
+    pub(crate) first_large_upload: OnceLock<Instant>,
     pub(crate) rdma: RdmaCapabilities,
     pub(crate) conditions: Findings<(Write, Condition), Support>,
     /// Whether such keys are stored as named: those of empty objects, and of others.

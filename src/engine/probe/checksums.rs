@@ -12,13 +12,18 @@ use crate::protocol::s3::payload::Payload;
 use crate::{Error, ErrorKind, Result};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use objring_runtime::unblock;
+use objring_runtime::{sleep, unblock};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 const CRC: ChecksumAlgorithm = ChecksumAlgorithm::Crc64Nvme;
-/// RunningChecksum this much takes about as long as handing it to another thread.
+/// An MD5 of this much takes about as long as handing it to another thread.
 const MD5_ON_THE_RING_MAX_BYTES: u64 = 16 << 10;
+/// An MD5 of this much takes about as long as a request to a nearby server.
+const WORTH_A_WAIT_BYTES: u64 = 256 << 10;
+/// How long after a bucket's first large upload began the others wait to learn whether they need an MD5.
+const VERDICT_WAIT: Duration = Duration::from_millis(100);
+const VERDICT_POLL: Duration = Duration::from_millis(1);
 /// After a probe that settled nothing.
 const PROBE_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -92,12 +97,30 @@ fn may_add_md5(call: &Call, request: &Request) -> bool {
 /// Finds out whether the MD5 can be left off, if it is time to. The caller must hold no permit.
 ///
 /// Only a server that repeats CRCs is asked, and so is nearly sure to refuse the probe and store nothing.
-pub(crate) async fn probe_crc(call: &Call, known: &BucketCapabilities, headers: &Headers) {
-    // Meanwhile, other uploads go on with their MD5.
-    if is_worth_a_probe(call, known)
-        && let Ok(mut probed_at) = known.crc_probed_at.try_lock()
-    {
-        Box::pin(probe_if_due(call, known, headers, &mut probed_at)).await;
+pub(crate) async fn probe_crc(call: &Call, known: &BucketCapabilities, headers: &Headers, len: u64) {
+    if known.verifies_crc.get().is_none() && call.may_probe() {
+        Box::pin(seek_verdict(call, known, headers, len)).await;
+    }
+}
+
+async fn seek_verdict(call: &Call, known: &BucketCapabilities, headers: &Headers, len: u64) {
+    let (tuning, now) = (&call.tenant.tuning, Instant::now());
+    let is_costly = len >= WORTH_A_WAIT_BYTES && tuning.upload_digests && tuning.integrity.checksum;
+    // The first goes ahead, since its reply shows whether to probe.
+    let first = is_costly.then(|| known.first_large_upload.set(now).err().and(known.first_large_upload.get()));
+    let until = first.flatten().map(|began| *began + VERDICT_WAIT);
+    loop {
+        if is_worth_a_probe(call, known)
+            && let Ok(mut probed_at) = known.crc_probed_at.try_lock()
+        {
+            return probe_if_due(call, known, headers, &mut probed_at).await;
+        }
+        let has_answered = known.put_checksums.get().or(known.multipart_checksums.get()).is_some();
+        let is_settled = known.verifies_crc.get().is_some() || (has_answered && known.repeats_crc.get().is_none());
+        if is_settled || until.is_none_or(|until| Instant::now() >= until) {
+            return;
+        }
+        sleep(VERDICT_POLL).await;
     }
 }
 

@@ -43,7 +43,7 @@ async fn put_whole(call: &Arc<Call>, mut headers: Headers, mut integrity: Integr
     probe::check_write(call, &headers, part.payload.is_empty()).await?;
     probe::check_conditions(call, Write::Put, &mut headers).await?;
     let known = call.capabilities();
-    probe::probe_crc(call, &known, &headers).await;
+    probe::probe_crc(call, &known, &headers, part.payload.len()).await;
     integrity.checksum &= known.put_checksums.get() != Some(false);
     send_whole(Attempts::new(call, Some(call.permit(Kind::Single).await)), headers, part.payload, integrity).await
 }
@@ -58,7 +58,7 @@ async fn put_in_parts(
     let open = OpenUpload::create(call, headers, integrity).await?;
     let next = async || {
         let part = read().await?;
-        probe::probe_crc(call, &call.capabilities(), &open.upload().headers).await;
+        probe::probe_crc(call, &call.capabilities(), &open.upload().headers, part.payload.len()).await;
         let is_last = part.last;
         Ok((part, is_last))
     };

@@ -111,7 +111,7 @@ pub(crate) async fn put_callers_part(
     }
     call.expect_bytes(payload.len());
     payload = call.watched(payload);
-    probe::probe_crc(call, &call.capabilities(), &upload.headers).await;
+    probe::probe_crc(call, &call.capabilities(), &upload.headers, payload.len()).await;
     if let Some(bytes) = payload.on_gpu() {
         let route = Box::pin(gpu::route(call, &upload.headers, upload.integrity, bytes, false)).await?;
         payload = Box::pin(gpu::prepare(call, &route, bytes, call.tenant.tuning.upload_digests, None)).await?;
