@@ -133,9 +133,11 @@ impl Job {
         let deadline = self.deadline(started);
         let Job { tenant, operation, location, priority, control, outlives_close, .. } = self;
         let call = Arc::new(Call::new(tenant, operation, location, priority, control, started));
-        let (own, active) = (Arc::clone(&call), call.active());
+        // A task that is dropped before it starts must let go of the caller's memory before a cancel can end. A tuple
+        // drops in order, and what a closure captures need not.
+        let (own, parcel) = (Arc::clone(&call), (work, (permit, call.active())));
         let task = call.engine().nearest_ring().spawn(move || async move {
-            let _held = (permit, active);
+            let (work, _held) = { parcel };
             let mut work = pin!(work(Arc::clone(&own)));
             // `instrument` would copy the whole future.
             let work = pin!(poll_fn(|cx| own.span.in_scope(|| work.as_mut().poll(cx))));
