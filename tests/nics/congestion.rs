@@ -3,26 +3,29 @@
 use crate::prelude::*;
 use futures_util::TryStreamExt;
 
-in_a_network!(a_queue_on_the_link_narrows_the_limit);
+// Each has a link of its own: a client that finds a queue there at first takes it for the distance.
+in_a_network!(a_queue_of_downloads_narrows_the_limit, a_queue_of_uploads_narrows_the_limit);
 on_both_drivers!(timeouts_narrow_the_limit_and_a_slow_server_does_not);
 
-async fn a_queue_on_the_link_narrows_the_limit(network: Network) {
+async fn a_queue_of_downloads_narrows_the_limit(network: Network) {
     let bucket = network.bucket().holding(20_000);
     network.shape(CONTROL, 10);
     // Of a small download, only the handshake shows the round trip.
-    let (reader, writer) =
-        (bucket.builder().connection_max_age(Duration::from_secs(1)).build().unwrap(), bucket.client());
-    let puts = (0..).map(|key: u64| (("bucket", key.to_string()), object(key, 20_000)));
-    let reading = reader.get_many(std::iter::repeat(OBJECT)).map_ok(drop).try_collect::<()>();
-    let writing = writer.put_many(puts).map_ok(drop).try_collect::<()>();
-    for (client, work) in [
-        (&reader, futures_util::future::Either::Left(reading)),
-        (&writer, futures_util::future::Either::Right(writing)),
-    ] {
-        tokio::select! {
-            ended = work => panic!("{ended:?}"),
-            () = eventually("the limit narrows", || client.snapshot().window <= 128) => {}
-        }
+    let client = bucket.builder().connection_max_age(Duration::from_secs(1)).build().unwrap();
+    await_narrowing(&client, client.get_many(std::iter::repeat(OBJECT))).await;
+}
+
+async fn a_queue_of_uploads_narrows_the_limit(network: Network) {
+    let bucket = network.bucket();
+    network.shape(CONTROL, 10);
+    let (client, puts) = (bucket.client(), (0..).map(|key: u64| (("bucket", key.to_string()), object(key, 20_000))));
+    await_narrowing(&client, client.put_many(puts)).await;
+}
+
+async fn await_narrowing<T>(client: &Client, work: objring::Results<'_, T>) {
+    tokio::select! {
+        ended = work.map_ok(drop).try_collect::<()>() => panic!("{ended:?}"),
+        () = eventually("the limit narrows", || client.snapshot().window <= 128) => {}
     }
 }
 
