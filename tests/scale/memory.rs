@@ -97,6 +97,8 @@ async fn a_hundred_thousand_objects_need_no_more_memory_than_ten_thousand(driver
             ("across", format!("-r {remote}/up/ {remote}/across/")),
         ];
         peaks.push(steps.map(|(step, arguments)| {
+            // A longer run would have the time to widen its window, which takes memory up to a limit of its own.
+            let arguments = format!("{arguments} --no-tuning");
             peak_mib(&format!("{count} objects {step}"), start_cp(driver, &server.url, &arguments))
         }));
 
