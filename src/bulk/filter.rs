@@ -47,6 +47,15 @@ impl Filter {
         if typed.is_empty() {
             return Err(malformed("it is empty"));
         }
+        let is_backwards = |set: &str| {
+            let members: Vec<char> = set.chars().take_while(|&member| member != ']').collect();
+            members.windows(3).any(|range| range[1] == '-' && range[0] > range[2] && range[0] != '!')
+        };
+        if typed.contains("[^") {
+            return Err(malformed("a set is negated by !, as in [!a]"));
+        } else if typed.split("[[]").flat_map(|piece| piece.split('[').skip(1)).any(is_backwards) {
+            return Err(malformed("a range ends before it starts"));
+        }
         let mut text: Vec<char> = typed.trim_start_matches("./").chars().collect();
         if text.last().is_none_or(|&last| last == '/') {
             text.push('*');

@@ -94,6 +94,10 @@ impl Side {
     }
 }
 
+pub(super) fn endpoint_of(client: &Client, any: &Location) -> String {
+    client.call("", any.clone()).tenant.sender.endpoint().name()
+}
+
 pub(super) fn with_headers<'a, B>(builder: B, headers: &'a Headers, header: impl Fn(B, &'a str, &'a str) -> B) -> B {
     headers.iter().fold(builder, |builder, (name, value)| header(builder, name, value))
 }

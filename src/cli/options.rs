@@ -24,7 +24,7 @@ pub struct Globals {
     /// Send requests unsigned; for `serve`, accept them
     #[arg(long, global = true)]
     pub no_sign_request: bool,
-    /// Agree to pay for requests to a bucket whose owner does not
+    /// Agree to pay where a bucket's owner does not. Give the value, or put the option last
     #[arg(long, global = true, value_enum, ignore_case = true, num_args = 0..=1, default_missing_value = "requester")]
     request_payer: Option<Payer>,
     /// A PEM file of the certificates to trust, in place of the system's

@@ -46,5 +46,5 @@ impl Tags {
 
 fn tag(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("tags read like team=data,stage=raw")?;
-    Ok((name.to_owned(), value.to_owned()))
+    Ok((name.trim().to_owned(), value.to_owned()))
 }

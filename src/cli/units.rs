@@ -20,7 +20,7 @@ pub fn rate(text: &str) -> Result<u64, String> {
 
 /// Reads `500ms` or `2s`.
 pub fn duration(text: &str) -> Result<Duration, String> {
-    humantime::parse_duration(text).map_err(|_| "a duration reads like 500ms or 2s".to_owned())
+    humantime::parse_duration(text).map_err(|_| "a duration reads like 500ms, 2s or 7d".to_owned())
 }
 
 /// Displays as `2024-05-01T12:00:00Z`. `None` is for a time beyond the year 9999.

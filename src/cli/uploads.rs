@@ -24,7 +24,7 @@ enum Action {
         #[command(flatten)]
         selection: Selection,
         /// Print what would be aborted, and abort nothing
-        #[arg(long)]
+        #[arg(long, alias = "dry-run")]
         dryrun: bool,
     },
 }

@@ -71,7 +71,7 @@ macro_rules! read_options {
         impl $builder {
             /// Reads this version, not the latest.
             pub fn version(mut self, id: impl Into<String>) -> Self {
-                self.version = Some(id.into());
+                self.version = self.request.version(id.into());
                 self
             }
 

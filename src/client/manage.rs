@@ -52,7 +52,7 @@ attribute_options!(CopyObject);
 impl CopyObject {
     /// Copies this version of the source, not the latest.
     pub fn source_version(mut self, id: impl Into<String>) -> CopyObject {
-        self.version = Some(id.into());
+        self.version = self.request.version(id.into());
         self
     }
 
@@ -72,7 +72,7 @@ impl CopyObject {
 impl Delete {
     /// Deletes this version for good.
     pub fn version(mut self, id: impl Into<String>) -> Delete {
-        self.version = Some(id.into());
+        self.version = self.request.version(id.into());
         self
     }
 }

@@ -66,8 +66,9 @@ impl Presign {
     }
 
     /// Names a version, not the latest.
-    pub fn version(self, id: impl Into<String>) -> Presign {
-        self.query("versionId", id)
+    pub fn version(mut self, id: impl Into<String>) -> Presign {
+        let id = self.request.version(id.into());
+        self.query("versionId", id.unwrap_or_default())
     }
 
     /// Adds a signed parameter, such as `response-content-disposition`, or replaces one. Both are plain text.

@@ -51,6 +51,14 @@ impl RequestBuilder {
         }
     }
 
+    /// Some servers take an empty id for the latest version.
+    pub(super) fn version(&mut self, id: String) -> Option<String> {
+        if id.is_empty() {
+            self.refuse(Error::invalid("a version's id cannot be empty"));
+        }
+        Some(id)
+    }
+
     pub(super) fn refuse(&mut self, error: Error) {
         if let Ok(location) = &self.location {
             self.location = Err(error.during(self.operation, location));

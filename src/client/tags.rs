@@ -62,7 +62,7 @@ call_options!(GetTags, SetTags);
 impl GetTags {
     /// Reads those of this version, not the latest.
     pub fn version(mut self, id: impl Into<String>) -> GetTags {
-        self.version = Some(id.into());
+        self.version = self.request.version(id.into());
         self
     }
 }
@@ -70,12 +70,7 @@ impl GetTags {
 impl SetTags {
     /// Sets those of this version, not the latest.
     pub fn version(mut self, id: impl Into<String>) -> SetTags {
-        // Some servers would take it for the latest.
-        let id = id.into();
-        if id.is_empty() {
-            self.request.refuse(Error::invalid("a version's id cannot be empty"));
-        }
-        self.version = Some(id);
+        self.version = self.request.version(id.into());
         self
     }
 }

@@ -13,6 +13,7 @@ on_both_drivers!(
     an_object_is_never_moved_onto_itself,
     a_source_that_changes_meanwhile_stays,
     files_in_linked_folders_stay,
+    two_keys_are_not_moved_to_one_file,
 );
 
 async fn objects_and_folders_move_in_each_direction(driver: Driver) {
@@ -94,4 +95,17 @@ async fn files_in_linked_folders_stay(driver: Driver) {
     world.run("mv -r in s3://test").await.succeeded();
     assert_eq!(world.keys().await, ["folder/file", "link", "own"]);
     assert!(world.files() == ["elsewhere/file"] && !world.path("in/link").is_symlink());
+}
+
+async fn two_keys_are_not_moved_to_one_file(driver: Driver) {
+    let world = World::new(driver);
+    world.write("out/a", "old");
+    symlink("a", world.path("out/z")).unwrap();
+    world.put_keys(["a", "z"]).await;
+    for _ in 0..2 {
+        world.run("mv -r s3://test out").await.failed(1, &["s3://test/z"]);
+        assert_eq!((world.read("out/a"), world.keys().await), ("a".into(), vec!["z".into()]));
+    }
+    world.run("sync s3://test out --exclude a").await.failed(1, &["the filter excludes"]);
+    assert_eq!(world.read("out/a"), "a");
 }

@@ -1,8 +1,11 @@
 //! `cat`, and the options of `cp` that choose bytes, describe objects and keep what exists.
 
-use crate::harness::{World, run};
-use crate::support::on_both_drivers;
+use crate::harness::{World, refusing, run};
+use crate::support::content::object;
+use crate::support::filter::Refusal;
+use crate::support::{MIB, on_both_drivers};
 use objring::Driver;
+use objring::server::ScriptedFault;
 
 on_both_drivers!(
     ranges_and_versions_are_read,
@@ -10,6 +13,8 @@ on_both_drivers!(
     a_download_gets_the_objects_time,
     no_overwrite_keeps_what_exists,
     resuming_a_folder_passes_over_what_is_whole,
+    resuming_leaves_nothing_of_an_earlier_run,
+    resuming_and_moving_wait_for_the_disk,
     a_failure_is_a_record_too,
 );
 
@@ -33,6 +38,9 @@ async fn ranges_and_versions_are_read(driver: Driver) {
     assert_eq!(world.get("old").await, "0123456789");
     world.run(&format!("rm s3://test/key {version}")).await.succeeded();
     world.run(&format!("cat s3://test/key {version}")).await.failed(1, &["404"]);
+    for line in ["rm s3://test/key", "cat s3://test/key", "cp s3://test/key s3://test/old", "tags s3://test/key"] {
+        world.run(&format!("{line} --version-id=")).await.failed(2, &["cannot be empty"]);
+    }
     assert_eq!(world.get("key").await, "latest");
     for (line, complaint) in [
         ("cat s3://test/key --range 5-2", "ends before"),
@@ -114,9 +122,48 @@ async fn resuming_a_folder_passes_over_what_is_whole(driver: Driver) {
     );
     let ran = world.run("cp -r s3://test out --resume").await.succeeded();
     assert_eq!((ran.text(), world.read("out/other")), ("download: s3://test/other to out/other\n", "new".into()));
+    for option in ["--metadata a=b", "--tagging a=b", "--content-type a/b"] {
+        assert!(
+            world
+                .run(&format!("cp in/whole s3://test --resume {option}"))
+                .await
+                .succeeded()
+                .text()
+                .starts_with("upload")
+        );
+    }
+    assert!(
+        world.run("cp in/whole s3://test --resume --content-type a/b").await.succeeded().text().starts_with("keep")
+    );
     // As after a kill between the copy and the removal.
     assert!(world.run("mv -r s3://test out --resume").await.succeeded().summary.unwrap().contains("0 transferred"));
     assert!(world.keys().await.is_empty());
+}
+
+async fn resuming_leaves_nothing_of_an_earlier_run(driver: Driver) {
+    let world = World::new(driver);
+    world.write("in", object(1, 6 * MIB));
+    for (line, method) in [("cp in s3://test/key", "PUT"), ("cp s3://test/key out", "GET")] {
+        let (line, files) = (format!("{line} --part-size 5M"), world.files().len());
+        let fault = ScriptedFault::error(403, "AccessDenied").method(method).key("key").after(1).always();
+        world.server.inject(fault).unwrap();
+        world.run(&format!("{line} --resume")).await.failed(1, &["AccessDenied"]);
+        assert!(world.files().len() > files);
+        world.server.clear_faults();
+        world.run(&line).await.succeeded();
+        world.run(&format!("{line} --resume")).await.succeeded();
+    }
+    assert_eq!((world.files(), world.server.open_uploads()), (vec!["in".into(), "out".into()], 0));
+}
+
+async fn resuming_and_moving_wait_for_the_disk(driver: Driver) {
+    let world = World::new(driver);
+    world.put_keys(["key"]).await;
+    for line in ["sync s3://test out --resume", "mv s3://test/key moved"] {
+        let mut command = refusing(world.command(line), Refusal::of(&[libc::SYS_fsync], libc::EIO));
+        run(&mut command).await.failed(1, &["Input/output error"]);
+    }
+    assert!(!world.path("out/key").exists() && world.keys().await == ["key"]);
 }
 
 async fn a_failure_is_a_record_too(driver: Driver) {

@@ -18,6 +18,7 @@ on_both_drivers!(
     a_file_and_a_folder_can_trade_places,
     deletion_follows_no_link,
     a_listing_in_any_order_is_merged,
+    a_download_settles_where_the_listing_has_a_later_time,
     a_directory_bucket_is_synced,
     ranks_share_the_transfers_and_the_deletions,
 );
@@ -100,6 +101,7 @@ async fn a_change_in_the_same_instant_is_seen(driver: Driver) {
         client.sync("s3://test/one", "s3://test/two").await.unwrap();
         assert_eq!(client.sync("s3://test/two", &copy).await.unwrap().transferred, 1);
         assert_eq!(world.read("out/file"), round.to_string());
+        assert_eq!(client.sync(&source, "s3://test/one").await.unwrap().transferred, 0);
     }
 }
 
@@ -123,7 +125,9 @@ async fn later_filters_win_and_protect_from_deletion(driver: Driver) {
     world.run("sync s3://test in --delete --exclude a/* --exclude *log*").await.succeeded();
     assert_eq!(world.files(), ["in/a/b", "in/a/c/d", "in/é"]);
 
-    for (filter, complaint) in [("a[b", "malformed"), ("/elsewhere/*", "outside the folder")] {
+    for (filter, complaint) in
+        [("a[b", "malformed"), ("[^b]*", "[!a]"), ("[z-a]", "ends before"), ("/elsewhere/*", "outside the folder")]
+    {
         for command in ["sync in s3://test --delete", "cp -r in s3://test", "mv -r in s3://test", "rm -r s3://test"] {
             world.run(&format!("{command} --exclude {filter}")).await.failed(2, &[complaint]);
         }
@@ -165,6 +169,11 @@ async fn nothing_is_deleted_unless_the_source_was_read_whole(driver: Driver) {
     world.put_keys(["0", "mounted/file"]).await;
     symlink("nowhere", world.path("in/mounted")).unwrap();
     world.run("sync in s3://test --delete").await.failed(1, &["in/mounted", "nothing is deleted"]);
+    world
+        .run("sync in s3://test --delete --exclude * --include */file")
+        .await
+        .failed(1, &["in/mounted", "nothing is deleted"]);
+    world.run("sync in s3://test --delete --exclude * --include *.jpg").await.succeeded();
     assert_eq!(world.keys().await.len(), NAMES.len() + 2);
     world.run("sync in s3://test --delete --exclude mounted*").await.succeeded();
     assert_eq!(world.keys().await.len(), NAMES.len() + 1);
@@ -252,6 +261,20 @@ async fn a_listing_in_any_order_is_merged(driver: Driver) {
     let expected = ["(dryrun) delete: s3://test/0", "(dryrun) upload: in/17000 to s3://test/17000"];
     assert_eq!(world.run(line).await.succeeded().sorted_lines(), expected);
     run(world.command(line).env("TMPDIR", "/nonexistent")).await.failed(1, &["set TMPDIR"]);
+}
+
+async fn a_download_settles_where_the_listing_has_a_later_time(driver: Driver) {
+    let server = Scripted::start(|request, peer| match request.query("list-type") {
+        Some(_) => {
+            let time = "<LastModified>2020-01-01T00:00:05.500Z</LastModified><Size>";
+            peer.reply(200, &[], listing(["key"]).replace("<Size>", time))
+        }
+        None => peer.reply(200, &[("Last-Modified", "Wed, 01 Jan 2020 00:00:02 GMT")], "data"),
+    });
+    let world = World::against(driver, &server);
+    for expected in [1, 0] {
+        assert_eq!(world.run("sync s3://test out").await.succeeded().sorted_lines().len(), expected);
+    }
 }
 
 async fn a_directory_bucket_is_synced(driver: Driver) {

@@ -26,6 +26,9 @@ async fn objects_stream_across_with_their_attributes(driver: Driver) {
     assert_eq!((copy.info().content_type(), &copy.info().metadata()["owner"][..]), (Some("a/b"), "ml"));
     assert_eq!(new.client.tags("s3://test/large").await.unwrap()["tier"], "hot one");
     assert_eq!(new.run(&format!("sync {options}")).await.succeeded().text(), "");
+    new.put("large", large).await;
+    new.run(&format!("cp -r {options} --resume")).await.succeeded();
+    assert_eq!(new.client.head("s3://test/large").await.unwrap().metadata()["owner"], "ml");
     new.run("mb s3://moved").await.succeeded();
     new.run(&format!("mv -r s3://test s3://moved --source-endpoint-url {} --exclude large", old.endpoint))
         .await

@@ -13,6 +13,7 @@ on_both_drivers!(
     an_append_goes_only_at_the_end,
     a_rename_moves_any_key_under_its_conditions,
     neither_is_sent_where_it_might_be_taken_for_a_put,
+    a_name_alone_does_not_vouch_for_conditions,
     an_append_whose_reply_is_lost_is_applied_once,
     a_rename_whose_reply_is_lost_is_no_certain_failure,
     an_append_takes_the_kind_of_checksum_that_the_object_has,
@@ -75,6 +76,17 @@ async fn neither_is_sent_where_it_might_be_taken_for_a_put(driver: Driver) {
         }
     }
     assert!(server.requests().iter().all(is_create_session));
+}
+
+async fn a_name_alone_does_not_vouch_for_conditions(driver: Driver) {
+    let careless = Scripted::start(|_, peer| peer.reply(200, &[("ETag", "\"1\"")], ""));
+    let (genuine, _) = built_in(Server::builder(), driver).await;
+    let lock = async |url: String| {
+        let client = builder(&url, driver).express_sessions(false).build().unwrap();
+        client.put((BUCKET, "lock"), "mine").if_none_match("*").await
+    };
+    assert_error(&lock(careless.url()).await.unwrap_err(), ErrorKind::Unsupported, "cannot honour");
+    lock(genuine.endpoint_url()).await.unwrap();
 }
 
 async fn an_append_whose_reply_is_lost_is_applied_once(driver: Driver) {

@@ -1,7 +1,7 @@
 //! From an object to another: within the server, or through memory between two.
 
 use super::content;
-use super::ends::{Ends, existing, is_same_version, remove_object};
+use super::ends::{Ends, Recheck, existing, has_attributes, is_same_version, remove_object};
 use crate::bulk::record::{Operation, Record};
 use crate::bulk::settings::{Settings, Side, with_headers};
 use crate::protocol::s3::headers::Headers;
@@ -10,9 +10,10 @@ use crate::{CopyObject, Error, ErrorKind, Location, ObjectInfo, Result, Upload, 
 
 pub(super) async fn run(settings: &Settings, ends: &Ends, from: &Location, to: &Location) -> Result<Record> {
     let side = settings.source(true);
-    // A copy may be meant to change the attributes, so only the plan asks whether the bytes are there already.
     let is_relayed = settings.source_client.is_some() || ends.part.is_some();
-    let recheck = if is_relayed { ends.recheck(settings) } else { ends.recheck };
+    // Within a server, copying again moves no bytes.
+    let resumes = is_relayed && ends.may_be_whole(settings);
+    let recheck = if resumes { Some(Recheck::ElseTransfer) } else { ends.recheck };
     // Two endpoints, or a bucket and its access point, may be one store.
     let may_be_itself = settings.remove_source && from.key() == to.key();
     let looks = settings.no_overwrite || recheck.is_some() || may_be_itself;
@@ -29,7 +30,9 @@ pub(super) async fn run(settings: &Settings, ends: &Ends, from: &Location, to: &
             "cannot move {from} to {to}, which is the same object or cannot be told from it"
         )));
     }
-    let is_there = recheck.zip(both).is_some_and(|(recheck, (a, b))| recheck.keeps(content::of_objects(a, b)));
+    let is_there = recheck.zip(both).is_some_and(|(recheck, (original, copy))| {
+        recheck.keeps(content::of_objects(original, copy)) && (!resumes || is_described_alike(settings, original, copy))
+    });
     let record = match found {
         _ if is_there => ends.record(Operation::Keep, settings),
         Some(_) if settings.no_overwrite => return Ok(ends.record(Operation::Keep, settings)),
@@ -66,6 +69,15 @@ pub(super) async fn run(settings: &Settings, ends: &Ends, from: &Location, to: &
     Ok(Record { moved: settings.remove_source, ..record })
 }
 
+fn is_described_alike(settings: &Settings, original: &ObjectInfo, copy: &ObjectInfo) -> bool {
+    let mut wanted = settings.headers.clone();
+    !has_tags(original) && copy::inherit(&mut wanted, original).is_ok() && has_attributes(copy, &wanted)
+}
+
+fn has_tags(object: &ObjectInfo) -> bool {
+    object.header("x-amz-tagging-count").is_some_and(|count| count != "0")
+}
+
 /// Buckets of two names are two, unless a name is an access point's.
 fn is_one_object(source: &ObjectInfo, destination: &ObjectInfo) -> bool {
     let names = [source, destination].map(|object| object.location().bucket());
@@ -87,8 +99,7 @@ async fn relay(
     if !is_replaced("x-amz-metadata-directive") {
         copy::inherit(&mut headers, reader.info())?;
     }
-    let has_tags = reader.info().header("x-amz-tagging-count").is_some_and(|count| count != "0");
-    if has_tags && headers.get("x-amz-tagging").is_none() && !is_replaced("x-amz-tagging-directive") {
+    if has_tags(reader.info()) && headers.get("x-amz-tagging").is_none() && !is_replaced("x-amz-tagging-directive") {
         let tags = ends.version.iter().fold(side.client.tags(from), |tags, id| tags.version(id)).await?;
         let pair =
             |(name, value): (&String, &String)| format!("{}={}", encode::component(name), encode::component(value));

@@ -1,15 +1,20 @@
 //! From an object to a file.
 
 use super::content;
-use super::ends::{Ends, remove_object};
+use super::ends::{Ends, Recheck, remove_object};
 use crate::bulk::record::{Operation, Record, cannot};
 use crate::bulk::settings::{Settings, Side};
-use crate::{ErrorKind, Location, Result, Saved};
+use crate::data::PartialFile;
+use crate::{ErrorKind, Location, ObjectInfo, Result, Saved};
 use std::fs::{self, File};
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 pub(super) async fn run(settings: &Settings, ends: &Ends, from: &Location, to: &Path) -> Result<Record> {
-    let (side, recheck) = (settings.source(false), ends.recheck(settings));
+    let (side, path) = (settings.source(false), to.to_owned());
+    // A download that has begun is finished, since only that removes what it keeps.
+    let resumes = ends.may_be_whole(settings) && !settings.unblock(move || Ok(PartialFile::exists(&path))).await?;
+    let recheck = if resumes { Some(Recheck::ElseTransfer) } else { ends.recheck };
     let is_taken = (settings.no_overwrite || recheck.is_some()) && exists(settings, to).await?;
     let mut whole = None;
     if let Some(recheck) = recheck.filter(|_| is_taken) {
@@ -36,12 +41,28 @@ pub(super) async fn run(settings: &Settings, ends: &Ends, from: &Location, to: &
             Err(error) => return Err(error),
         },
     };
+    // A download has given the file the header's time already.
+    let time = time_of(ends, &info).filter(|&time| match record.operation {
+        Operation::Keep => resumes && !settings.dry_run && !settings.no_overwrite,
+        _ => Some(time) != info.last_modified(),
+    });
+    if let Some(time) = time {
+        let path = to.to_owned();
+        settings.unblock(move || Ok(File::open(path).and_then(|file| file.set_modified(time)).is_ok())).await?;
+    }
     if settings.remove_source && !settings.dry_run {
         let path = to.to_owned();
         settings.unblock(move || sync_with_folders(&path)).await?;
         remove_object(&side, &info).await?;
     }
     Ok(Record { moved: settings.remove_source, ..record })
+}
+
+/// The next sync compares with the listing's time, which on rclone's server is later than the header's. An object that
+/// was replaced since the listing has a later one in its header.
+fn time_of(ends: &Ends, object: &ObjectInfo) -> Option<SystemTime> {
+    let listed = ends.modified.and_then(|time| u64::try_from(time).ok()).map(Duration::from_nanos);
+    object.last_modified().max(listed.map(|time| SystemTime::UNIX_EPOCH + Duration::from_secs(time.as_secs())))
 }
 
 async fn exists(settings: &Settings, path: &Path) -> Result<bool> {
@@ -60,7 +81,6 @@ async fn save_making_folders(
     let save = || {
         let mut get = ends.get(side, from).object_time();
         get = if settings.resume { get.resume() } else { get };
-        get = if settings.remove_source { get.durable() } else { get };
         (if settings.no_overwrite { get.create_new() } else { get }).to_file(to)
     };
     match (save().await, to.parent().filter(|folder| !folder.as_os_str().is_empty())) {

@@ -3,6 +3,7 @@
 use crate::bulk::place::Place;
 use crate::bulk::record::{Operation, Record};
 use crate::bulk::settings::{Settings, Side, with_headers};
+use crate::protocol::s3::headers::{self, Headers};
 use crate::{Error, ErrorKind, Get, Location, ObjectInfo, Result};
 use std::ops::Bound;
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ pub(in crate::bulk) struct Ends {
     pub(in crate::bulk) resolved: Option<PathBuf>,
     /// As listed.
     pub(in crate::bulk) size: Option<u64>,
+    pub(in crate::bulk) modified: Option<i64>,
     pub(in crate::bulk) recheck: Option<Recheck>,
     /// A file in a linked folder belongs to that folder, and a move leaves it there.
     pub(in crate::bulk) is_behind_link: bool,
@@ -38,7 +40,7 @@ pub(super) enum Part {
 impl Ends {
     pub(in crate::bulk) fn new(source: Place, destination: Place) -> Ends {
         let (resolved, size, recheck, version, part) = (None, None, None, None, None);
-        Ends { source, destination, resolved, size, recheck, is_behind_link: false, version, part }
+        Ends { source, destination, resolved, size, modified: None, recheck, is_behind_link: false, version, part }
     }
 
     pub(super) fn record(&self, operation: Operation, settings: &Settings) -> Record {
@@ -51,9 +53,9 @@ impl Ends {
         Record { bytes: size.filter(|_| self.part.is_none()).unwrap_or(0), moved, ..self.record(operation, settings) }
     }
 
-    /// Whether to compare the contents, as the plan or resuming asks.
-    pub(super) fn recheck(&self, settings: &Settings) -> Option<Recheck> {
-        self.recheck.or((settings.resume && self.part.is_none()).then_some(Recheck::ElseTransfer))
+    /// Whether resuming may pass over a destination that is whole.
+    pub(super) fn may_be_whole(&self, settings: &Settings) -> bool {
+        settings.resume && self.part.is_none() && self.recheck.is_none()
     }
 
     pub(super) fn get(&self, side: &Side, object: &Location) -> Get {
@@ -85,6 +87,14 @@ pub(super) async fn existing(settings: &Settings, object: &Location) -> Result<O
         }
         found => found.map(Some),
     }
+}
+
+/// Whether a HEAD shows every attribute that a write with these headers would give. It shows no tags and no ACL.
+pub(super) fn has_attributes(object: &ObjectInfo, wanted: &Headers) -> bool {
+    let is_of_the_object = |name: &str| headers::is_attribute(name) || headers::is_condition(name);
+    wanted.iter().filter(|(name, _)| is_of_the_object(name)).all(|(name, value)| {
+        object.header(name).or((name == "x-amz-storage-class").then_some("STANDARD")) == Some(value)
+    })
 }
 
 pub(super) fn is_same_version(one: &ObjectInfo, other: &ObjectInfo) -> bool {

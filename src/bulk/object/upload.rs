@@ -1,9 +1,11 @@
 //! From a file to an object.
 
 use super::content;
-use super::ends::{Ends, changed_meanwhile, existing};
+use super::ends::{Ends, Recheck, changed_meanwhile, existing, has_attributes};
 use crate::bulk::record::{Operation, Record, cannot};
-use crate::bulk::settings::{Settings, with_headers};
+use crate::bulk::settings::{Settings, endpoint_of, with_headers};
+use crate::data::StateFolder;
+use crate::protocol::s3::headers::Headers;
 use crate::{ErrorKind, Location, Put, Result};
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
@@ -18,9 +20,14 @@ pub(super) async fn run(settings: &Settings, ends: &Ends, from: &Path, to: &Loca
         }
         false => None,
     };
-    let recheck = ends.recheck(settings);
+    let (headers, resumes) = (headers_of(settings, from), ends.may_be_whole(settings));
+    let recheck = match resumes && !has_state(settings, from, to).await? {
+        true => Some(Recheck::ElseTransfer),
+        false => ends.recheck,
+    };
     let found = if settings.no_overwrite || recheck.is_some() { existing(settings, to).await? } else { None };
     let is_there = match (&found, recheck) {
+        (Some(found), _) if resumes && !has_attributes(found, &headers) => false,
         (Some(found), Some(recheck)) => recheck.keeps(content::of_file(settings, from, found).await?),
         _ => false,
     };
@@ -30,7 +37,7 @@ pub(super) async fn run(settings: &Settings, ends: &Ends, from: &Path, to: &Loca
         _ if settings.dry_run => {
             return Ok(ends.forecast(Operation::Upload, settings, ends.size.or(before.map(|file| file.len()))));
         }
-        _ => match put(settings, from, to).await {
+        _ => match put(settings, from, to, &headers).await {
             Ok(written) => {
                 ends.record(Operation::Upload, settings).done(written.etag(), written.version_id(), written.report())
             }
@@ -47,12 +54,22 @@ pub(super) async fn run(settings: &Settings, ends: &Ends, from: &Path, to: &Loca
     Ok(Record { moved: is_move, ..record })
 }
 
-fn put(settings: &Settings, from: &Path, to: &Location) -> Put {
-    let mut put = settings.client.put_file(to, from);
-    if let Some(guessed) = mime_guess::from_path(from).first_raw().filter(|_| settings.guess_content_type) {
-        put = put.content_type(guessed);
+fn headers_of(settings: &Settings, file: &Path) -> Headers {
+    let mut headers = settings.headers.clone();
+    if settings.guess_content_type && headers.get("content-type").is_none() {
+        mime_guess::from_path(file).first_raw().inspect(|guessed| headers.set("content-type", *guessed));
     }
-    put = with_headers(put, &settings.headers, Put::header);
+    headers
+}
+
+/// An upload that has begun is finished, since only that removes its state and its parts.
+async fn has_state(settings: &Settings, from: &Path, to: &Location) -> Result<bool> {
+    let (endpoint, from, to) = (endpoint_of(&settings.client, to), from.to_owned(), to.clone());
+    settings.unblock(move || Ok(StateFolder::from_env().find(&from, &endpoint, &to, false)?.is_some())).await
+}
+
+fn put(settings: &Settings, from: &Path, to: &Location, headers: &Headers) -> Put {
+    let mut put = with_headers(settings.client.put_file(to, from), headers, Put::header);
     put = if settings.no_overwrite { put.if_none_match("*") } else { put };
     if settings.resume { put.resume() } else { put }
 }

@@ -7,6 +7,9 @@ use crate::bulk::scan::Entry;
 const SECOND: i64 = 1_000_000_000;
 /// A file's time comes from a clock that lags by up to a tick of the kernel.
 const CLOCK_LAG: i64 = 20_000_000;
+/// A file that seems newer only because its object's time is in whole seconds is compared at every sync. A larger one
+/// is uploaded once more instead.
+const COMPARED_MAX_BYTES: u64 = 64 << 20;
 
 /// How a sync compares two ends of one size. Those that differ in size are always transferred.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -41,11 +44,15 @@ impl Comparison {
             (Some(original), Some(copy), ..) => (original > copy, original == copy),
             _ => (true, false),
         };
+        let second_of = |entry: &Entry| entry.modified.map(|time| time - time.rem_euclid(SECOND));
+        let may_be_rounding =
+            from.location().is_none() && second_of(source) == destination.modified && source.size <= COMPARED_MAX_BYTES;
         match self {
             _ if source.size != destination.size => Verdict::Transfer(None),
             Comparison::Size => Verdict::Keep,
             Comparison::Checksum if is_stale => Verdict::Transfer(Some(Recheck::ElseTransfer)),
             Comparison::Checksum => Verdict::Transfer(Some(Recheck::ElseKeep)),
+            Comparison::Time if is_stale && may_be_rounding => Verdict::Transfer(Some(Recheck::ElseTransfer)),
             Comparison::Time if is_stale => Verdict::Transfer(None),
             Comparison::Time if is_close && source.size > 0 => Verdict::Transfer(Some(Recheck::ElseKeep)),
             Comparison::Time => Verdict::Keep,

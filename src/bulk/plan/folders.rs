@@ -96,6 +96,15 @@ impl Folders {
             Ok(landing) => landing,
             Err(why) => return Ok(Err(why)),
         };
+        if let Some(file) = landing.as_ref().and_then(|landing| landing.behind_link.as_ref()) {
+            // A key that was moved to that file has left no trace in the bucket.
+            if self.settings.remove_source {
+                return Ok(Err(io::Error::other(format!("a link leads it to '{file}', which a move does not follow"))));
+            }
+            if !self.scope.filter.takes(file) {
+                return Ok(Err(io::Error::other(format!("a link leads it to '{file}', which the filter excludes"))));
+            }
+        }
         let destination = match self.destination.join(&entry.name) {
             Ok(destination) => destination,
             Err(why) => return self.skip(&entry.name, why, queue).map(Ok),
@@ -109,6 +118,7 @@ impl Folders {
         }
         let mut ends = Ends::new(self.source.join(&entry.name)?, destination);
         (ends.size, ends.recheck, ends.is_behind_link) = (Some(entry.size), recheck, entry.link == Link::Above);
+        ends.modified = entry.modified;
         let mut rivals = Vec::new();
         if let Some((landing, from)) = landing.zip(self.source.location()) {
             rivals.extend(landing.rivals.iter().filter_map(|name| in_folder(from, name).ok()));

@@ -24,6 +24,8 @@ pub(super) struct Landing {
     pub(super) file: PathBuf,
     /// Other keys that lead to the same file. If one of them exists, the file is its own.
     pub(super) rivals: Vec<String>,
+    /// The file's own name below the folder, if a link leads the key there.
+    pub(super) behind_link: Option<String>,
 }
 
 impl Landings {
@@ -55,7 +57,9 @@ impl Landings {
             return Err(io::Error::new(io::ErrorKind::IsADirectory, "a folder has its name"));
         }
         self.files.push(key.to_owned());
-        Ok(Landing { rivals: self.rivals(key, &file), file })
+        let own_name = file.strip_prefix(&self.root).unwrap_or(&file).to_string_lossy();
+        let behind_link = (own_name != key).then(|| own_name.into_owned());
+        Ok(Landing { rivals: self.rivals(key, &file), behind_link, file })
     }
 
     /// Makes the folder that a marker such as `logs/` stands for.

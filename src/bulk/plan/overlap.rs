@@ -1,7 +1,7 @@
 //! Refuses folders of which one lies in the other.
 
 use crate::bulk::place::{Place, between_paths, contains};
-use crate::bulk::settings::Settings;
+use crate::bulk::settings::{Settings, endpoint_of};
 use crate::{Client, Error, ListEntry, Location, Result};
 use futures_util::{StreamExt, TryStreamExt};
 
@@ -20,7 +20,7 @@ pub(in crate::bulk) async fn check_overlap(
         _ => return Ok(false),
     };
     let mut doubt = "";
-    let endpoint = |client: &Client| client.call("LIST", from.clone()).tenant.sender.endpoint().name();
+    let endpoint = |client: &Client| endpoint_of(client, from);
     if let Some(other) = settings.source_client.as_ref().filter(|other| endpoint(other) != endpoint(&settings.client)) {
         // A replica looks like its original. Between equal prefixes nothing can be lost by taking them for two.
         if from == to || !list_alike(other, &settings.client, from).await {

@@ -27,6 +27,8 @@ struct Merge<'a> {
     extra: Sorter<Entry>,
     /// Downloads in whose way a file or a folder stands, which may be among the extra.
     blocked: Sorter<Entry>,
+    /// Broken links of the source. Whatever the destination has below one shows that it was a folder.
+    doubts: Vec<(String, Error)>,
 }
 
 pub(in crate::bulk) fn sync(folders: &Folders, rules: SyncRules, queue: &mut Queue) -> Result<()> {
@@ -42,7 +44,8 @@ pub(in crate::bulk) fn sync(folders: &Folders, rules: SyncRules, queue: &mut Que
             folders.filtered(Listing::start(&folders.settings.destination(), folder, false, &queue.liveness).sorted()?)
         }
     };
-    let mut merge = Merge { folders, rules, queue, landings, extra: Sorter::new(), blocked: Sorter::new() };
+    let mut merge =
+        Merge { folders, rules, queue, landings, extra: Sorter::new(), blocked: Sorter::new(), doubts: Vec::new() };
     merge.walk(source, destination)?;
     merge.conclude()
 }
@@ -66,7 +69,17 @@ impl Merge<'_> {
         let mut theirs = self.next_of(&mut destination)?;
         for found in source {
             self.queue.liveness.check()?;
-            let Some(ours) = self.folders.sift(found?, self.queue)?.filter(|entry| !entry.is_marker()) else {
+            let found = match found? {
+                Found::Doubtful(folder, error) if self.rules.delete => {
+                    let reached = theirs.as_ref().map(|theirs| &theirs.name);
+                    self.doubts
+                        .retain(|(folder, _)| reached.is_some_and(|name| name < folder || name.starts_with(folder)));
+                    self.doubts.push((folder, error));
+                    continue;
+                }
+                found => found,
+            };
+            let Some(ours) = self.folders.sift(found, self.queue)?.filter(|entry| !entry.is_marker()) else {
                 continue;
             };
             while let Some(extra) = theirs.take_if(|theirs| theirs.name < ours.name) {
@@ -102,6 +115,10 @@ impl Merge<'_> {
     }
 
     fn note_extra(&mut self, entry: Entry) -> Result<()> {
+        if let Some(at) = self.doubts.iter().position(|(folder, _)| entry.name.starts_with(folder)) {
+            let (folder, error) = self.doubts.swap_remove(at);
+            self.queue.fail(Failure::new(error, self.folders.source.join(&folder).ok(), None))?;
+        }
         let is_ours = self.rules.delete && entry.link != Link::Above && (self.folders.scope.owns)(&entry.name);
         if is_ours { self.extra.push(entry) } else { Ok(()) }
     }

@@ -34,6 +34,8 @@ pub(in crate::bulk) enum Found {
     Leftover(String),
     /// It cannot be an object: a pipe, a broken link, or a name that is not text.
     Odd(String, Error),
+    /// A broken link that the filter excludes as a file, but would not as the folder that it may stand for.
+    Doubtful(String, Error),
     /// A file or folder that could not be examined.
     Unreadable(String, Error),
 }

@@ -46,8 +46,13 @@ impl<'a> Walk<'a> {
     fn visit(&mut self, (own_name, is_text, is_link): Child) -> Option<Found> {
         let parent = self.open.last()?;
         let (name, is_folder) = ([&parent.name[..], &own_name].concat(), own_name.ends_with('/'));
-        if if is_folder { self.filter.shuts_out(&name) } else { !self.filter.takes(&name) } {
+        if is_folder && self.filter.shuts_out(&name) {
             return None;
+        }
+        if !is_folder && !self.filter.takes(&name) {
+            let folder = is_link.then(|| format!("{name}/")).filter(|folder| !self.filter.shuts_out(folder))?;
+            let why = statat(&parent.fd, &own_name, AtFlags::empty()).err()?;
+            return Some(Found::Doubtful(folder, self.skipped(&name, std::io::Error::from(why))));
         }
         if !is_text {
             return Some(Found::Odd(name.clone(), self.skipped(&name, "its name is not UTF-8, as a key must be")));

@@ -17,6 +17,9 @@ pub struct Options {
     /// Print neither progress, what was done, nor the summary
     #[arg(short, long, alias = "only-show-errors")]
     pub quiet: bool,
+    /// Show no progress bar
+    #[arg(long)]
+    no_progress: bool,
     /// Only print what would be done
     #[arg(long, alias = "dry-run")]
     pub dryrun: bool,
@@ -86,7 +89,7 @@ impl Options {
                 let stores = [of_source, globals.clone()].into_iter().zip(ends);
                 session.judge.ask_at(stores.filter_map(|(globals, end)| Some((globals, end?))).collect());
             }
-            if !self.quiet && !self.dryrun && !globals.debug && !shows_data(source, destination) {
+            if !self.quiet && !self.no_progress && !self.dryrun && !globals.debug && !shows_data(source, destination) {
                 session.progress.show();
             }
             let records = Records { session, quiet: self.quiet, copies_in_server: source_client.is_none() };

@@ -22,6 +22,9 @@ pub struct Sync {
     /// Compare checksums where the server has them, which reads every file
     #[arg(long)]
     checksum: bool,
+    /// As the AWS CLI names what objring always does
+    #[arg(long = "exact-timestamps", hide = true)]
+    _exact_timestamps: bool,
     #[command(flatten)]
     options: Options,
 }

@@ -135,6 +135,10 @@ impl Sender {
         self.stall_timeout
     }
 
+    pub(crate) fn uses_sessions(&self) -> bool {
+        self.uses_sessions
+    }
+
     /// The session whose keys sign `request`, if it takes one.
     pub(crate) fn session_for(&self, request: &Request) -> Option<Arc<BucketSession>> {
         (self.uses_sessions && express::takes_a_session(request)).then(|| self.sessions.of(request.location.bucket()))

@@ -28,6 +28,8 @@ pub(crate) async fn to_file(
     options: FileOptions,
 ) -> Result<ObjectInfo> {
     let FileOptions { resume, object_time, durable, create_new } = options;
+    // After a crash, a run that resumes takes a file that has its name for whole.
+    let durable = durable || resume;
     let _slot = call.file_slot().await?;
     if create_new && look(&path, |path| path.symlink_metadata().is_ok()).await? {
         return Err(exists(&path));

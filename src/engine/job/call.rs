@@ -81,9 +81,14 @@ impl Call {
         self.tenant.capabilities.of(self.location.bucket())
     }
 
-    /// Whether the bucket does as AWS documents. A directory bucket is taken to, wherever it is.
+    /// Whether the bucket does as AWS documents.
     pub(crate) fn is_on_aws(&self) -> bool {
-        self.tenant.capabilities.is_aws || self.location.is_directory_bucket()
+        self.does_as_aws(&self.location)
+    }
+
+    /// A server that grants sessions is taken to have directory buckets. Any server may accept such a name.
+    fn does_as_aws(&self, at: &Location) -> bool {
+        self.tenant.capabilities.is_aws || (at.is_directory_bucket() && self.tenant.sender.uses_sessions())
     }
 
     pub(crate) fn may_probe(&self) -> bool {
@@ -91,7 +96,7 @@ impl Call {
     }
 
     pub(crate) fn may_probe_at(&self, at: &Location) -> bool {
-        self.tenant.tuning.probe_server && !self.tenant.capabilities.is_aws && !at.is_directory_bucket()
+        self.tenant.tuning.probe_server && !self.does_as_aws(at)
     }
 
     /// The error of a call that has had its `limit` of time. It names what held the call up, if that is known.

@@ -91,14 +91,15 @@ pub(crate) async fn md5_of(body: &Payload) -> Result<[u8; 16]> {
 }
 
 fn may_add_md5(call: &Call, request: &Request) -> bool {
-    call.tenant.tuning.upload_digests && !call.is_on_aws() && request.headers.get("content-md5").is_none()
+    let is_welcome = !call.is_on_aws() && !call.location.is_directory_bucket();
+    call.tenant.tuning.upload_digests && is_welcome && request.headers.get("content-md5").is_none()
 }
 
 /// Finds out whether the MD5 can be left off, if it is time to. The caller must hold no permit.
 ///
 /// Only a server that repeats CRCs is asked, and so is nearly sure to refuse the probe and store nothing.
 pub(crate) async fn probe_crc(call: &Call, known: &BucketCapabilities, headers: &Headers, len: u64) {
-    if known.verifies_crc.get().is_none() && call.may_probe() {
+    if known.verifies_crc.get().is_none() && call.may_probe() && !call.location.is_directory_bucket() {
         Box::pin(seek_verdict(call, known, headers, len)).await;
     }
 }

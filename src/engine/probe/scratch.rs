@@ -126,7 +126,7 @@ impl Scratch {
 
     pub(super) fn put_request(&self, at: &Location, bytes: &'static [u8]) -> Request {
         let request = Request::new(Method::Put, at, self.headers.clone()).body(bytes.into(), false);
-        request.header("content-md5", content_md5([bytes]))
+        if at.is_directory_bucket() { request } else { request.header("content-md5", content_md5([bytes])) }
     }
 
     pub(super) async fn put(&self, at: &Location, bytes: &'static [u8]) -> Result<Stored> {
