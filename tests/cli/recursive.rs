@@ -136,8 +136,8 @@ async fn one_failed_download_does_not_stop_the_rest(driver: Driver) {
     let ran = world.run("cp -r s3://test . --concurrency 2 --json").await.failed(1, &["s3://test/100"]);
     assert_eq!((ran.json().len(), world.files().len()), (200, 199));
     let failure = ran.json().into_iter().find(|record| record["operation"] == "failure").unwrap();
-    let fields = ["source", "destination", "kind", "code"].map(|name| failure[name].as_str().unwrap());
+    let fields = ["from", "to", "kind", "code"].map(|name| failure[name].as_str().unwrap());
     assert_eq!(fields, ["s3://test/100", "./100", "AccessDenied", "AccessDenied"]);
-    let summary = ran.summary.unwrap();
+    let summary = world.run("cp -r s3://test . --concurrency 2").await.failed(1, &["s3://test/100"]).summary.unwrap();
     assert!(summary.contains("199 transferred (796 B), 0 unchanged, 0 deleted, 1 failed"), "{summary}");
 }

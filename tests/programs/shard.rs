@@ -32,8 +32,8 @@ fn numbered(count: usize) -> Vec<String> {
 
 /// The keys that a rank has copied, from one end of each of its lines.
 fn copied(ended: &Ended, end: &str) -> Vec<String> {
-    let key = |line: &serde_json::Value| line[end].as_str().unwrap().trim_start_matches("s3://test/").to_owned();
-    let mut keys: Vec<String> = ended.json().iter().map(key).collect();
+    let key = |line: &serde_json::Value| Some(line[end].as_str()?.trim_start_matches("s3://test/").to_owned());
+    let mut keys: Vec<String> = ended.json().iter().filter_map(key).collect();
     keys.sort();
     keys
 }

@@ -85,9 +85,7 @@ impl Records<'_> {
 
     /// As the last record with `--json`, and otherwise as [`Records::mention_summary`].
     pub async fn print_summary(self, (summary, took): (Summary, Duration), dryrun: bool) -> Outcome {
-        if !self.session.globals.json {
-            self.mention_summary((summary, took), dryrun);
-        }
+        self.mention_summary((summary, took), dryrun);
         let Summary { transferred, bytes, unchanged, deleted, failed, .. } = summary;
         let fields = || {
             json!({
@@ -98,9 +96,9 @@ impl Records<'_> {
         self.print_if_json(fields).await
     }
 
-    /// On standard error, so that standard output has one line for each object.
+    /// On standard error, so that standard output has one line for each object. Readers of JSON can count those.
     pub fn mention_summary(self, (summary, took): (Summary, Duration), dryrun: bool) {
-        if self.quiet {
+        if self.quiet || self.session.globals.json {
             return;
         }
         let Summary { transferred, bytes, unchanged, deleted, failed, .. } = summary;
@@ -158,6 +156,7 @@ impl Records<'_> {
     }
 }
 
+/// It has no `source`, so that a script cannot take it for a transfer.
 fn failure_fields(error: &Error, source: Option<&Place>, destination: Option<&Place>) -> Value {
     json!({
         "operation": "failure",
@@ -167,7 +166,7 @@ fn failure_fields(error: &Error, source: Option<&Place>, destination: Option<&Pl
         "status": error.status(),
         "request_id": error.request_id(),
         "object": error.location().map(ToString::to_string),
-        "source": source.map(ToString::to_string),
-        "destination": destination.map(ToString::to_string),
+        "from": source.map(ToString::to_string),
+        "to": destination.map(ToString::to_string),
     })
 }
