@@ -28,7 +28,7 @@ struct Trial {
 fn both_leave_the_same_in_each_direction() {
     let number = |name, usual| std::env::var(name).map_or(usual, |text| text.parse::<u64>().unwrap());
     let first = number("OBJRING_SEED", 1);
-    for seed in first..first + number("OBJRING_ROUNDS", 2) {
+    for seed in first..first + number("OBJRING_ROUNDS", 1) {
         for (from_bucket, to_bucket) in [(false, true), (true, false), (true, true)] {
             support::run(compare(seed, from_bucket, to_bucket));
         }

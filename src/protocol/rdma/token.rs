@@ -25,8 +25,7 @@ pub struct QueuePairToken {
 
 impl QueuePairToken {
     pub fn parse(text: &str) -> Option<QueuePairToken> {
-        let mut bytes = [0; 44];
-        hex::decode_to_slice(text, &mut bytes).ok()?;
+        let bytes: [u8; 44] = hex_bytes(text)?;
         let (&[transport], rest) = bytes.split_first_chunk()?;
         let (&queue_pair, rest) = rest.split_first_chunk()?;
         let (&gid, rest) = rest.split_first_chunk()?;
@@ -86,7 +85,7 @@ impl DcToken {
             key: fixed_hex(key, 8)? as u32,
             lid: fixed_hex(lid, 4)? as u16,
             target: fixed_hex(target, 6)? as u32,
-            gid: sixteen_bytes(gid)?,
+            gid: hex_bytes::<16>(gid)?,
         })
     }
 }
@@ -111,7 +110,7 @@ impl DialToken {
     #[cfg(any(test, feature = "server"))]
     pub fn parse(text: &str) -> Option<DialToken> {
         let [ip, port, key, address, len] = split(text.strip_prefix("AMD:RC:3:").unwrap_or(text))?;
-        let listener = SocketAddr::new(Ipv6Addr::from(sixteen_bytes(ip)?).to_canonical(), fixed_hex(port, 4)? as u16);
+        let listener = SocketAddr::new(Ipv6Addr::from(hex_bytes::<16>(ip)?).to_canonical(), fixed_hex(port, 4)? as u16);
         Some(DialToken {
             listener,
             key: fixed_hex(key, 8)? as u32,
@@ -138,6 +137,7 @@ fn split<const N: usize>(text: &str) -> Option<[&str; N]> {
 }
 
 #[cfg(any(test, feature = "server"))]
-fn sixteen_bytes(text: &str) -> Option<[u8; 16]> {
-    hex::FromHex::from_hex(text).ok()
+/// The decoder would also take a leading `0x`.
+fn hex_bytes<const N: usize>(text: &str) -> Option<[u8; N]> {
+    hex::decode_to_array(text).ok().filter(|_| text.len() == 2 * N)
 }

@@ -18,9 +18,8 @@ fn assert_strict<T: Debug>(text: &str, parse: fn(&str) -> Option<T>) {
     for at in 0..text.len() {
         let (before, after) = text.split_at(at);
         let replaced = ["", "+", "g", " ", "é"].map(|other| [before, other, &after[1..]].concat());
-        for damaged in
-            replaced.into_iter().chain([before.to_owned(), [before, "0", after].concat(), format!("{text}:")])
-        {
+        let inserted = ["0", "0x"].map(|extra| [before, extra, after].concat());
+        for damaged in replaced.into_iter().chain(inserted).chain([before.to_owned(), format!("{text}:")]) {
             assert!(parse(&damaged).is_none(), "{damaged}");
         }
     }
