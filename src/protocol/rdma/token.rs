@@ -136,7 +136,6 @@ fn split<const N: usize>(text: &str) -> Option<[&str; N]> {
     text.splitn(N, ':').collect::<Vec<&str>>().try_into().ok()
 }
 
-#[cfg(any(test, feature = "server"))]
 /// The decoder would also take a leading `0x`.
 fn hex_bytes<const N: usize>(text: &str) -> Option<[u8; N]> {
     hex::decode_to_array(text).ok().filter(|_| text.len() == 2 * N)
