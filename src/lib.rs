@@ -63,6 +63,8 @@ pub mod safetensors;
 pub mod server;
 #[cfg(feature = "object_store")]
 pub mod store;
+#[cfg(feature = "named-settings")]
+pub mod units;
 
 #[doc(no_inline)]
 pub use ::http::{HeaderMap, Method};

@@ -5,7 +5,7 @@ use std::path::Path;
 
 /// A module may use those before it. The program in `cli` is another crate, and sees only the public API.
 const LAYERS: &[&[&str]] = &[
-    &["error", "location", "libraries"],
+    &["error", "location", "libraries", "units"],
     &["protocol"],
     &["histogram", "report"],
     &["data", "endpoint", "server"],

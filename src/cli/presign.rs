@@ -28,6 +28,6 @@ impl Presign {
     }
 }
 
-fn seconds_or_duration(text: &str) -> Result<Duration, String> {
+fn seconds_or_duration(text: &str) -> objring::Result<Duration> {
     text.parse().map(Duration::from_secs).or_else(|_| units::duration(text))
 }

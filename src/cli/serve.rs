@@ -105,8 +105,9 @@ fn credentials_from_environment() -> Outcome<Credentials> {
 }
 
 /// Reads `90M` or `90M/s`.
-fn rate(text: &str) -> Result<u64, String> {
-    Some(units::size(text.trim().trim_end_matches("/s"))?).filter(|rate| *rate > 0).ok_or("a rate is above zero".into())
+fn rate(text: &str) -> Result<u64, objring::BoxError> {
+    let rate = units::size(text.trim().trim_end_matches("/s"))?;
+    if rate > 0 { Ok(rate) } else { Err("a rate is above zero".into()) }
 }
 
 fn share(text: &str) -> Result<f64, String> {

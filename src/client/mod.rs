@@ -18,6 +18,8 @@ mod list;
 mod manage;
 mod many;
 mod multipart;
+#[cfg(feature = "named-settings")]
+mod named_settings;
 mod nics;
 mod open_object;
 mod pager;

@@ -20,6 +20,7 @@ mod host_limits;
 mod inventory;
 mod manage;
 mod moving;
+mod named_settings;
 mod options;
 mod patterns;
 mod recursive;

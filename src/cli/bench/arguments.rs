@@ -94,14 +94,14 @@ fn count(least: u64) -> RangedU64ValueParser<u64> {
     RangedU64ValueParser::new().range(least..=COUNT_MAX)
 }
 
-fn offset(text: &str) -> Result<usize, String> {
+fn offset(text: &str) -> Result<usize, objring::BoxError> {
     let offset = Some(units::size(text)?).filter(|&offset| offset <= OFFSET_MAX_BYTES);
-    offset.map(|offset| offset as usize).ok_or_else(|| "it is limited to 2M, the size of a huge page".to_owned())
+    offset.map(|offset| offset as usize).ok_or_else(|| "it is limited to 2M, the size of a huge page".into())
 }
 
-fn period(text: &str) -> Result<Duration, String> {
+fn period(text: &str) -> Result<Duration, objring::BoxError> {
     let period = Some(units::duration(text)?).filter(|period| !period.is_zero() && *period <= PERIOD_MAX);
-    period.ok_or_else(|| "it must be over 0s, and at most 365 days".to_owned())
+    period.ok_or_else(|| "it must be over 0s, and at most 365 days".into())
 }
 
 impl Bench {

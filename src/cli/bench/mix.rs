@@ -57,7 +57,7 @@ fn parse_share(item: &str) -> Result<Share, String> {
     let (size, weight) = item.split_once(':').unwrap_or((item, "1"));
     let weight = weight.trim().parse().ok().filter(|weight| (1..=ROUND_MAX).contains(weight));
     let weight = weight.ok_or_else(|| format!("the share in '{item}' must be a number from 1 to {ROUND_MAX}"))?;
-    Ok(Share { size: units::size(size.trim())?, weight })
+    Ok(Share { size: units::size(size).map_err(|error| error.to_string())?, weight })
 }
 
 fn greatest_common_divisor(one: u64, other: u64) -> u64 {
