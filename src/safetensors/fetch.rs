@@ -6,7 +6,7 @@ use super::layout::Layout;
 use super::placement::host_memory;
 use crate::protocol::s3::get::explain_later_refusal;
 use crate::runtime::unblock;
-use crate::{Destination, Filled, Report, Result};
+use crate::{Client, Destination, Filled, Report, Result};
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use std::ops::Range;
@@ -21,23 +21,33 @@ pub(super) struct Piece {
     pub(super) memory: TensorMemory,
 }
 
-pub(super) async fn direct(file: &ModelFile, bytes: Range<u64>, mut piece: Piece) -> Result<(Vec<Piece>, Report)> {
+pub(super) async fn direct(
+    client: &Client,
+    file: &ModelFile,
+    bytes: Range<u64>,
+    mut piece: Piece,
+) -> Result<(Vec<Piece>, Report)> {
     let report;
     (report, piece.memory) = match piece.memory {
         TensorMemory::Host(buffer) => {
-            let filled = fill(file, bytes, buffer).await?;
+            let filled = fill(client, file, bytes, buffer).await?;
             (filled.report().clone(), TensorMemory::Host(filled.into_buffer()))
         }
         TensorMemory::Gpu(buffer) => {
-            let filled = fill(file, bytes, buffer).await?;
+            let filled = fill(client, file, bytes, buffer).await?;
             (filled.report().clone(), TensorMemory::Gpu(filled.into_buffer()))
         }
     };
     Ok((vec![piece], report))
 }
 
-pub(super) async fn banded(file: &ModelFile, bytes: Range<u64>, pieces: Vec<Piece>) -> Result<(Vec<Piece>, Report)> {
-    let filled = fill(file, bytes.clone(), host_memory(bytes.end - bytes.start)?).await?;
+pub(super) async fn banded(
+    client: &Client,
+    file: &ModelFile,
+    bytes: Range<u64>,
+    pieces: Vec<Piece>,
+) -> Result<(Vec<Piece>, Report)> {
+    let filled = fill(client, file, bytes.clone(), host_memory(bytes.end - bytes.start)?).await?;
     let report = filled.report().clone();
     let band = Band { bytes, content: filled.into_bytes() };
     // Copying megabytes in short runs would hold up the ring's sockets.
@@ -46,8 +56,8 @@ pub(super) async fn banded(file: &ModelFile, bytes: Range<u64>, pieces: Vec<Piec
     Ok((copies.buffer_unordered(COPIES_AT_ONCE).try_collect().await?, report))
 }
 
-async fn fill<B: Destination>(file: &ModelFile, bytes: Range<u64>, buffer: B) -> Result<Filled<B>> {
-    let filled = file.get(bytes).fill(buffer).await.map_err(|failure| explain_later_refusal(failure.into()))?;
+async fn fill<B: Destination>(client: &Client, file: &ModelFile, bytes: Range<u64>, buffer: B) -> Result<Filled<B>> {
+    let filled = file.get(client, bytes).fill(buffer).await.map_err(|failure| explain_later_refusal(failure.into()))?;
     file.check(filled.info()).map(|()| filled)
 }
 

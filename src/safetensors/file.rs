@@ -10,7 +10,6 @@ pub(super) const FIRST_READ_BYTES: u64 = 256 << 10;
 pub(super) const OPERATION: &str = "LOAD";
 
 pub(super) struct ModelFile {
-    client: Client,
     location: Location,
     identity: Identity,
 }
@@ -24,12 +23,12 @@ impl ModelFile {
             let Some(size) = identity.size.filter(|_| identity.etag.is_some()) else {
                 return Err(Error::protocol("the file has no strong ETag or no size, so its reads cannot be matched"));
             };
-            let file = ModelFile { client: client.clone(), location: location.clone(), identity };
+            let file = ModelFile { location: location.clone(), identity };
             let missing = first.bytes().len() as u64..header::end(first.bytes(), size)?;
             let header = if missing.is_empty() {
                 header::parse(first.bytes(), size)?
             } else {
-                let rest = file.get(missing).await.map_err(get::explain_later_refusal)?;
+                let rest = file.get(client, missing).await.map_err(get::explain_later_refusal)?;
                 file.check(rest.info())?;
                 header::parse(&[&first.bytes()[..], rest.bytes()].concat(), size)?
             };
@@ -38,9 +37,9 @@ impl ModelFile {
         opening.await.map_err(|error| error.during(OPERATION, &location))
     }
 
-    pub(super) fn get(&self, bytes: Range<u64>) -> Get {
+    pub(super) fn get(&self, client: &Client, bytes: Range<u64>) -> Get {
         let etag = self.identity.etag.as_ref().expect("a file without one is not opened");
-        self.client.get(&self.location).range(bytes).if_match(etag)
+        client.get(&self.location).range(bytes).if_match(etag)
     }
 
     /// A server may ignore If-Match. If the size is unchanged, no range within the file has come back short.

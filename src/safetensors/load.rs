@@ -11,7 +11,7 @@ use super::placement::{Checked, Place};
 use super::plan::{self, Download};
 use super::{Placement, Tensor, TensorInfo, TensorMemory, about_tensor};
 use crate::runtime::Task;
-use crate::{Error, Report, Result, Results};
+use crate::{Client, Error, Report, Result, Results};
 use futures_util::future::OptionFuture;
 use futures_util::stream::{self, FuturesUnordered};
 use futures_util::{StreamExt, TryStreamExt};
@@ -31,21 +31,27 @@ const PAGE_BYTES: u64 = 4096;
 #[must_use = "call `stream`"]
 pub struct Load {
     model: Arc<Contents>,
+    client: Client,
     placements: Vec<Placement>,
-    read_ahead: u64,
+    read_ahead: Option<u64>,
 }
 
 impl Load {
     pub(super) fn new(model: Arc<Contents>, placements: Vec<Placement>) -> Load {
-        let read_ahead = DEFAULT_READ_AHEAD_BYTES.min(model.client.snapshot().memory_limit / 2);
-        Load { model, placements, read_ahead }
+        Load { client: model.client.clone(), model, placements, read_ahead: None }
+    }
+
+    /// Fetches through `client`, and not the one that opened the model: after a fork, say. The files stay pinned.
+    pub fn client(mut self, client: &Client) -> Load {
+        self.client = client.clone();
+        self
     }
 
     /// No download starts while those under way, or not yet taken, fill this much memory. One always may.
     ///
     /// The default is 512 MiB, or half the client's memory limit if that is less.
     pub fn read_ahead(mut self, bytes: u64) -> Load {
-        self.read_ahead = bytes;
+        self.read_ahead = Some(bytes);
         self
     }
 
@@ -65,6 +71,7 @@ impl Load {
 
 struct Loading {
     model: Arc<Contents>,
+    client: Client,
     /// By placement. One that has been handed over is `None`.
     targets: Vec<Option<Target>>,
     /// Each with the number of its file.
@@ -97,11 +104,12 @@ struct Landed {
 }
 
 impl Loading {
-    fn plan(Load { model, placements, read_ahead }: Load) -> Result<Loading> {
+    fn plan(Load { model, client, placements, read_ahead }: Load) -> Result<Loading> {
+        let read_ahead = read_ahead.unwrap_or_else(|| DEFAULT_READ_AHEAD_BYTES.min(client.snapshot().memory_limit / 2));
         let (mut targets, mut whole, mut by_file) = (Vec::new(), VecDeque::new(), BTreeMap::<_, Vec<_>>::new());
         let mut direct_only = Vec::new();
         for (at, placement) in placements.into_iter().enumerate() {
-            let checked = placement.check(&model)?;
+            let checked = placement.check(&model, &client)?;
             match checked.layout.size() {
                 0 => whole.push_back(at),
                 _ if checked.direct_only => direct_only.push((checked.info.file, at, checked.layout)),
@@ -109,13 +117,13 @@ impl Loading {
             }
             targets.push(Some(Target::new(checked)));
         }
-        let part_size = model.client.part_size();
+        let part_size = client.part_size();
         let of_file = move |(file, layouts)| plan::downloads(layouts, part_size).map(move |download| (file, download));
         let alone = move |(file, at, layout)| plan::direct_downloads(at, layout, part_size).map(move |one| (file, one));
         let unstarted = by_file.into_iter().flat_map(of_file).chain(direct_only.into_iter().flat_map(alone));
         let (unstarted, running) = (Box::new(unstarted), FuturesUnordered::new());
-        let turns = BTreeMap::new();
-        Ok(Loading { model, targets, unstarted, running, whole, turns, started: 0, bytes_under_way: 0, read_ahead })
+        let (turns, started, bytes_under_way) = (BTreeMap::new(), 0, 0);
+        Ok(Loading { model, client, targets, unstarted, running, whole, turns, started, bytes_under_way, read_ahead })
     }
 
     async fn next(&mut self) -> Result<Option<Tensor>> {
@@ -157,14 +165,15 @@ impl Loading {
             return Ok(());
         }
         let turns = self.turns_for(&pieces[0].memory).filter(|_| direct);
-        let (client, file) = (&self.model.client, Arc::clone(&self.model.files[file]));
+        let (client, file) = (&self.client, Arc::clone(&self.model.files[file]));
         let ring = client.rings().nth(self.started % client.rings().len()).expect("the index is within the rings");
+        let client = client.clone();
         self.running.push(ring.spawn(async move || {
             // A reply that had to wait for staging would be dropped, and its bytes fetched again.
             let _turn = OptionFuture::from(turns.map(Semaphore::acquire_owned)).await;
             let (pieces, report) = match direct {
-                true => fetch::direct(&file, bytes, pieces.remove(0)).await?,
-                false => fetch::banded(&file, bytes, pieces).await?,
+                true => fetch::direct(&client, &file, bytes, pieces.remove(0)).await?,
+                false => fetch::banded(&client, &file, bytes, pieces).await?,
             };
             Ok(Landed { pieces, report, weight })
         }));

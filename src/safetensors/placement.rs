@@ -3,10 +3,8 @@
 use super::contents::Contents;
 use super::layout::Layout;
 use super::{TensorInfo, TensorMemory, about_tensor, plan};
-use crate::{Buffer, Error, ErrorKind, Gpu, GpuBuffer, Result};
+use crate::{Buffer, Client, Error, ErrorKind, Gpu, GpuBuffer, Result};
 use std::ops::Range;
-
-const ALIGNMENT_BYTES: usize = 256;
 
 /// A tensor, or one slice of it, and the memory that it goes to.
 #[derive(Debug)]
@@ -45,7 +43,7 @@ impl Placement {
         Placement::new(name, Place::Gpu(gpu.clone()))
     }
 
-    /// The tensor `name` goes to the front of `buffer`, which must be aligned to 256 bytes.
+    /// The tensor `name` goes to the front of `buffer`, which must be aligned to the size of an element.
     ///
     /// The buffer comes back in the [`Tensor`](super::Tensor). If the load fails or is dropped before that, the buffer
     /// is dropped once nothing can write to it any more.
@@ -68,7 +66,7 @@ impl Placement {
         Placement { name: name.into(), slice: None, place }
     }
 
-    pub(super) fn check(self, model: &Contents) -> Result<Checked> {
+    pub(super) fn check(self, model: &Contents, client: &Client) -> Result<Checked> {
         let refuse = |kind, fault: String| Error::new(kind, about_tensor(&self.name, fault));
         let stored =
             model.tensor(&self.name).ok_or_else(|| refuse(ErrorKind::NotFound, "is not in the model".into()))?;
@@ -83,14 +81,15 @@ impl Placement {
             if size > len as u64 {
                 return Err(refuse(ErrorKind::BufferTooSmall, format!("needs {size} bytes, and its buffer has {len}")));
             }
+            let alignment = info.dtype.bits().div_ceil(8) as usize;
             // Frameworks give an empty tensor any address.
-            if len > 0 && !address.addr().is_multiple_of(ALIGNMENT_BYTES) {
-                let fault = format!("has a buffer at {address:p}, which is not aligned to {ALIGNMENT_BYTES} bytes");
+            if len > 0 && !address.addr().is_multiple_of(alignment) {
+                let fault = format!("has a buffer at {address:p}, which is not aligned to {alignment} bytes");
                 return Err(refuse(ErrorKind::InvalidInput, fault));
             }
         }
         let on_gpu = matches!(self.place, Place::Gpu(_) | Place::Given(TensorMemory::Gpu(_)));
-        let direct_only = on_gpu && !model.client.allows_gpu_staging();
+        let direct_only = on_gpu && !client.allows_gpu_staging();
         if direct_only && !plan::can_go_direct(&layout) {
             let fault =
                 format!("has a slice in runs of {} bytes, which needs staging, and that is forbidden", layout.run);

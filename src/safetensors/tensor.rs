@@ -46,7 +46,7 @@ impl Tensor {
         self.size as u64
     }
 
-    /// The host or device address of the first element. Unless the tensor is empty, it is aligned to 256 bytes.
+    /// The host or device address of the first element. New memory that is not empty is aligned to 256 bytes.
     pub fn as_ptr(&self) -> *const u8 {
         self.memory.as_ptr()
     }

@@ -118,7 +118,7 @@ async fn the_callers_gpu_memory_is_filled(driver: Driver) {
         assert!(tensor.as_ptr().addr() == address && after[size..] == vec![0xaa; len - size]);
         assert!(matches!(tensor.into_memory(), TensorMemory::Gpu(buffer) if buffer.len() == len));
     }
-    let misaligned = Placement::gpu_buffer("w", gpu.alloc(2 * MIB).await.unwrap().split_off(64));
+    let misaligned = Placement::gpu_buffer("w", gpu.alloc(2 * MIB).await.unwrap().split_off(2));
     assert_error(&refusal(model.load([misaligned])).await, ErrorKind::InvalidInput, &["'w'", "not aligned"]);
 }
 

@@ -8,7 +8,12 @@ use objring::{Buffer, Driver, ErrorKind};
 use safetensors::Dtype::{BF16, F4, F6_E3M2, F32, U8};
 use safetensors::SafeTensors;
 
-on_both_drivers!(any_mixture_of_slices_lands, the_callers_memory_is_filled, a_wrong_placement_is_refused_by_name);
+on_both_drivers!(
+    any_mixture_of_slices_lands,
+    the_callers_memory_is_filled,
+    a_wrong_placement_is_refused_by_name,
+    another_client_can_load,
+);
 
 async fn any_mixture_of_slices_lands(driver: Driver) {
     // Each with the step of indices at which a slice starts on a byte.
@@ -43,7 +48,7 @@ async fn the_callers_memory_is_filled(driver: Driver) {
     let file = file(1, &[("large", F32, vec![400, 1000]), ("small", F32, vec![9]), ("none", F32, vec![0])]);
     let ((_bucket, _, model), expected) = (opened(driver, &file).await, SafeTensors::deserialize(&file).unwrap());
     for (name, slice) in [("large", None), ("large", Some((1, 5..900))), ("small", None), ("none", None)] {
-        let mut buffer = Buffer::new(2_000_000).split_off(256);
+        let mut buffer = Buffer::new(2_000_000).split_off(4);
         buffer.fill(0xaa);
         let (address, len) = (buffer.as_ptr(), buffer.len());
         let tensor = landed(model.load([sliced(Placement::host_buffer(name, buffer), &slice)]), 1).await.remove(0);
@@ -67,9 +72,19 @@ async fn a_wrong_placement_is_refused_by_name(driver: Driver) {
         (host("packed").slice(0, 0..1), ErrorKind::InvalidInput, "whole bytes"),
         (host("packed").slice(1, 0..2), ErrorKind::InvalidInput, "whole bytes"),
         (Placement::host_buffer("w", Buffer::new(95)), ErrorKind::BufferTooSmall, "'w' needs 96 bytes"),
-        (Placement::host_buffer("w", Buffer::new(999).split_off(128)), ErrorKind::InvalidInput, "not aligned to 256"),
+        (Placement::host_buffer("w", Buffer::new(999).split_off(2)), ErrorKind::InvalidInput, "not aligned to 4"),
     ] {
         assert_error(&refusal(model.load([host("w"), placement])).await, kind, &[cause]);
     }
     assert_eq!(bucket.count(Call::Get), gets);
+}
+
+async fn another_client_can_load(driver: Driver) {
+    let file = file(1, &[("w", F32, vec![400, 1000])]);
+    let ((bucket, first, model), expected) = (opened(driver, &file).await, SafeTensors::deserialize(&file).unwrap());
+    first.close(std::time::Duration::from_secs(5)).await.unwrap();
+    assert_eq!(refusal(model.load([Placement::host("w")])).await.kind(), ErrorKind::Cancelled);
+    let second = bucket.builder().build().unwrap();
+    let tensor = landed(model.load([Placement::host("w")]).client(&second), 1).await.remove(0);
+    assert_holds(&expected, &tensor, &None, tensor.bytes().unwrap());
 }
