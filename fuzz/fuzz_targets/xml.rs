@@ -5,6 +5,9 @@
 use objring::Location;
 use objring::fuzzing::http::Fields;
 use objring::fuzzing::s3::headers::Headers;
+use objring::fuzzing::s3::inventory::uploads::UploadListing;
+use objring::fuzzing::s3::inventory::versions::VersionListing;
+use objring::fuzzing::s3::inventory::{buckets, versioning};
 use objring::fuzzing::s3::list::Listing;
 use objring::fuzzing::s3::refusal::Refusal;
 use objring::fuzzing::s3::{copy, delete, multipart, tagging, xml};
@@ -12,6 +15,10 @@ use objring::fuzzing::s3::{copy, delete, multipart, tagging, xml};
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     let results = [
         check_listing(body),
+        check_versions(body),
+        check_uploads(body),
+        buckets::parse(body).map(drop),
+        versioning::parse(body).map(drop),
         check_deleted(body),
         multipart::parse_created(body).map(|id| assert!(!id.is_empty())),
         multipart::parse_completed(&Fields::default(), body, None).map(|stored| assert!(stored.confirmed.is_none())),
@@ -41,6 +48,19 @@ fn check_listing(body: &[u8]) -> objring::Result<()> {
     assert!(page.entries.iter().all(|entry| entry.key().starts_with("p/") && entry.key().len() <= 1024));
     assert!(page.entries.is_sorted_by_key(|entry| entry.key()));
     assert_ne!(page.next.as_deref(), Some(""));
+    Ok(())
+}
+
+fn check_versions(body: &[u8]) -> objring::Result<()> {
+    let listing = VersionListing { prefix: at("p/"), delimiter: None, page_size: None, headers: Headers::default() };
+    let entries = listing.parse(body)?.entries;
+    assert!(entries.iter().all(|entry| entry.key().starts_with("p/")) && entries.is_sorted_by_key(|entry| entry.key()));
+    Ok(())
+}
+
+fn check_uploads(body: &[u8]) -> objring::Result<()> {
+    let listing = UploadListing { prefix: at("p/"), page_size: None, headers: Headers::default() };
+    assert!(listing.parse(body)?.entries.iter().all(|entry| entry.key().starts_with("p/")));
     Ok(())
 }
 

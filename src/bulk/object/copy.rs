@@ -5,7 +5,7 @@ use super::ends::{Ends, Recheck, existing, has_attributes, is_same_version, remo
 use crate::bulk::record::{Operation, Record};
 use crate::bulk::settings::{Settings, Side, with_headers};
 use crate::protocol::s3::headers::Headers;
-use crate::protocol::s3::{copy, encode};
+use crate::protocol::s3::{copy, tagging};
 use crate::{CopyObject, Error, ErrorKind, Location, ObjectInfo, Result, Upload, Written};
 
 pub(super) async fn run(settings: &Settings, ends: &Ends, from: &Location, to: &Location) -> Result<Record> {
@@ -101,9 +101,7 @@ async fn relay(
     }
     if has_tags(reader.info()) && headers.get("x-amz-tagging").is_none() && !is_replaced("x-amz-tagging-directive") {
         let tags = ends.version.iter().fold(side.client.tags(from), |tags, id| tags.version(id)).await?;
-        let pair =
-            |(name, value): (&String, &String)| format!("{}={}", encode::component(name), encode::component(value));
-        headers.set("x-amz-tagging", tags.iter().map(pair).collect::<Vec<_>>().join("&"));
+        headers.set("x-amz-tagging", tagging::to_header(&tags));
     }
     let upload = with_headers(settings.client.upload(to), &headers, Upload::header);
     let mut writer =

@@ -26,6 +26,10 @@ pub fn from_header(tags: &str) -> Tags {
     pairs.map(|(key, value)| (text(key), text(value))).collect()
 }
 
+pub fn to_header(tags: &Tags) -> String {
+    encode::query(tags.iter().map(|(key, value)| (key.as_str(), value.as_str())))
+}
+
 /// No tags are set as an empty set, since a server that ignores `?tagging` would obey a DELETE.
 pub fn put(object: &ObjectRef, tags: &Tags) -> Request {
     let tag = |(key, value): (&String, &String)| {
@@ -39,7 +43,7 @@ pub fn put(object: &ObjectRef, tags: &Tags) -> Request {
 
 /// The tags, as the value of an `x-amz-tagging` header.
 pub fn parse(body: &[u8]) -> Result<String> {
-    Ok(encode::query(parse_tags(body)?.iter().map(|(key, value)| (key.as_str(), value.as_str()))))
+    Ok(to_header(&parse_tags(body)?))
 }
 
 pub fn parse_tags(body: &[u8]) -> Result<Tags> {
