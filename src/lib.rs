@@ -116,7 +116,7 @@ struct Guide;
 /// ```
 pub mod runtime {
     pub use objring_runtime::{
-        DriverInfo, Handle, Outstanding, Ring, RingStats, Sleep, Task, TaskError, TcpListener, TcpStream, TimedOut,
-        outstanding, sleep, sleep_until, spawn, timeout, timeout_at, unblock, yield_now,
+        DriverInfo, Handle, Outstanding, Process, Ring, RingStats, Sleep, Task, TaskError, TcpListener, TcpStream,
+        TimedOut, outstanding, sleep, sleep_until, spawn, timeout, timeout_at, unblock, yield_now,
     };
 }

@@ -1,9 +1,11 @@
-//! A large block, mapped on its own. It can be found by address, and carries its registrations with devices.
+//! A large block, mapped on its own or adopted from the caller. It can be found by address, and carries its
+//! registrations with devices.
 
 use super::attachments::Attachments;
 use crate::executor::Local;
 use crate::{Process, unblock};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::io;
 use std::ptr::{self, NonNull};
@@ -25,6 +27,8 @@ pub(crate) struct Mapping {
 struct Pages {
     start: NonNull<u8>,
     size: usize,
+    /// The caller's. Without one, the pages are ours to unmap.
+    owner: Option<Box<dyn Any + Send + Sync>>,
 }
 
 // SAFETY: plain memory, tied to no thread.
@@ -42,12 +46,24 @@ impl Mapping {
             // SAFETY: advice on our own mapping, which changes no contents. It saves most page faults.
             let _ = unsafe { mm::madvise(start, size, Advice::LinuxHugepage) };
         }
-        let pages = Pages { start: NonNull::new(start.cast()).ok_or(io::ErrorKind::OutOfMemory)?, size };
+        Ok(Mapping::of(Pages {
+            start: NonNull::new(start.cast()).ok_or(io::ErrorKind::OutOfMemory)?,
+            size,
+            owner: None,
+        }))
+    }
+
+    /// Memory that stays in place until `owner` is dropped.
+    pub(super) fn adopt(start: NonNull<u8>, size: usize, owner: Box<dyn Any + Send + Sync>) -> Arc<Mapping> {
+        Mapping::of(Pages { start, size, owner: Some(owner) })
+    }
+
+    fn of(pages: Pages) -> Arc<Mapping> {
         let mapping = Arc::new(Mapping { registrations: Attachments::default(), pages: Some(pages) });
         if let Some(mut directory) = directory() {
-            directory.insert(start.addr(), Arc::downgrade(&mapping));
+            directory.insert(mapping.start().addr().get(), Arc::downgrade(&mapping));
         }
-        Ok(mapping)
+        mapping
     }
 
     /// The mapping that holds all of these bytes, if one does.
@@ -80,8 +96,10 @@ impl Drop for Mapping {
 
 impl Drop for Pages {
     fn drop(&mut self) {
-        // SAFETY: mapped with this size, and no buffer refers to it any more.
-        let _ = unsafe { mm::munmap(self.start.as_ptr().cast(), self.size) };
+        if self.owner.is_none() {
+            // SAFETY: mapped with this size, and no buffer refers to it any more.
+            let _ = unsafe { mm::munmap(self.start.as_ptr().cast(), self.size) };
+        }
     }
 }
 

@@ -55,6 +55,16 @@ impl Buffer {
         Buffer { start, len, owner: Arc::new(owner) }
     }
 
+    /// As [`Buffer::from_raw_parts`], for memory that many transfers will use. The first RDMA transfer within it
+    /// registers all of it with the NIC, and that registration ends just before `owner` is dropped.
+    ///
+    /// # Safety
+    /// `start` must point to `len` initialised, writable bytes that stay in place until `owner` is dropped. Nothing
+    /// else may read or write them while this buffer, or a part of it, does.
+    pub unsafe fn adopt(start: NonNull<u8>, len: usize, owner: impl Send + Sync + 'static) -> Buffer {
+        Buffer { start, len, owner: mapping::Mapping::adopt(start, len, Box::new(owner)) }
+    }
+
     /// Removes the first `len` bytes and returns them as a buffer of their own.
     ///
     /// # Panics

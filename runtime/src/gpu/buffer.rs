@@ -3,10 +3,10 @@
 use super::copy::{CHUNK_BYTES, Inflow};
 use super::span::{Allocation, Span};
 use super::{Gpu, GpuError};
-use crate::{Buffer, Loan};
+use crate::Buffer;
 use bytes::Bytes;
 use std::fmt;
-use std::ops::{Bound, RangeBounds};
+use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
 
 /// Bytes in a GPU's memory, with one owner. It moves into a download and comes back out, as a [`Buffer`] does.
@@ -54,6 +54,17 @@ impl GpuBuffer {
         let rest = GpuBuffer(self.0.slice(at..self.0.len));
         self.0.len = at;
         rest
+    }
+
+    /// A second buffer for some of these bytes. It shares their registration with a NIC, and keeps them allocated.
+    ///
+    /// # Safety
+    /// While a transfer writes bytes through one of the two, nothing may read or write them through the other.
+    ///
+    /// # Panics
+    /// If `range` is not within the buffer.
+    pub unsafe fn alias(&self, range: Range<usize>) -> GpuBuffer {
+        GpuBuffer(self.0.slice(range))
     }
 
     /// Appends the part that was split from this buffer's end. Any other buffer is handed back.
@@ -136,9 +147,9 @@ impl GpuBytes {
         GpuBytes(self.0.slice(start..end))
     }
 
-    /// Returns a stand-in for these bytes, and a future that ends once every part of the stand-in is gone.
-    #[doc(hidden)]
-    pub fn lend(&self) -> (GpuBytes, Loan<()>) {
+    /// Returns a stand-in for these bytes, and a future that ends once every part of the stand-in is gone. It gives
+    /// `None` if a stuck device may still read them.
+    pub fn lend(&self) -> (GpuBytes, impl Future<Output = Option<()>> + Send + use<>) {
         let (stand_in, returned) = self.0.lend();
         (GpuBytes(stand_in), returned)
     }

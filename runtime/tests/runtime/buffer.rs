@@ -99,3 +99,17 @@ fn a_foreign_owner_is_dropped_with_the_last_part() {
     drop(back);
     assert_eq!(freed.try_recv().unwrap(), [0, 0, 7, 7]);
 }
+
+#[test]
+fn adopted_memory_goes_back_to_its_owner_and_stays_mapped() {
+    let (report, freed) = mpsc::channel();
+    let mut memory = Buffer::new(1 << 20);
+    let (start, mut memory) = (NonNull::new(memory.as_mut_ptr()).unwrap(), Some(memory));
+    let owner = OnDrop(move || report.send(memory.take().unwrap()).unwrap());
+    // SAFETY: the owner holds the bytes, and touches them only when it is dropped.
+    let mut back = unsafe { Buffer::adopt(start, 1 << 20, owner) }.split_off(2);
+    back.fill(7);
+    assert!(freed.try_recv().is_err());
+    drop(back);
+    assert_eq!(freed.try_recv().unwrap()[..4], [0, 0, 7, 7]);
+}
