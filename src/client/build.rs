@@ -76,6 +76,26 @@ impl ClientBuilder {
         Ok(Client { tenant: Arc::new(tenant) })
     }
 
+    /// Sizes the client for one of `count` processes that work side by side, such as a data loader's workers.
+    ///
+    /// It gets that share of the default memory limit, and one thread. Setting either, before or after, wins.
+    ///
+    /// ```
+    /// let whole = objring::Client::builder().anonymous().build()?.snapshot();
+    /// let share = objring::Client::builder().anonymous().one_of_workers(2).build()?.snapshot();
+    /// assert_eq!((share.rings.len(), share.memory_limit), (1, whole.memory_limit / 2));
+    /// # Ok::<(), objring::Error>(())
+    /// ```
+    pub fn one_of_workers(mut self, count: usize) -> ClientBuilder {
+        self.memory_limit.get_or_insert(defaults::memory_limit(self.ranks().saturating_mul(count.max(1))));
+        self.threads.get_or_insert(1);
+        self
+    }
+
+    fn ranks(&self) -> usize {
+        if self.reads_environment() { environment::ranks_on_this_node() } else { 1 }
+    }
+
     fn reads_environment(&self) -> bool {
         self.read_environment || self.profile.is_some()
     }
@@ -164,7 +184,7 @@ impl ClientBuilder {
             return if shared.process.has_forked() { Err(TaskError::Forked.into()) } else { Ok(Arc::clone(shared)) };
         }
         let (nics, rate_limit) = (self.nics.find()?, self.nics.rate_limit(None)?);
-        let ranks = if self.reads_environment() { environment::ranks_on_this_node() } else { 1 };
+        let ranks = self.ranks();
         let threads = self.threads.unwrap_or_else(|| defaults::threads(ranks).next_multiple_of(nics.len().max(1)));
         let threads = within("the number of threads", threads, 1..=1024)?.max(nics.len());
         let connections = self.nics.connections(threads, self.connections)?;
