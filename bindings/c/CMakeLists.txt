@@ -20,7 +20,6 @@ find_program(OBJRING_CARGO cargo REQUIRED)
 set(OBJRING_TARGET_DIR "${checkout}/target" CACHE PATH "Cargo's target folder")
 set(OBJRING_CARGO_ARGUMENTS --package objring-c CACHE STRING "What cargo is to build, as a list")
 set(OBJRING_CARGO_PROFILE "" CACHE STRING "Cargo's profile (default: dev for a Debug build, and otherwise release)")
-set(OBJRING_CARGO_TARGET "" CACHE STRING "Cargo's target triple (default: the host's)")
 
 string(TOLOWER "${CMAKE_BUILD_TYPE}" build_type)
 if(OBJRING_CARGO_PROFILE)
@@ -32,13 +31,12 @@ else()
 endif()
 string(REGEX REPLACE "^dev$" debug profile_folder ${profile})
 string(REGEX REPLACE "^bench$" release profile_folder ${profile_folder})
-get_filename_component(archive "${OBJRING_TARGET_DIR}/${OBJRING_CARGO_TARGET}/${profile_folder}/libobjring_c.a" ABSOLUTE)
-list(TRANSFORM OBJRING_CARGO_TARGET PREPEND --target= OUTPUT_VARIABLE target_argument)
+get_filename_component(archive "${OBJRING_TARGET_DIR}/${profile_folder}/libobjring_c.a" ABSOLUTE)
 
 # It always runs, since only cargo knows what is out of date.
 add_custom_target(cargo
   COMMAND "${OBJRING_CARGO}" build --locked --profile ${profile} --target-dir "${OBJRING_TARGET_DIR}"
-    ${target_argument} ${OBJRING_CARGO_ARGUMENTS}
+    ${OBJRING_CARGO_ARGUMENTS}
   BYPRODUCTS "${archive}" WORKING_DIRECTORY "${checkout}" USES_TERMINAL VERBATIM)
 
 file(STRINGS "${header}" functions REGEX "^[a-z].*[ *]objring_[a-z_]+\\(")

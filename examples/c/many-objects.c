@@ -65,7 +65,8 @@ static struct workload parse_arguments(int argc, char **argv) {
         !work.requests || !work.concurrency || work.size > UINT64_MAX / work.requests ||
         strlen(argv[3]) > KEY_MAX_BYTES) {
         fputs("Usage: many-objects ENDPOINT BUCKET PREFIX OBJECTS SIZE REQUESTS CONCURRENCY\n"
-              "The last four are whole numbers, and only SIZE, which is in bytes, may be 0.\n", stderr);
+              "The last four are whole numbers, and only SIZE, which is in bytes, may be 0.\n",
+              stderr);
         exit(2);
     }
     work.endpoint = argv[1];
@@ -168,7 +169,8 @@ int main(int argc, char **argv) {
     double time = seconds(CLOCK_MONOTONIC) - start, cpu_time = seconds(CLOCK_PROCESS_CPUTIME_ID) - cpu_start;
     if (ok) {
         printf("{\"requests\":%" PRIu64 ",\"bytes\":%" PRIu64 ",\"seconds\":%.6f,\"cpu_seconds\":%.6f,"
-               "\"peak_rss_bytes\":%" PRIu64 "}\n", work.requests, bytes, time, cpu_time, peak_rss_bytes());
+               "\"peak_rss_bytes\":%" PRIu64 "}\n",
+               work.requests, bytes, time, cpu_time, peak_rss_bytes());
     }
 
     // The queue goes first, since it waits for the requests that are still using the buffer.

@@ -14,7 +14,8 @@ int main(int argc, char **argv) {
     for (size_t at = 0; at < sizeof pattern; at++) pattern[at] = (unsigned char)(at % PERIOD);
     for (size_t at = 0; at < setup.request.length; at += sizeof pattern) {
         size_t left = setup.request.length - at;
-        check(&setup, objring_buffer_write(setup.request.buffer, at, pattern, left < sizeof pattern ? left : sizeof pattern));
+        check(&setup,
+              objring_buffer_write(setup.request.buffer, at, pattern, left < sizeof pattern ? left : sizeof pattern));
     }
     return transfer(&setup, OBJRING_PUT);
 }

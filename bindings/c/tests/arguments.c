@@ -53,7 +53,8 @@ TEST(host, a_null_pointer_is_an_error_code) {
     NULL_IN(objring_sample_rdma_token(client, NULL, text, 1));
     CHECK(!no_client && !no_queue && !no_buffer && !no_listing);
     CHECK(done.status == OBJRING_ERROR_INVALID_ARGUMENT && strstr(done.message, "is null"));
-    CHECK(!objring_client_free(NULL) && !objring_queue_free(NULL) && !objring_buffer_free(NULL) && !objring_listing_free(NULL));
+    CHECK(!objring_client_free(NULL) && !objring_queue_free(NULL) && !objring_buffer_free(NULL) &&
+          !objring_listing_free(NULL));
     CHECK(!objring_client_free(client) && !objring_queue_free(queue));
     CHECK(!objring_buffer_free(buffer) && !objring_listing_free(listing));
 }
@@ -76,7 +77,8 @@ TEST(host, bad_lengths_text_and_fields_are_named) {
     INVALID("most", objring_reap(queue, &done, 2, 1, 0, &(size_t){0}));
     INVALID("timeout", objring_reap(queue, &done, 1, 1, -2, &(size_t){0}));
     EXPECT(OBJRING_ERROR_LIMIT_EXCEEDED, objring_head(client, "test", long_key, NULL));
-    CALL(OBJRING_ERROR_LIMIT_EXCEEDED, client, ON(OBJRING_GET_SCATTER, "k", .slices = &(objring_slice){0}, .slice_count = SIZE_MAX));
+    CALL(OBJRING_ERROR_LIMIT_EXCEEDED, client,
+         ON(OBJRING_GET_SCATTER, "k", .slices = &(objring_slice){0}, .slice_count = SIZE_MAX));
 
     INVALID("key is not UTF-8", objring_head(client, "test", "\xff", NULL));
     INVALID("not UTF-8", objring_client_new(&(objring_pair){"region", "\xc3"}, 1, &no_client));
@@ -167,7 +169,8 @@ TEST(host, smaller_structures_are_not_read_or_written_past_their_ends) {
     size_t unset[] = {0, 8, sizeof(objring_request) - 1, SIZE_MAX - 7};
     for (size_t i = 0; i < COUNT(unset); i++) {
         INVALID("sizeof(objring_request)", objring_submit(queue, &(objring_request){.struct_size = unset[i]}, 1));
-        INVALID("sizeof(objring_completion)", objring_head(client, "test", "k", &(objring_completion){.struct_size = unset[i]}));
+        INVALID("sizeof(objring_completion)",
+                objring_head(client, "test", "k", &(objring_completion){.struct_size = unset[i]}));
     }
     free(requests), free(done);
     OK(objring_queue_free(queue));
@@ -177,8 +180,14 @@ TEST(host, smaller_structures_are_not_read_or_written_past_their_ends) {
 TEST(host, fields_that_the_library_lacks_must_be_zero_and_are_zeroed) {
     objring_client *client = CLIENT();
     objring_queue *queue = queue_of(client, 2);
-    struct { objring_request known; uint64_t added; } requests[] = {{ON(OBJRING_HEAD, "missing"), 0}, {ON(OBJRING_HEAD, "missing"), 1}};
-    struct { objring_completion known; uint64_t added; } done[] = {{{.struct_size = sizeof *done}, 7}, {{0}, 7}};
+    struct {
+        objring_request known;
+        uint64_t added;
+    } requests[] = {{ON(OBJRING_HEAD, "missing"), 0}, {ON(OBJRING_HEAD, "missing"), 1}};
+    struct {
+        objring_completion known;
+        uint64_t added;
+    } done[] = {{{.struct_size = sizeof *done}, 7}, {{0}, 7}};
     requests[0].known.struct_size = requests[1].known.struct_size = sizeof *requests;
     REFUSED(OBJRING_ERROR_VERSION, "request 1", objring_submit(queue, &requests->known, 2));
     requests[1].added = 0;

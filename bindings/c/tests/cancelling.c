@@ -1,7 +1,8 @@
 // Threads submit, cancel at random and reap on one queue, and give up each request's memory at its completion.
 //
 // AddressSanitizer sees a use of freed memory by the C library and, in a sanitized build, by objring. It cannot see the
-// kernel's or a NIC's. So there is a second form, which paints the memory in place of freeing it, and looks again later.
+// kernel's or a NIC's. So there is a second form, which paints the memory in place of freeing it, and looks again
+// later.
 #include "device.h"
 
 enum { THREADS = 4, IN_FLIGHT = 12, PAINT = 0xa5 };
@@ -31,7 +32,8 @@ static void finish(const objring_completion *done) {
     CHECK(++job->completions == 1 && !done->memory_retained);
     if (done->status == OBJRING_OK) {
         CHECK(done->bytes == job->length);
-        CHECK(run.fate == FREED_ON_GPU ? device_holds(job->data, run.bytes, job->length) : !memcmp(job->data, run.bytes, job->length));
+        CHECK(run.fate == FREED_ON_GPU ? device_holds(job->data, run.bytes, job->length)
+                                       : !memcmp(job->data, run.bytes, job->length));
         run.succeeded++;
     } else if (done->status == OBJRING_ERROR_CANCELLED) {
         run.cancelled++;

@@ -49,11 +49,13 @@ void *stream_create(void) {
 void stream_destroy(void *stream) { CALL_DRIVER("cuStreamDestroy_v2", "hipStreamDestroy", (void *), stream); }
 
 void stream_write(void *stream, void *pointer, const void *bytes, size_t length) {
-    CALL_DRIVER("cuMemcpyHtoDAsync_v2", "hipMemcpyHtoDAsync", (void *, const void *, size_t, void *), pointer, bytes, length, stream);
+    CALL_DRIVER("cuMemcpyHtoDAsync_v2", "hipMemcpyHtoDAsync", (void *, const void *, size_t, void *), pointer, bytes,
+                length, stream);
 }
 
 void stream_call(void *stream, void (*function)(void *, int, void *), void *argument) {
-    CALL_DRIVER("cuStreamAddCallback", "hipStreamAddCallback", (void *, void *, void *, unsigned), stream, function, argument, 0);
+    CALL_DRIVER("cuStreamAddCallback", "hipStreamAddCallback", (void *, void *, void *, unsigned), stream, function,
+                argument, 0);
 }
 
 long device_counter(const char *name) { return ((long (*)(const char *))symbol("double_get"))(name); }

@@ -6,7 +6,8 @@ enum { LENGTH = 2 * MIB + 5 };
 
 static void move_both_ways(objring_client *client, char *device, objring_request where) {
     unsigned char *bytes = store(client, "gpu", 9, LENGTH);
-    objring_request request = ON(OBJRING_GET, "gpu", .data = device + 3, .length = LENGTH, .memory = where.memory, .buffer = where.buffer);
+    objring_request request =
+        ON(OBJRING_GET, "gpu", .data = device + 3, .length = LENGTH, .memory = where.memory, .buffer = where.buffer);
     objring_completion done = CALL(OBJRING_OK, client, request);
     CHECK(done.bytes == LENGTH && done.verified && !strcmp(done.gpu_path, "staged"));
     CHECK(device_holds(device, "\0\0\0", 3) && device_holds(device + 3, bytes, LENGTH));
@@ -27,7 +28,8 @@ TEST(gpu, a_device_pointer_needs_no_registration) {
     objring_client *client = CLIENT();
     char *device = device_allocate(NULL, 3 + LENGTH);
     move_both_ways(client, device, (objring_request){.memory = OBJRING_GPU(0)});
-    REFUSED(OBJRING_ERROR_GPU, "no GPU 5", objring_call(client, &ON(OBJRING_GET, "gpu", .memory = OBJRING_GPU(5)), NULL));
+    REFUSED(OBJRING_ERROR_GPU, "no GPU 5",
+            objring_call(client, &ON(OBJRING_GET, "gpu", .memory = OBJRING_GPU(5)), NULL));
     device_free(device);
     OK(objring_client_free(client));
     check_device_was_not_misused();
@@ -40,7 +42,9 @@ TEST(gpu, a_registered_device_pointer_bounds_its_requests) {
     REFUSED(OBJRING_ERROR_GPU, "staging", objring_buffer_register(direct_only, OBJRING_GPU(0), device, 8, &buffer));
     OK(objring_buffer_register(client, OBJRING_GPU(0), device, 3 + LENGTH, &buffer));
     move_both_ways(client, device, (objring_request){.buffer = buffer});
-    INVALID("not within", objring_call(client, &ON(OBJRING_GET, "gpu", .data = device + 4, .length = LENGTH, .buffer = buffer), NULL));
+    INVALID(
+        "not within",
+        objring_call(client, &ON(OBJRING_GET, "gpu", .data = device + 4, .length = LENGTH, .buffer = buffer), NULL));
     OK(objring_buffer_free(buffer));
     device_free(device);
     OK(objring_client_free(client));
@@ -120,7 +124,8 @@ TEST(gpu, a_cancel_completes_only_when_the_copies_have_ended) {
     for (size_t i = 0; i < COUNT(operations); i++) {
         char *device = device_allocate(NULL, KIB);
         device_switch("stuck", 1);
-        OK(objring_submit(queue, &ON(operations[i], "held", .data = device, .length = KIB, .memory = OBJRING_GPU(0)), 1));
+        OK(objring_submit(queue, &ON(operations[i], "held", .data = device, .length = KIB, .memory = OBJRING_GPU(0)),
+                          1));
         while (!device_counter("copies_pending")) usleep(1000);
         OK(objring_cancel(queue, 0));
         CHECK(!completes_soon(queue));

@@ -4,7 +4,10 @@
 
 enum { TESTS_MAX = 128, SETTINGS_MAX = 16, TEST_MAX_SECONDS = 300 };
 
-static struct { const char *group, *name; void (*run)(void); } tests[TESTS_MAX];
+static struct {
+    const char *group, *name;
+    void (*run)(void);
+} tests[TESTS_MAX];
 static size_t test_count;
 
 int main(int argc, char **argv) {

@@ -22,8 +22,9 @@
 #define INVALID(words, call) REFUSED(OBJRING_ERROR_INVALID_ARGUMENT, words, call)
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 // A client, from names and values.
-#define CLIENT(...) client_with((const char *[]){__VA_ARGS__ __VA_OPT__(,) NULL})
-#define REQUEST(kind, ...) (objring_request){.struct_size = sizeof(objring_request), .operation = kind, __VA_ARGS__}
+#define CLIENT(...) client_with((const char *[]){__VA_ARGS__ __VA_OPT__(, ) NULL})
+#define REQUEST(kind, ...) \
+    (objring_request) { .struct_size = sizeof(objring_request), .operation = kind, __VA_ARGS__ }
 #define ON(kind, object, ...) REQUEST(kind, .bucket = "test", .key = object, __VA_ARGS__)
 
 enum { KIB = 1 << 10, MIB = 1 << 20 };

@@ -55,7 +55,8 @@ TEST(host, a_range_stops_at_its_length_or_at_the_end) {
 TEST(host, slices_come_in_any_order_and_may_overlap_in_the_object) {
     objring_client *client = CLIENT();
     unsigned char *bytes = store(client, "scatter", 3, 3 * MIB), found[600];
-    objring_slice slices[] = {{3 * MIB - 100, found, 100}, {5, found + 100, 300}, {250, found + 400, 200}, {9, NULL, 0}};
+    objring_slice slices[] = {
+        {3 * MIB - 100, found, 100}, {5, found + 100, 300}, {250, found + 400, 200}, {9, NULL, 0}};
     objring_request scatter = ON(OBJRING_GET_SCATTER, "scatter", .slices = slices, .slice_count = COUNT(slices));
     CHECK(CALL(OBJRING_OK, client, scatter).bytes == 600);
     for (size_t i = 0; i < 3; i++) CHECK(!memcmp(slices[i].data, bytes + slices[i].offset, slices[i].length));

@@ -46,7 +46,8 @@ TEST(host, a_batch_on_several_rings_gives_each_tag_its_own_bytes_once) {
 TEST(host, a_batch_is_taken_whole_or_not_at_all) {
     objring_client *client = unanswered_client();
     objring_queue *queue = queue_of(client, 3);
-    objring_request requests[] = {ON(OBJRING_HEAD, "k"), ON(OBJRING_HEAD, "k"), ON(OBJRING_HEAD, NULL), ON(OBJRING_HEAD, "k")};
+    objring_request requests[] = {ON(OBJRING_HEAD, "k"), ON(OBJRING_HEAD, "k"), ON(OBJRING_HEAD, NULL),
+                                  ON(OBJRING_HEAD, "k")};
     INVALID("request 2: key is null", objring_submit(queue, requests, 3));
     REFUSED(OBJRING_ERROR_LIMIT_EXCEEDED, "never fit", objring_submit(queue, requests, 4));
     OK(objring_submit(queue, NULL, 0));

@@ -32,7 +32,8 @@ TEST(rdma, host_memory_stays_pinned_only_while_it_is_registered) {
     OK(objring_buffer_register(client, OBJRING_HOST, memset(found, 0, LENGTH), LENGTH, &buffer));
     move_by_rdma(client, ON(OBJRING_GET, "host", .data = found, .length = LENGTH, .buffer = buffer), "");
     CHECK(!memcmp(found, bytes, LENGTH) && pinned_bytes() > before + LENGTH / 2);
-    move_by_rdma(client, ON(OBJRING_GET_RANGE, "host", .data = found + 1, .length = KIB, .offset = 9, .buffer = buffer), "");
+    move_by_rdma(client, ON(OBJRING_GET_RANGE, "host", .data = found + 1, .length = KIB, .offset = 9, .buffer = buffer),
+                 "");
     CHECK(!memcmp(found + 1, bytes + 9, KIB));
     OK(objring_buffer_free(buffer));
     CHECK(pinned_bytes() < before + LENGTH / 2);
@@ -54,7 +55,8 @@ TEST(rdma, device_memory_goes_straight_to_the_nic_and_is_unpinned_when_it_is_the
     move_by_rdma(client, ON(OBJRING_GET, "device", .data = found, .length = LENGTH, .buffer = buffer), "region");
     CHECK(device_holds(found, bytes, LENGTH));
     OK(objring_buffer_free(buffer));
-    move_by_rdma(client, ON(OBJRING_GET, "device", .data = source, .length = LENGTH, .memory = OBJRING_GPU(0)), "region");
+    move_by_rdma(client, ON(OBJRING_GET, "device", .data = source, .length = LENGTH, .memory = OBJRING_GPU(0)),
+                 "region");
     CHECK(pinned_bytes() < before + LENGTH / 2);
     device_free(source), device_free(found), free(bytes);
     OK(objring_client_free(client));

@@ -84,7 +84,7 @@ pub(crate) unsafe fn array<'a, T>(first: *const T, count: usize, name: &str) -> 
         0 => Ok(&[]),
         _ if first.is_null() => Err(Failure::null(name)),
         // SAFETY: as the caller promises.
-        ..=ITEMS_MAX => Ok(unsafe { std::slice::from_raw_parts(first, count) }),
+        1..=ITEMS_MAX => Ok(unsafe { std::slice::from_raw_parts(first, count) }),
         _ => {
             Err(Failure::new(OBJRING_ERROR_LIMIT_EXCEEDED, format!("{count} {name} are over the limit of {ITEMS_MAX}")))
         }
