@@ -83,3 +83,12 @@ def test_a_failure_ends_a_batch_of_writes(server, client):
     server.inject("error", status=403, code="AccessDenied", method="PUT", key="b")
     error = pytest.raises(objring.PermissionDeniedError, client.put_many, {"s3://test/a": b"", "s3://test/b": b""})
     assert error.value.url == "s3://test/b"
+
+
+def test_a_listing_requests_no_page_that_is_not_read(server, client):
+    client.put_many({f"s3://test/{number}": b"" for number in range(3)})
+    calls = client.stats()["calls"]
+    for _ in range(20):
+        entries = client.list("s3://test/", page_size=1)
+        assert next(entries).key == "0" and client.stats()["calls_active"] == 0
+    assert client.stats()["calls"] == calls + 20

@@ -156,3 +156,14 @@ def test_a_short_destination_is_refused_untouched(server, client):
     client.put(URL, DATA)
     pytest.raises(objring.BufferTooSmallError, client.get_into, URL, short).match("48 bytes")
     assert short == bytes(10)
+
+
+@pytest.mark.torch
+def test_torch_tensors_serve_as_they_are(client):
+    import torch
+
+    source, weights = torch.arange(6, dtype=torch.bfloat16), torch.nn.Parameter(torch.zeros(2, 3, dtype=torch.bfloat16))
+    client.put(URL, source)
+    assert client.get_into(URL, weights) == 12 and weights.flatten().equal(source)
+    for view in (weights.T, torch.zeros(1).expand(8), torch.tensor([1j]).conj(), torch.tensor([1j]).conj().imag):
+        pytest.raises(objring.InvalidTypeError, client.put, URL, view)

@@ -17,7 +17,16 @@ import objring
 
 PROJECT = Path(__file__).resolve().parents[1]
 ROOT = PROJECT.parents[1]
-WITH_EXAMPLES = ["", "._client", "._async_client", "._base_client", ".testing", ".fsspec", ".safetensors", ".safetensors._load"]
+WITH_EXAMPLES = [
+    "",
+    "._client",
+    "._async_client",
+    "._base_client",
+    ".testing",
+    ".fsspec",
+    ".safetensors",
+    ".safetensors._load",
+]
 
 
 def test_importing_needs_only_the_standard_library_and_starts_nothing():

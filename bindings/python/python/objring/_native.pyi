@@ -3,6 +3,7 @@
 import builtins
 from asyncio import Future
 from collections.abc import Iterable, Mapping
+from types import GenericAlias
 from typing import Any, Generic, Self, TypeAlias, TypeVar, final, overload
 
 from ._results import ObjectInfo, SyncSummary, Written
@@ -29,7 +30,6 @@ _Options: TypeAlias = Mapping[str, object]
 _Patterns: TypeAlias = str | Iterable[str]
 
 VERSION: str
-
 
 @final
 class Data:
@@ -62,6 +62,8 @@ class Data:
 
 @final
 class Call(Generic[_T]):
+    @classmethod
+    def __class_getitem__(cls, key: object) -> GenericAlias: ...
     def wait(self, progress: Progress | None = None) -> _T: ...
     def progress(self) -> tuple[int, int | None]: ...
 

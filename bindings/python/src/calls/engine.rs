@@ -211,16 +211,16 @@ impl Engine {
         let list = apply!(self.client()?.list(prefix), Options::of_call(options)?;);
         let list = start_after.into_iter().fold(delimiter.into_iter().fold(list, List::delimiter), List::start_after);
         let page_size = page_size.map(|keys| count("page_size", keys)).transpose()?;
-        Ok(Stream::of(page_size.into_iter().fold(list, List::page_size).stream()))
+        Ok(Stream::of(page_size.into_iter().fold(list, List::page_size).stream(), page_size))
     }
 
     fn list_versions(&self, prefix: &str, delimiter: Option<String>, options: Keywords) -> Result<Stream> {
         let list = apply!(self.client()?.list_versions(prefix), Options::of_call(options)?;);
-        Ok(Stream::of(delimiter.into_iter().fold(list, ListVersions::delimiter).stream()))
+        Ok(Stream::of(delimiter.into_iter().fold(list, ListVersions::delimiter).stream(), None))
     }
 
     fn list_buckets(&self, options: Keywords) -> Result<Stream> {
-        Ok(Stream::of(apply!(self.client()?.list_buckets(), Options::of_call(options)?;).stream()))
+        Ok(Stream::of(apply!(self.client()?.list_buckets(), Options::of_call(options)?;).stream(), None))
     }
 
     fn create_bucket(&self, bucket: &str, options: Keywords) -> Result<Call> {

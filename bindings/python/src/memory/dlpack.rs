@@ -68,9 +68,13 @@ pub fn export(object: &Bound<'_, PyAny>) -> PyResult<Export> {
 
 fn capsule_of<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyCapsule>> {
     let py = object.py();
-    let is_true = |name| object.getattr_opt(name)?.map_or(Ok(false), |flag| flag.is_truthy());
+    let needs_gradients = object.getattr_opt(intern!(py, "requires_grad"))?.map_or(Ok(false), |it| it.is_truthy())?;
     // Torch exports no tensor that needs gradients. The detached one has the same memory.
-    let object = if is_true(intern!(py, "requires_grad"))? { object.call_method0("detach")? } else { object.clone() };
+    let object = if needs_gradients { object.call_method0("detach")? } else { object.clone() };
+    // Torch would export such a view's memory, and leave out the sign.
+    if object.getattr_opt(intern!(py, "is_neg"))?.map_or(Ok(false), |is_neg| is_neg.call0()?.is_truthy())? {
+        return Err(InvalidTypeError::new_err("it is a negated view: use resolve_neg()"));
+    }
     let (device_type, _): (i32, i32) = object.call_method0(intern!(py, "__dlpack_device__"))?.extract()?;
     // The producer makes the default stream wait for its work, and a transfer waits for that stream.
     let stream = vendor_of(device_type)?.map(|vendor| i32::from(vendor == GpuVendor::Cuda));

@@ -38,8 +38,10 @@ struct State {
 }
 
 impl Stream {
-    pub fn of<T: ToPython>(results: Results<'static, T>) -> Stream {
-        Stream::new(results.map(|result| Ok((Value::new(result?), 0))).boxed(), None, HANDFUL_MAX)
+    /// A handful stays within a `page`, since looking past its end would request the next.
+    pub fn of<T: ToPython>(results: Results<'static, T>, page: Option<u32>) -> Stream {
+        let most = page.map_or(HANDFUL_MAX, |entries| (entries as usize).clamp(1, HANDFUL_MAX));
+        Stream::new(results.map(|result| Ok((Value::new(result?), 0))).boxed(), None, most)
     }
 
     /// Most of the `window` of items stays under way while Python works through a handful.
