@@ -125,6 +125,12 @@ def test_find_glob_and_du_take_one_listing(fs, tree, server):
     assert len(server.requests()) == 3
 
 
+def test_a_folder_is_told_by_one_request(fs, tree, server):
+    server.clear_requests()
+    assert all(fs.isdir("test/d") for _ in range(50))
+    assert len(server.requests()) == 50
+
+
 def test_find_keeps_to_a_depth_and_adds_folders(fs, tree):
     assert fs.find("test/d", maxdepth=2) == TREE[:2]
     assert fs.find("test/d", maxdepth=1, withdirs=True) == ["test/d", "test/d/a", "test/d/e"]
@@ -242,9 +248,10 @@ def test_near_ranges_share_a_request(fs, server):
 
 def test_more_ranges_than_one_call_takes(server):
     fs = connect(server, memory_limit="16M")
-    data = random.randbytes(1 << 20)
+    data = random.randbytes(20 << 20)
     fs.pipe_file("test/a", data)
-    assert fs.cat_ranges(["test/a"] * 20, 0, len(data)) == [data] * 20
+    bounds = range(0, len(data) + 1, 1 << 20)
+    assert b"".join(fs.cat_ranges(["test/a"] * 20, bounds[:-1], bounds[1:], on_error="raise")) == data
     assert b"".join(fs.cat_ranges(["test/a"] * 70_000, range(70_000), range(1, 70_001))) == data[:70_000]
 
 

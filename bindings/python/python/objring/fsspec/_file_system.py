@@ -313,6 +313,9 @@ class ObjringFileSystem(AsyncFileSystem):
         place = self._source(rpath, version_id)
         if outfile is not None or isfilelike(lpath):
             await self._get_into_file(place, lpath if outfile is None else outfile, callback)
+        elif ".." in place.key.split("/") and ".." in os.fspath(lpath).split("/"):
+            # `get` makes the local path from the key, and only recent releases of fsspec check it.
+            raise InvalidInputError(f"{place.path} would be saved outside the destination")
         elif not (os.path.isdir(lpath) and await self._isdir(rpath)):
             os.makedirs(os.path.dirname(os.path.abspath(lpath)), exist_ok=True)
             try:

@@ -64,9 +64,11 @@ class ObjringReadFile(AbstractBufferedFile):
 
     def read(self, length: int | None = -1) -> bytes:
         """Reads `length` bytes, or by default the rest. It gives fewer only at the end."""
+        left = max(self.size - self.loc, 0)
+        length = left if length is None or length < 0 else min(length, left)
         if self._has_cache():
             return bytes(super().read(length))
-        data = self._positioned_reader().read(-1 if length is None or length < 0 else min(length, self.size))
+        data = self._positioned_reader().read(length)
         self.loc += len(data)
         return data
 
@@ -182,6 +184,7 @@ class ObjringWriteFile(io.BufferedIOBase):
     def commit(self) -> None:
         """Publishes a closed file that was opened in a transaction, or with `autocommit=False`."""
         if not self._closed:
+            self.discard()
             raise InvalidInputError(f"{self.path} cannot be committed, since it was never closed")
         try:
             self._writer.close()
