@@ -10,7 +10,8 @@ Entrants = dict[str, Callable[[], Run]]
 
 LIBRARIES = ("object_store", "aws-sdk-s3", "CRT")
 COPIERS = ("s5cmd", "rclone")
-PEERS = LIBRARIES + COPIERS
+PYTHON_CLIENTS = ("obstore", "s3fs", "boto3", "s3torchconnector")
+PEERS = LIBRARIES + COPIERS + PYTHON_CLIENTS
 # Well outside the noise between two runs.
 FAR_BEHIND = 1.4
 

@@ -27,6 +27,9 @@ Command = Sequence[str | Path]
 class Lab:
     objring: Path
     peers: Path
+    many_objects: Path
+    # It has objring and the Python peers.
+    python: Path
     shrink: int
     folder: Path
     server_core: int
@@ -82,7 +85,7 @@ def enter_namespace(command: list[str]) -> list[str]:
 
 
 @contextmanager
-def open_lab(objring: Path, peers: Path, shrink: int) -> Iterator[Lab]:
+def open_lab(objring: Path, peers: Path, many_objects: Path, python: Path, shrink: int) -> Iterator[Lab]:
     """Must be called inside the namespace."""
     cores = sorted(os.sched_getaffinity(0))
     if len(cores) < 2:
@@ -94,7 +97,7 @@ def open_lab(objring: Path, peers: Path, shrink: int) -> Iterator[Lab]:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     with tempfile.TemporaryDirectory(prefix="objring-compare-", dir="/dev/shm") as name:
         make_certificates(Path(name))
-        yield Lab(objring, peers, shrink, Path(name), cores[0], (cores[1], cores[2 % len(cores)]))
+        yield Lab(objring, peers, many_objects, python, shrink, Path(name), cores[0], (cores[1], cores[2 % len(cores)]))
 
 
 def make_certificates(folder: Path) -> None:

@@ -44,6 +44,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--thorough", action="store_true", help="give every turn even to a peer that is far behind")
     add("--objring", type=Path, metavar="FILE", help="measure this program, and do not build it")
     add("--peers", type=Path, metavar="FILE", help="likewise for benches/peers")
+    add("--many-objects", type=Path, metavar="FILE", help="likewise for the C example")
+    add("--python", type=Path, metavar="FILE", help="likewise for a Python that has objring and its peers")
     add("--results", type=Path, default=ROOT / "target/compare.json", metavar="FILE",
         help="where each section replaces its earlier results (default: target/compare.json)")  # fmt: skip
     add("--publish", action="store_true", help="measure nothing, and write the saved results into the manual")
@@ -73,7 +75,7 @@ def run(options: argparse.Namespace) -> int:
 
         publish(results.load(options.results))
         return 0
-    with open_lab(options.objring, options.peers, options.shrink) as lab:
+    with open_lab(options.objring, options.peers, options.many_objects, options.python, options.shrink) as lab:
         return measure(lab, chosen, options)
 
 
@@ -85,11 +87,18 @@ def prepare(options: argparse.Namespace, chosen: list[Section]) -> list[str]:
     programs.require("cargo", "curl", "ip", "nginx", "openssl", "taskset", "unshare")
     # These come first because they replace the program with one that has the features of the tests.
     programs.build_benches([section.name for section in chosen if isinstance(section, CargoBench)])
-    objring = options.objring or programs.build(ROOT, "objring")
-    peers = options.peers or programs.build(ROOT / "benches/peers", "peers")
-    return enter_namespace(
-        [*again, f"--objring={objring.resolve(strict=True)}", f"--peers={peers.resolve(strict=True)}"]
-    )
+    groups = {section.group for section in chosen}
+    needed = {"objring": options.objring or programs.build(ROOT, "objring")}
+    if groups - {"c", "python"}:
+        needed["peers"] = options.peers or programs.build(ROOT / "benches/peers", "peers")
+    if "c" in groups:
+        needed["many-objects"] = options.many_objects or programs.build_many_objects()
+    if "python" in groups:
+        needed["python"] = options.python or programs.install_python_clients()
+    if absent := [str(path) for path in needed.values() if not path.exists()]:
+        raise Failure(f"no such file: {', '.join(absent)}")
+    # Links are not followed, since a virtual environment's Python is one.
+    return enter_namespace([*again, *(f"--{name}={path.absolute()}" for name, path in needed.items())])
 
 
 def measure(lab: Lab, chosen: list[Section], options: argparse.Namespace) -> int:
@@ -112,7 +121,8 @@ def measure(lab: Lab, chosen: list[Section], options: argparse.Namespace) -> int
 
 
 def measure_section(lab: Lab, section: Section, options: argparse.Namespace) -> Saved:
-    saved = Saved(results.conditions(options.runs, options.shrink))
+    python = lab.python if section.group == "python" else None
+    saved = Saved(results.conditions(options.runs, options.shrink, python))
     if isinstance(section, CargoBench):
         saved.output, saved.passed = programs.run_bench(section.name)
         return saved

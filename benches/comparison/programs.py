@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from .contest import Failure
+from .contest import PYTHON_CLIENTS, Failure
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "objring-compare"
@@ -31,6 +31,31 @@ def build(crate: Path, name: str) -> Path:
     command = ["cargo", "build", "--release", "--locked", "--bin", name, "--message-format=json-render-diagnostics"]
     messages = subprocess.run(command, cwd=crate, stdout=subprocess.PIPE, check=True).stdout.splitlines()
     return next(Path(path) for message in messages if (path := json.loads(message).get("executable")))
+
+
+def build_many_objects() -> Path:
+    require("cmake")
+    folder = ROOT / "target/compare-c"
+    for arguments in (
+        ["-S", ROOT / "bindings/c", "-B", folder / "library"],
+        ["--build", folder / "library"],
+        ["--install", folder / "library", "--prefix", folder],
+        ["-S", ROOT / "examples/c", "-B", folder / "examples", f"-DCMAKE_PREFIX_PATH={folder}"],
+        ["--build", folder / "examples"],
+    ):
+        subprocess.run(["cmake", *map(str, arguments)], env={**os.environ, "CMAKE_BUILD_TYPE": "Release"}, check=True)
+    return folder / "examples/many-objects"
+
+
+def install_python_clients() -> Path:
+    """Returns a Python that has them, with objring as it is now."""
+    folder = TOOLS.with_name("objring-compare-python")
+    python = folder / "bin/python"
+    if not python.exists():
+        packages = ["python=3.12", "pip", "numpy", "pytorch-cpu"]
+        subprocess.run(["micromamba", "create", "-y", "-q", "-p", folder, "-c", "conda-forge", *packages], check=True)
+    subprocess.run([python, "-m", "pip", "install", "-q", *PYTHON_CLIENTS, ROOT / "bindings/python"], check=True)
+    return python
 
 
 def build_benches(names: list[str]) -> None:

@@ -3,7 +3,7 @@
 import re
 
 from . import plot, report
-from .contest import PEERS, Failure
+from .contest import COPIERS, LIBRARIES, Failure
 from .programs import ROOT
 from .report import Table, markdown
 from .results import Saved
@@ -68,13 +68,14 @@ def conditions(saved: dict[str, Saved]) -> str:
 
 
 def headline(measured: Measured) -> str:
-    table = [["Workload", *PEERS]]
+    peers = LIBRARIES + COPIERS
+    table = [["Workload", *peers]]
     for contest, saved in measured:
         if contest.name in HEADLINES:
             if min(map(len, saved.runs.values())) < HEADLINE_RUNS_MIN:
                 raise Failure(f"the README needs {HEADLINE_RUNS_MIN} runs of each peer: --thorough {contest.name}")
             costs = {name: report.cost(contest, runs).value for name, runs in saved.runs.items()}
-            leads = (f"{costs[name] / costs['objring']:.1f}×" if name in costs else "" for name in PEERS)
+            leads = (f"{costs[name] / costs['objring']:.1f}×" if name in costs else "" for name in peers)
             table.append([HEADLINES[contest.name], *leads])
     return markdown(table)
 

@@ -8,7 +8,7 @@ import subprocess
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from .contest import Failure, Runs
+from .contest import PYTHON_CLIENTS, Failure, Runs
 from .programs import ROOT, TOOLS
 
 
@@ -33,12 +33,20 @@ def save(path: Path, sections: dict[str, Saved]) -> None:
     path.write_text(json.dumps({name: asdict(section) for name, section in sections.items()}, indent=1) + "\n")
 
 
-def conditions(turns: int, shrink: int) -> str:
+def conditions(turns: int, shrink: int, python: Path | None) -> str:
+    """`python` is given for a section of Python clients."""
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     cores = f"{len(os.sched_getaffinity(0))} cores of {processor[1] if processor else platform.machine()}"
     kernel = ".".join(platform.release().split(".")[:2])
     work = f", with 1/{shrink} of the work" if shrink > 1 else ""
-    return f"Medians of up to {turns} runs{work}, on {cores} under Linux {kernel}. Versions: {', '.join(versions())}."
+    programs = ", ".join(python_versions(python) if python else versions())
+    return f"Medians of up to {turns} runs{work}, on {cores} under Linux {kernel}. Versions: {programs}."
+
+
+def python_versions(python: Path) -> list[str]:
+    listing = subprocess.run([python, "-m", "pip", "list", "--format=json"], capture_output=True, check=True).stdout
+    found = [f"{one['name']} {one['version']}" for one in json.loads(listing) if one["name"] in PYTHON_CLIENTS]
+    return [subprocess.run([python, "-V"], capture_output=True, text=True, check=True).stdout.strip(), *found]
 
 
 def versions() -> list[str]:

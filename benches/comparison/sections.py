@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from .bindings import FromC, FromPython, every_client
 from .contest import LIBRARIES
 from .copying import Copying
 from .files import FileDownload, FileUpload
@@ -27,7 +28,7 @@ from .workload import Tenants, Variant, Workload
 class Contest:
     group: str
     name: str
-    work: Workload | Tenants | Copying | FileDownload | FileUpload | Syncing
+    work: Workload | Tenants | Copying | FileDownload | FileUpload | Syncing | FromC | FromPython
     targets: list[Target]
 
 
@@ -58,6 +59,7 @@ OFFSET_LEADS = minor(*(lead(2, name) for name in OFFSETS))
 UNVERIFIED = {"unverified": Variant(variables=("AWS_RESPONSE_CHECKSUM_VALIDATION=when_required",))}
 FILE = Objects(1, GIB)
 SYNC_LEADS = [lead(2), keeps_up("objring")]
+ONE_LARGE = replace(LARGE, requests=1)
 
 
 def on_nginx(name: str, work: Workload, targets: list[Target]) -> Contest:
@@ -70,6 +72,12 @@ def on_nginx(name: str, work: Workload, targets: list[Target]) -> Contest:
 def on_minio(name: str, work: Workload, times: float) -> Contest:
     targets = [lead(times), keeps_up("objring"), keeps_up("unverified")]
     return Contest("minio", name, replace(work, server="minio", variants=UNVERIFIED), targets)
+
+
+def from_c(name: str, work: Workload, times: float) -> Contest:
+    return Contest(
+        "c", name, FromC(work), [Target("CPU over `bench`'s", cpu, "many-objects", "objring", at_most=times)]
+    )
 
 
 SECTIONS: list[Section] = [
@@ -115,7 +123,7 @@ SECTIONS: list[Section] = [
     # MinIO is far slower than nginx, so these are shorter.
     on_minio("minio-small", replace(SMALL, requests=4000), 2.6),
     on_minio("minio-medium", replace(MEDIUM, requests=768), 1.6),
-    on_minio("minio-large", replace(LARGE, requests=1), 1.7),
+    on_minio("minio-large", ONE_LARGE, 1.7),
     Contest(
         "flat",
         "flat",
@@ -152,6 +160,27 @@ SECTIONS: list[Section] = [
             Target("Times lower p99.9 than {peer}", p999, BEST_PEER, "objring", at_least=5),
             *minor(Target("Requests over {peer}'s", requests_sent, "objring", BEST_PEER, at_most=1.05)),
         ],
+    ),
+    from_c("c-small", SMALL, 1.25),
+    from_c("c-large", LARGE, 1.05),
+    Contest(
+        "python",
+        "python-small",
+        FromPython(
+            replace(SMALL, requests=20_000), {**every_client("coroutines"), "get_many": ("with_objring", "get_many")}
+        ),
+        [lead(6), lead(10, "get_many")],
+    ),
+    Contest("python", "python-new", FromPython(ONE_LARGE, every_client("into_new_memory")), [lead(2)]),
+    Contest("python", "python-array", FromPython(ONE_LARGE, every_client("into_array")), [lead(6)]),
+    Contest(
+        "python",
+        "python-loader",
+        FromPython(
+            Workload(Objects(1000, 100 * KIB), 6400, 64),
+            {name: ("loaders", f"with_{name}") for name in ("objring", "s3torchconnector")},
+        ),
+        [lead(2)],
     ),
     CargoBench("latency"),
     CargoBench("service"),
