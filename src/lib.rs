@@ -22,9 +22,10 @@
 //! | Feature | Adds | Default |
 //! |---|---|---|
 //! | `aws-config` | The AWS config files and credential chain | yes |
-//! | `cli` | The `objring` program, with `aws-config` and `server` | yes |
+//! | `cli` | The `objring` program, with `aws-config`, `named-settings` and `server` | yes |
 //! | `safetensors` | The model loader, in `safetensors` | yes |
 //! | `server` | An in-memory S3 server for tests, in `server` | with `cli` |
+//! | `named-settings` | `ClientBuilder::set`, and `units` | with `cli` |
 //! | `object_store` | The `ObjectStore` trait of `object_store` 0.14, in `store` | no |
 //!
 //! A program that follows these pages keeps working, or CHANGELOG.md has its upgrade step. Hidden items are internal.

@@ -12,7 +12,7 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 
-/// No mix needs a tenth of this, at any priority.
+/// No mix needs a quarter of this, at any priority.
 const STARVED_AFTER_MILLIS: u64 = 20_000_000;
 
 #[test]
