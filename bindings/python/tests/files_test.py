@@ -7,6 +7,7 @@ import io
 import os
 import random
 import zipfile
+from contextlib import closing
 
 import numpy
 import pytest
@@ -119,6 +120,30 @@ def test_only_a_clean_close_publishes(server, client, mode, end):
     gc.collect()
     eventually(lambda: server.open_uploads == 0)
     assert client.get(URL) == b"old"
+
+
+@pytest.mark.parametrize(("mode", "wrap"), [("wb", io.TextIOWrapper), ("wb", io.BufferedWriter), ("w", closing)])
+def test_a_plain_close_during_an_exception_aborts(client, mode, wrap):
+    with pytest.raises(KeyError, match="not written"), wrap(client.open(URL, mode)) as file:
+        file.write(b"half" if wrap is io.BufferedWriter else "half")
+        raise KeyError
+    assert keys(client) == []
+
+
+def test_a_file_opened_and_closed_within_a_handler_publishes(client):
+    async def write(client):
+        early = await client.open("s3://test/early", "wb")
+        try:
+            raise KeyError
+        except KeyError:
+            with client.as_sync().open(URL, "w") as file:
+                file.write("why it failed")
+            await (await client.open("s3://test/b", "wb")).close()
+            with pytest.raises(KeyError, match="not written"):
+                await early.close()
+
+    asyncio.run(write(client.as_async()))
+    assert keys(client) == ["a", "b"]
 
 
 def test_a_lost_writer_warns(client):

@@ -113,7 +113,8 @@ class AsyncWriter:
         return count
 
     async def close(self) -> None:
-        """Sends the rest, and publishes the object."""
+        """Sends the rest, and publishes the object. During an exception it aborts, as `Writer.close` does."""
+        self._state.refuse_unclean_close()
         async with self._lock:
             if not self.closed:
                 upload = self._state.require_open()

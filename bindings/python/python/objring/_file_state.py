@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import operator
+import sys
 import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -86,6 +87,7 @@ class WriteState:
         self.position = 0
         self.closed = False
         self.written: Written | None = None
+        self._handled_at_open = sys.exception()
 
     def require_open(self) -> _native.Upload:
         if self.closed:
@@ -97,6 +99,14 @@ class WriteState:
     def abort(self) -> None:
         self.closed = True
         self.upload.abort()
+
+    def refuse_unclean_close(self) -> None:
+        """Wrappers and `finally` blocks call a plain `close` after an exception, which must not publish half a file."""
+        exception = sys.exception()
+        if not self.closed and exception is not None and exception is not self._handled_at_open:
+            self.abort()
+            exception.add_note(f"{self.url} is not written, since it was closed while this exception was handled")
+            raise exception
 
     def abandon(self) -> None:
         if not self.closed:

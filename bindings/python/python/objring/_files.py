@@ -137,7 +137,11 @@ class Writer(io.BufferedIOBase):
         """Does nothing, since S3 takes no less than a part."""
 
     def close(self) -> None:
-        """Sends the rest, and publishes the object."""
+        """Sends the rest, and publishes the object.
+
+        While an exception from after the opening is being handled, it aborts instead, and raises that again.
+        """
+        self._state.refuse_unclean_close()
         if self.closed:
             return
         upload = self._state.require_open()
