@@ -177,7 +177,7 @@ SECTIONS: list[Section] = [
         "python",
         "python-loader",
         FromPython(
-            Workload(Objects(1000, 100 * KIB), 6400, 64),
+            Workload(Objects(1000, 100 * KIB), 12_800, 64),
             {name: ("loaders", f"with_{name}") for name in ("objring", "s3torchconnector")},
         ),
         [lead(2)],

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 BUCKET = "test"
 
@@ -14,7 +14,7 @@ class Job:
     size: int
     requests: int
     callers: int
-    array: memoryview = memoryview(b"")
+    array: memoryview = field(init=False)
 
     def keys(self, prefix: str = "") -> list[str]:
         return [f"{prefix}get/{request % self.objects}" for request in range(self.requests)]

@@ -10,8 +10,10 @@ def coroutines(job: Job) -> int:
     async def run() -> int:
         config = {"max_pool_connections": job.callers}
         files = S3FileSystem(endpoint_url=job.endpoint, asynchronous=True, config_kwargs=config)
-        async with await files.set_session():
-            return await job.in_coroutines(files._cat_file, job.urls())
+        session = await files.set_session()
+        total = await job.in_coroutines(files._cat_file, job.urls())
+        await session.close()
+        return total
 
     return asyncio.run(run())
 

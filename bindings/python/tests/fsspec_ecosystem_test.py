@@ -126,3 +126,23 @@ def test_datasets_loads_files_by_pattern(options, minio_bucket, tmp_path, kind, 
         cache_dir=str(tmp_path),
     )
     assert list(loaded) == FRAME.to_dict("records")
+
+
+class Unprintable:
+    def __str__(self):
+        raise ZeroDivisionError
+
+
+def test_a_write_that_fails_half_way_leaves_the_old_object(server):
+    fs = fsspec.filesystem("objring", **server.settings)
+    fs.pipe_file("test/a", b"old")
+    frame = pandas.DataFrame({"value": [*range(5000), Unprintable()]})
+    with pytest.raises(ZeroDivisionError):
+        frame.to_csv("objring://test/a", chunksize=100, storage_options=server.settings)
+    assert fs.cat_file("test/a") == b"old"
+
+    table = pyarrow.table({"value": range(5000)})
+    with pytest.raises(ZeroDivisionError), pyarrow.parquet.ParquetWriter("test/a", table.schema, filesystem=fs) as file:
+        file.write_table(table)
+        raise ZeroDivisionError
+    assert fs.cat_file("test/a") == b"old"

@@ -1,6 +1,7 @@
 """Open files: a reader keeps to one version, and a writer publishes only at a clean close."""
 
 import asyncio
+import contextlib
 import gc
 import gzip
 import io
@@ -179,13 +180,29 @@ def test_a_transaction_publishes_at_its_clean_end(fs):
     assert fs.ls("test") == ["test/a"]
 
 
-def test_a_transaction_guards_fsspec_open(server):
-    """`fsspec.open` closes its file even after an exception, and does not pass that on."""
-    opening = fsspec.open("objring://test/a", "w", **server.settings)
-    with pytest.raises(Interruption), opening.fs.transaction, opening as file:
-        file.write("half")
+@pytest.mark.parametrize("compression", [None, "gzip"])
+@pytest.mark.parametrize(("mode", "half"), [("w", "half"), ("wb", b"half")])
+@pytest.mark.parametrize("in_transaction", [False, True])
+def test_fsspec_open_publishes_nothing_after_an_exception(server, mode, half, compression, in_transaction):
+    """`fsspec.open` calls a plain `close`, even after an exception."""
+    opening = fsspec.open("objring://test/a", mode, compression=compression, **server.settings)
+    opening.fs.pipe_file("test/a", b"old")
+    with opening.fs.transaction if in_transaction else contextlib.nullcontext():
+        with pytest.raises(Interruption) as raised, opening as file:
+            file.write(half)
+            raise Interruption
+        assert "is not written" in raised.value.__notes__[0]
+    assert opening.fs.cat_file("test/a") == b"old"
+
+
+def test_a_file_written_wholly_within_a_handler_is_published(server):
+    opening = fsspec.open("objring://test/report", "w", **server.settings)
+    try:
         raise Interruption
-    assert not opening.fs.exists("test/a")
+    except Interruption:
+        with opening as file:
+            file.write("it failed")
+    assert opening.fs.cat_file("test/report") == b"it failed"
 
 
 def test_exclusive_creation_loses_a_race_loudly(fs):

@@ -175,9 +175,11 @@ class ObjringWriteFile(io.BufferedIOBase):
         """Does nothing, since S3 takes no less than a part."""
 
     def close(self) -> None:
-        """Publishes the object, unless that is left to a transaction."""
+        """Publishes the object, unless that is left to a transaction. During an exception it aborts."""
         if not self._closed:
             self._closed = True
+            # A transaction would commit it later, when the exception may have been caught.
+            self._writer._state.refuse_unclean_close()
             if self.autocommit:
                 self.commit()
 
