@@ -129,7 +129,7 @@ static bool read_all(const struct workload *work, objring_queue *queue, struct s
     objring_completion *done = (objring_completion *)allocate(work->concurrency, sizeof *done);
     done->struct_size = sizeof *done;
     // To be woken for each completion would cost more CPU than a small request does.
-    size_t least = (work->concurrency + 3) / 4, free_slots = work->concurrency;
+    size_t least = (work->concurrency + 7) / 8, free_slots = work->concurrency;
     for (size_t i = 0; i < free_slots; i++) done[i].tag = i;
 
     bool ok = true;

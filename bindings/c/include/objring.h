@@ -208,8 +208,8 @@ typedef struct objring_request {
     // For OBJRING_LIST, which takes nothing else but a tag.
     struct objring_listing *listing;
     // For OBJRING_PUT: a cudaStream_t, CUstream or hipStream_t of `stream_gpu`, whose work so far must finish before
-    // the bytes are read. NULL is the legacy default stream; the per-thread one is refused. Keep the stream until the
-    // completion, which even after a cancel waits up to 30 s for that work.
+    // the bytes are read. NULL is the legacy default stream; the per-thread one is refused. Work that takes
+    // over 20 s fails the put. Keep the stream until the completion, which waits for that work even after a cancel.
     void *stream;
     // OBJRING_GPU(n) to wait for `stream`, which is that GPU's. With zero, nothing is waited for.
     uint32_t stream_gpu;

@@ -96,6 +96,6 @@ pub unsafe extern "C" fn objring_delete(
 unsafe fn run(client: &ClientHandle, request: &Request) -> Result<Outcome> {
     // SAFETY: as the caller promises.
     let call = unsafe { Call::new(client, request) }?;
-    let ran = pollster::block_on(client.next_ring().spawn(move || call.run()));
+    let ran = pollster::block_on(client.next_ring().spawn(move || call.run(std::future::pending())));
     Ok(ran.unwrap_or_else(|_| Outcome::abandoned(request.tag)))
 }

@@ -1,7 +1,7 @@
 //! How a request ended: compactly while it waits in a queue, and as the caller reads it.
 
 use crate::boundary::{Failure, Growable, Record, Result, set_fields};
-use crate::status::Status::{self, OBJRING_OK};
+use crate::status::Status::{self, OBJRING_ERROR_CANCELLED, OBJRING_OK};
 use objring::runtime::TaskError;
 use objring::{Error, GpuPath, ObjectInfo, Report, Transport, Written};
 use smallvec::SmallVec;
@@ -65,7 +65,7 @@ type Text = SmallVec<[u8; 48]>;
 #[derive(Default)]
 pub(crate) struct Outcome {
     pub(crate) tag: u64,
-    pub(crate) error: Option<Error>,
+    pub(crate) error: Option<Cause>,
     pub(crate) memory_retained: bool,
     pub(crate) bytes: u64,
     pub(crate) entry_count: u64,
@@ -81,9 +81,20 @@ pub(crate) struct Outcome {
     fallback_reason: Box<str>,
 }
 
+/// Why a request failed.
+pub(crate) enum Cause {
+    Error(Error),
+    /// Its call was dropped, and so gave no error.
+    Cancelled,
+}
+
 impl Outcome {
+    pub(crate) fn cancelled() -> Outcome {
+        Outcome { error: Some(Cause::Cancelled), ..Outcome::default() }
+    }
+
     pub(crate) fn failed(error: Error) -> Outcome {
-        Outcome { error: Some(error), ..Outcome::default() }
+        Outcome { error: Some(Cause::Error(error)), ..Outcome::default() }
     }
 
     /// For a call whose task panicked, and so cannot say whether its memory is free.
@@ -121,18 +132,19 @@ impl Outcome {
     }
 
     pub(crate) fn into_result(self) -> Result {
-        self.error.map_or(Ok(()), |error| Err(error.into()))
+        self.error.map_or(Ok(()), |cause| Err(cause.failure()))
     }
 
     /// Touches only the bytes that it must, since the structure is large and mostly empty.
     pub(crate) fn write(&self, record: &Record<Completion>) {
-        let error = self.error.as_ref();
+        let failure = self.error.as_ref().map(Cause::failure);
+        let error = if let Some(Cause::Error(error)) = &self.error { Some(error) } else { None };
         record.begin();
         set_fields!(
             record,
             Completion {
                 tag: self.tag,
-                status: error.map_or(OBJRING_OK, |error| error.kind().into()),
+                status: failure.as_ref().map_or(OBJRING_OK, |failure| failure.status),
                 http_status: error.and_then(Error::status).unwrap_or(0),
                 verified: self.verified,
                 memory_retained: self.memory_retained,
@@ -150,8 +162,17 @@ impl Outcome {
         record.set_text(offset_of!(Completion, request_id)..offset_of!(Completion, code), request_id);
         let code = error.and_then(Error::code).unwrap_or_default();
         record.set_text(offset_of!(Completion, code)..offset_of!(Completion, message), code.as_bytes());
-        write_message(record, error.map(Error::to_string).as_deref().unwrap_or(&self.fallback_reason));
+        write_message(record, failure.as_ref().map_or(&*self.fallback_reason, |failure| &failure.message));
         record.set_text(offset_of!(Completion, version_id)..size_of::<Completion>(), self.version_id.as_bytes());
+    }
+}
+
+impl Cause {
+    fn failure(&self) -> Failure {
+        match self {
+            Cause::Error(error) => error.clone().into(),
+            Cause::Cancelled => Failure::new(OBJRING_ERROR_CANCELLED, "the call was cancelled"),
+        }
     }
 }
 

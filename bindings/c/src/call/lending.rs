@@ -3,13 +3,13 @@
 use crate::boundary::{Failure, Result, Span, handle};
 use crate::buffer::{BufferHandle, OBJRING_HOST, Registered};
 use crate::client::ClientHandle;
-use crate::completion::Outcome;
+use crate::completion::{Cause, Outcome};
 use objring::runtime::{TaskError, timeout};
 use objring::{Buffer, Bytes, Gpu, GpuBuffer, Payload};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::oneshot;
+use tokio::sync::oneshot::{self, error::TryRecvError};
 
 /// Longer than the kernel holds sent bytes for a peer that has gone. A NIC that has not let go by then never will.
 const RELEASE_PATIENCE: Duration = Duration::from_secs(120);
@@ -101,7 +101,7 @@ impl Lender {
         self.loan
     }
 
-    fn check(&self, span: Span) -> Result {
+    pub(super) fn check(&self, span: Span) -> Result {
         self.loan.registered.as_ref().map_or(Ok(()), |registered| span.within(registered.span).map(drop))
     }
 
@@ -116,17 +116,32 @@ impl Lender {
 }
 
 impl Loan {
+    /// # Safety
+    /// As for [`Lender::host`].
+    pub(super) unsafe fn lend(&mut self, span: Span) -> Buffer {
+        let (owner, released) = oneshot::channel();
+        self.released = Some(released);
+        // SAFETY: as the caller promises. The loan ends after the owner is dropped.
+        unsafe { Buffer::from_raw_parts(span.start(), span.len, owner) }
+    }
+
+    /// Whether there is nothing to wait for, as is usual.
+    pub(super) fn has_ended(&mut self) -> bool {
+        self.released.take_if(|released| released.try_recv() == Err(TryRecvError::Closed));
+        self.released.is_none() && self.read_by_gpu.is_none()
+    }
+
     /// Waits, on a ring, until nothing can touch the memory, or marks `outcome` if something always may.
     pub(crate) async fn end(self, outcome: &mut Outcome) {
         if let Some(returned) = self.read_by_gpu {
             outcome.memory_retained |= returned.await.is_none();
         }
         if let Some(released) = self.released.filter(|_| !outcome.memory_retained) {
-            outcome.memory_retained = Box::pin(timeout(RELEASE_PATIENCE, released)).await.is_err();
+            outcome.memory_retained = timeout(RELEASE_PATIENCE, released).await.is_err();
         }
         if outcome.memory_retained {
             // Whoever checks only the status must not go on to use the memory.
-            outcome.error.get_or_insert_with(|| TaskError::Stopped.into());
+            outcome.error.get_or_insert_with(|| Cause::Error(TaskError::Stopped.into()));
             std::mem::forget(self.registered);
         }
     }

@@ -1,6 +1,6 @@
 //! Checks a request, on the caller's thread, and copies what it points to.
 
-use super::{Call, Lender, Loan, Work};
+use super::{Call, Lender, Loan, Path, Work};
 use crate::boundary::{Failure, Result, Span, array, handle, optional_text, text};
 use crate::client::{ClientHandle, read_pairs};
 use crate::request::Operation::{self, *};
@@ -14,7 +14,6 @@ const PER_THREAD_STREAM: usize = 2;
 
 /// What a request says besides its object and its memory.
 struct Options<'a> {
-    control: &'a Control,
     timeout: Option<Duration>,
     headers: Vec<(&'a str, &'a str)>,
     version: Option<&'a str>,
@@ -25,7 +24,7 @@ struct Options<'a> {
 /// Gives a builder the options that every one takes, and those that are named. Builders share no trait.
 macro_rules! apply {
     ($options:ident, $builder:expr, $($option:ident),*) => {{
-        let mut builder = $builder.control($options.control);
+        let mut builder = $builder;
         for (name, value) in &$options.headers {
             builder = builder.header(name, value);
         }
@@ -48,29 +47,41 @@ impl Call {
         if operation == OBJRING_LIST {
             // SAFETY: as the caller promises.
             let (page, control) = unsafe { handle(request.listing) }?.next_page()?;
-            return Ok(Call { tag, control, work: Work::List(page), loan: Loan::default() });
+            return Ok(Call {
+                tag,
+                path: Path::Controlled(Box::new((Work::List(page), control))),
+                loan: Loan::default(),
+            });
         }
-        let control = Control::new();
         // SAFETY: as the caller promises.
         unsafe {
             let object = Location::new(text(request.bucket, "bucket")?, text(request.key, "key")?)?;
-            let options = Options::read(request, &control)?;
-            let mut lender = Lender::new(client, request.memory, request.buffer)?;
-            let work = match operation {
+            let (options, mut lender) = (Options::read(request)?, Lender::new(client, request.memory, request.buffer)?);
+            let path = match operation {
                 OBJRING_HEAD => {
-                    Work::Head(apply!(options, client.client.head(object), version, if_match, if_none_match))
+                    let head = apply!(options, client.client.head(object), version, if_match, if_none_match);
+                    controlled(|control| Ok(Work::Head(head.control(control))))
                 }
-                OBJRING_DELETE => Work::Delete(apply!(options, client.client.delete(object), version)),
+                OBJRING_DELETE => {
+                    let delete = apply!(options, client.client.delete(object), version);
+                    controlled(|control| Ok(Work::Delete(delete.control(control))))
+                }
                 OBJRING_PUT => {
-                    let put = client.client.put(object, lender.source(Span::new(request.data, request.length)?)?);
-                    after_stream(client, request, apply!(options, put, if_match, if_none_match))?
+                    let bytes = lender.source(Span::new(request.data, request.length)?)?;
+                    let put = apply!(options, client.client.put(object, bytes), if_match, if_none_match);
+                    controlled(|control| after_stream(client, request, put.control(control)))
                 }
                 _ => {
                     let get = apply!(options, client.client.get(object), version, if_match, if_none_match);
-                    download(get, request, operation, &mut lender)?
+                    match operation {
+                        OBJRING_GET_SCATTER => {
+                            controlled(|control| scatter(get.control(control), request, &mut lender))
+                        }
+                        _ => fill(get, request, operation, &mut lender),
+                    }
                 }
             };
-            Ok(Call { tag, control, work, loan: lender.into_loan() })
+            Ok(Call { tag, path: path?, loan: lender.into_loan() })
         }
     }
 }
@@ -78,11 +89,10 @@ impl Call {
 impl<'a> Options<'a> {
     /// # Safety
     /// As for [`Call::new`].
-    unsafe fn read(request: &'a Request, control: &'a Control) -> Result<Options<'a>> {
+    unsafe fn read(request: &'a Request) -> Result<Options<'a>> {
         // SAFETY: as the caller promises.
         unsafe {
             Ok(Options {
-                control,
                 timeout: (request.timeout_ms > 0).then(|| Duration::from_millis(request.timeout_ms.into())),
                 headers: read_pairs(request.headers, request.header_count, "headers")?,
                 version: optional_text(request.version_id, "version_id")?,
@@ -91,6 +101,11 @@ impl<'a> Options<'a> {
             })
         }
     }
+}
+
+fn controlled(make: impl FnOnce(&Control) -> Result<Work>) -> Result<Path> {
+    let control = Control::new();
+    Ok(Path::Controlled(Box::new((make(&control)?, control))))
 }
 
 fn operation_of(request: &Request) -> Result<Operation> {
@@ -126,33 +141,29 @@ fn refuse_unused_fields(request: &Request, operation: Operation) -> Result {
 
 /// # Safety
 /// As for [`Call::new`].
-unsafe fn download(mut get: Get, request: &Request, operation: Operation, lender: &mut Lender) -> Result<Work> {
-    if operation == OBJRING_GET_SCATTER {
-        // SAFETY: as the caller promises, and no two slices share a byte.
-        return unsafe {
-            let slices = read_slices(request)?.into_iter();
-            Ok(match lender.is_on_gpu() {
-                true => Work::ScatterGpu(
-                    get,
-                    slices.map(|(at, span)| Ok((at, lender.device(span)?))).collect::<Result<_>>()?,
-                ),
-                false => {
-                    Work::Scatter(get, slices.map(|(at, span)| Ok((at, lender.host(span)?))).collect::<Result<_>>()?)
-                }
-            })
-        };
-    }
+unsafe fn fill(mut get: Get, request: &Request, operation: Operation, lender: &mut Lender) -> Result<Path> {
     let span = Span::new(request.data, request.length)?;
     if operation == OBJRING_GET_RANGE {
         get = get.range(request.offset..request.offset.saturating_add(span.len as u64));
     }
+    if !lender.is_on_gpu() {
+        return lender.check(span).map(|()| Path::Host(get, span));
+    }
     // SAFETY: as the caller promises.
+    controlled(|control| Ok(Work::FillGpu(get.control(control), unsafe { lender.device(span) }?)))
+}
+
+/// # Safety
+/// As for [`Call::new`].
+unsafe fn scatter(get: Get, request: &Request, lender: &mut Lender) -> Result<Work> {
+    // SAFETY: as the caller promises, and no two slices share a byte.
     unsafe {
-        Ok(if lender.is_on_gpu() {
-            Work::FillGpu(get, lender.device(span)?)
-        } else {
-            Work::Fill(get, lender.host(span)?)
-        })
+        let slices = read_slices(request)?.into_iter();
+        if lender.is_on_gpu() {
+            let slices = slices.map(|(at, span)| Ok((at, lender.device(span)?)));
+            return Ok(Work::ScatterGpu(get, slices.collect::<Result<_>>()?));
+        }
+        Ok(Work::Scatter(get, slices.map(|(at, span)| Ok((at, lender.host(span)?))).collect::<Result<_>>()?))
     }
 }
 
@@ -183,9 +194,9 @@ unsafe fn after_stream(client: &ClientHandle, request: &Request, put: Put) -> Re
             let (owner, released) = oneshot::channel();
             // SAFETY: the caller keeps the stream until the completion, which waits for the last use of it.
             let stream = unsafe { GpuStream::from_raw(&gpu, request.stream, owner) };
-            Ok(Work::Put(Box::new(put.after(stream)), Some(released)))
+            Ok(Work::Put(put.after(stream), Some(released)))
         }
-        None if request.stream.is_null() => Ok(Work::Put(Box::new(put), None)),
+        None if request.stream.is_null() => Ok(Work::Put(put, None)),
         None => Err(Failure::invalid("a stream needs stream_gpu, such as OBJRING_GPU(0)")),
     }
 }

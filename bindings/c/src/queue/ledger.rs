@@ -6,32 +6,44 @@ use crate::boundary::{Failure, Result, lock};
 use crate::call::Call;
 use crate::completion::Outcome;
 use crate::status::Status::{OBJRING_ERROR_CLOSED, OBJRING_ERROR_QUEUE_FULL};
-use objring::Control;
+use futures_util::task::AtomicWaker;
 use rustix::event::{EventfdFlags, eventfd};
 use slab::Slab;
 use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::task::Poll;
 use std::time::Instant;
 
 pub(super) struct Ledger {
     pub(super) capacity: usize,
     state: Mutex<State>,
     changed: Condvar,
+    /// One for each slot of `running`.
+    cancels: Box<[Cancel]>,
+}
+
+#[derive(Default)]
+struct Cancel {
+    is_asked: AtomicBool,
+    waker: AtomicWaker,
 }
 
 /// The duty to end one request.
 pub(super) struct Ticket {
-    /// Taken when it ends.
-    ledger: Option<Arc<Ledger>>,
+    ledger: Arc<Ledger>,
+    has_ended: bool,
     slot: usize,
     tag: u64,
 }
 
 #[derive(Default)]
 struct State {
-    running: Slab<(u64, Control)>,
+    /// Their tags.
+    running: Slab<u64>,
     ended: VecDeque<Outcome>,
     closed: bool,
     /// The fewest completions that a waiting thread wants. To wake it for fewer would cost two context switches.
@@ -43,7 +55,8 @@ struct State {
 
 impl Ledger {
     pub(super) fn new(capacity: usize) -> Arc<Ledger> {
-        Arc::new(Ledger { capacity, state: Mutex::default(), changed: Condvar::new() })
+        let cancels = (0..capacity).map(|_| Cancel::default()).collect();
+        Arc::new(Ledger { capacity, state: Mutex::default(), changed: Condvar::new(), cancels })
     }
 
     /// Takes all of `calls`, or none.
@@ -58,8 +71,9 @@ impl Ledger {
             return Err(Failure::new(OBJRING_ERROR_QUEUE_FULL, message));
         }
         let admit = |call: &Call| {
-            let slot = state.running.insert((call.tag, call.control.clone()));
-            Ticket { ledger: Some(Arc::clone(self)), slot, tag: call.tag }
+            let slot = state.running.insert(call.tag);
+            self.cancels[slot].is_asked.store(false, SeqCst);
+            Ticket { ledger: Arc::clone(self), has_ended: false, slot, tag: call.tag }
         };
         Ok(calls.iter().map(admit).collect())
     }
@@ -96,14 +110,14 @@ impl Ledger {
     /// Whether any request that is running has this tag.
     pub(super) fn cancel(&self, tag: u64) -> bool {
         let state = lock(&self.state);
-        let tagged = state.running.iter().filter(|(_, (found, _))| *found == tag);
-        tagged.map(|(_, (_, control))| drop(control.cancel())).count() > 0
+        let tagged = state.running.iter().filter(|&(_, &found)| found == tag);
+        tagged.map(|(slot, _)| self.cancels[slot].ask()).count() > 0
     }
 
     pub(super) fn close(&self) {
         let mut state = lock(&self.state);
         state.closed = true;
-        state.running.iter().for_each(|(_, (_, control))| drop(control.cancel()));
+        state.running.iter().for_each(|(slot, _)| self.cancels[slot].ask());
         self.announce(state);
     }
 
@@ -150,19 +164,35 @@ impl State {
     }
 }
 
+impl Cancel {
+    fn ask(&self) {
+        self.is_asked.store(true, SeqCst);
+        self.waker.wake();
+    }
+}
+
 impl Ticket {
+    pub(super) fn cancelled(&self) -> impl Future<Output = ()> + Unpin {
+        let cancel = &self.ledger.cancels[self.slot];
+        poll_fn(|cx| {
+            cancel.waker.register(cx.waker());
+            if cancel.is_asked.load(SeqCst) { Poll::Ready(()) } else { Poll::Pending }
+        })
+    }
+
     pub(super) fn end(&mut self, outcome: Outcome) {
-        let Some(ledger) = self.ledger.take() else { return };
-        let mut state = lock(&ledger.state);
-        let _control = state.running.remove(self.slot);
+        self.has_ended = true;
+        self.ledger.cancels[self.slot].waker.take();
+        let mut state = lock(&self.ledger.state);
+        state.running.remove(self.slot);
         state.ended.push_back(outcome);
-        ledger.announce(state);
+        self.ledger.announce(state);
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        if self.ledger.is_some() {
+        if !self.has_ended {
             self.end(Outcome::abandoned(self.tag));
         }
     }

@@ -11,8 +11,10 @@ use crate::client::ClientHandle;
 use crate::completion::{Completion, Outcome};
 use crate::request::Request;
 use crate::status::Status::{self, *};
-use ledger::Ledger;
-use objring::runtime::{Process, spawn};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use ledger::{Ledger, Ticket};
+use objring::runtime::Process;
 use std::ffi::{c_int, c_void};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle, ThreadId};
@@ -199,7 +201,7 @@ pub unsafe extern "C" fn objring_queue_free(queue: *mut QueueHandle) -> Status {
 }
 
 impl QueueHandle {
-    /// Deals the calls out to the rings, with one message to each.
+    /// Deals the calls out to the rings, with one message and one task for each.
     fn start(&self, calls: Vec<Call>) -> Result {
         let share = calls.len().div_ceil(self.client.client.rings().len());
         let (mut tickets, mut calls) = (self.ledger.admit(&calls)?, calls);
@@ -208,12 +210,12 @@ impl QueueHandle {
                 true => (calls.split_off(calls.len() - share), tickets.split_off(tickets.len() - share)),
                 false => (std::mem::take(&mut calls), std::mem::take(&mut tickets)),
             };
-            let start_each = async move || {
-                for (call, mut ticket) in std::iter::zip(part.0, part.1) {
-                    spawn(async move { ticket.end(call.run().await) }).detach();
-                }
+            let run_all = async move || {
+                let mut running: FuturesUnordered<_> =
+                    std::iter::zip(part.0, part.1).map(|(call, ticket)| run(call, ticket)).collect();
+                while running.next().await.is_some() {}
             };
-            self.client.next_ring().spawn(start_each).detach();
+            self.client.next_ring().spawn(run_all).detach();
         }
         Ok(())
     }
@@ -237,6 +239,11 @@ impl QueueHandle {
         while self.ledger.reap(usize::MAX, usize::MAX, None, &mut drop_outcome).is_ok() {}
         retained.map_or(Ok(()), Outcome::into_result)
     }
+}
+
+async fn run(call: Call, mut ticket: Ticket) {
+    let outcome = call.run(ticket.cancelled()).await;
+    ticket.end(outcome);
 }
 
 impl Handle for QueueHandle {
