@@ -2,9 +2,9 @@
 # Compares the C examples with the Rust ones: what they print, and how they exit.
 #
 #   examples.sh C_FOLDER RUST_FOLDER            where there is no RDMA device
-#   examples.sh C_FOLDER RUST_FOLDER URL        with one, and a server that speaks rc-v2
+#   examples.sh C_FOLDER RUST_FOLDER rdma       with one, and a server at AWS_ENDPOINT_URL that speaks rc-v2
 set -euo pipefail
-c=$1 rust=$2 url=${3:-}
+c=$1 rust=$2 url=${3:+$AWS_ENDPOINT_URL}
 
 # A token has random parts, and the usage is clap's in one and not in the other.
 outcome() {
