@@ -340,6 +340,38 @@ def test_mv_loses_nothing(fs, tree, source, target, options, moves):
     assert fs.cat(fs.find("test")) == {moves.get(path, path): path.encode() for path in TREE}
 
 
+@pytest.mark.parametrize(
+    ("source", "target", "options"),
+    [
+        (["test/a/x", "test/b/x"], "test/new/", {}),
+        (["test/a/x", "test/b/x"], "test/a/", {}),
+        (["test/a/x", "test/b/x"], ["test/b/x", "test/a/x"], {}),
+        ("test/a", "test/a/a", {"recursive": True, "maxdepth": 3}),
+    ],
+)
+def test_mv_refuses_files_that_would_meet(fs, source, target, options):
+    before = {path: path.encode() for path in ("test/a/x", "test/a/a/x", "test/a/a/a/x", "test/b/x")}
+    fs.pipe(before)
+    with pytest.raises(objring.InvalidInputError, match="meet at test/"):
+        fs.mv(source, target, **options)
+    assert fs.cat(fs.find("test")) == before
+
+
+def test_mv_merges_folders(fs):
+    fs.pipe({"test/a/a/a/x": b"1", "test/a/a/y": b"2"})
+    fs.mv("test/a/a/", "test/a/", recursive=True)
+    assert fs.cat(fs.find("test")) == {"test/a/a/x": b"1", "test/a/y": b"2"}
+
+
+def test_a_timeout_stops_the_call(fs, server):
+    server.inject("delay", seconds=600, method="PUT", times=None)
+    buffer = bytearray(1 << 20)
+    with pytest.raises(TimeoutError):
+        fs.pipe("test/a", buffer, timeout=0.2)
+    buffer.clear()
+    assert not fs.exists("test/a")
+
+
 def test_a_failed_mv_deletes_nothing(fs, tree, server):
     server.inject("error", status=403, code="AccessDenied", method="PUT", key="new/e/b", times=None)
     with pytest.raises(PermissionError):

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import pickle
 import random
+import signal
 import subprocess
 import sys
 import threading
@@ -15,6 +16,7 @@ import pytest
 
 import objring
 from objring.fsspec import ObjringFileSystem
+from support import eventually, start_script
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -133,3 +135,29 @@ def test_a_pickle_has_the_options_and_no_keys_from_the_chain(server, monkeypatch
     assert copy.version_aware and copy.cat("test/a") == file.read() == b"hello"
     assert listing == fs.ls("test", detail=True)
     assert ObjringFileSystem.from_json(fs.to_json()).cat("test/a") == b"hello"
+
+
+@pytest.mark.parametrize("call", ["write()", "asyncio.new_event_loop().run_until_complete(in_a_notebook())"])
+def test_ctrl_c_stops_every_transfer_of_a_call(server, call):
+    slow = server.inject("delay", seconds=600, method="PUT", times=None)
+    source = f"""
+        import asyncio, signal, objring.fsspec
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        fs, buffer = objring.fsspec.ObjringFileSystem(**client.settings), bytearray(1 << 20)
+
+        def write():
+            fs.pipe({{"test/a": buffer, "test/b": buffer}})
+
+        async def in_a_notebook():
+            write()
+
+        try:
+            {call}
+        except KeyboardInterrupt:
+            buffer.clear()
+            print(fs.ls("test"))
+    """
+    with start_script(server, source) as script:
+        eventually(lambda: slow.hits >= 2)
+        script.send_signal(signal.SIGINT)
+        assert script.communicate(timeout=15) == ("[]\n", "")

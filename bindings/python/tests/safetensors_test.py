@@ -297,3 +297,17 @@ def test_the_loader_fills_gpu_memory(client, gpu):
     placements = [(name, gpu.tensor(expected.nbytes), cut) for name, cut, expected in wanted]
     client._load_tensors(client._open_model(URL), placements)
     assert [memory.read() for _, memory, _ in placements] == [expected.tobytes() for _, _, expected in wanted]
+
+
+def test_a_model_saved_to_a_folder_loads_from_it(client):
+    tensors = {"a": noise(3)}
+    assert save_file(tensors, "s3://test/model/", client=client).url == URL
+    assert_same(load(client, "s3://test/model/"), tensors)
+
+
+def test_an_async_client_serves_and_another_librarys_is_named(client):
+    tensors = {"a": noise(3)}
+    save_file(tensors, URL, client=client.as_async())
+    assert_same(load(client.as_async()), tensors)
+    with pytest.raises(objring.InvalidTypeError, match=r"objring\.Client, not a random\.Random"):
+        save_file(tensors, URL, client=random.Random())

@@ -20,6 +20,7 @@ from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Sto
 from zarr.core.buffer import Buffer, BufferPrototype
 
 from objring import AlreadyExistsError, AsyncClient, Client, InvalidInputError, NotFoundError, NotSupportedError
+from objring._adapters import blocking_client
 
 __all__ = ["ObjringStore"]
 
@@ -52,7 +53,7 @@ class ObjringStore(Store):
         if scheme.lower() not in ("s3", "objring") or not path.partition("/")[0]:
             raise InvalidInputError(f"{url!r} does not have the form s3://bucket/prefix")
         self.url = f"s3://{path.rstrip('/')}"
-        self._client = client.as_async() if isinstance(client, Client) else client or AsyncClient()
+        self._client = blocking_client(client).as_async()
 
     def with_read_only(self, read_only: bool = False) -> Self:
         """The same objects and client, with or without the right to change them."""

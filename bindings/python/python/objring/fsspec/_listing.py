@@ -4,7 +4,7 @@ import contextlib
 
 from fsspec.asyn import _run_coros_in_chunks
 
-from objring import AsyncClient, ListEntry, NotFoundError
+from objring import AsyncClient, InvalidInputError, ListEntry, NotFoundError
 
 from ._paths import VERSION_MARK, Info, Place, describe_entry, describe_folder, path_of
 
@@ -71,3 +71,18 @@ def describe_tree(folder: Place, entries: list[ListEntry], with_folders: bool) -
             folders[parent] = describe_folder(parent)
             parent = parent.rpartition("/")[0]
     return folders | files
+
+
+def without_marker(folder: Place, listing: list[Info]) -> list[Info]:
+    return sorted((info for info in listing if info["name"] != folder.path), key=lambda info: info["Key"])
+
+
+def check_tree(folder: Place, maxdepth: int | None) -> None:
+    if not folder.bucket:
+        raise InvalidInputError("this would go through every bucket: name one")
+    if maxdepth is not None and maxdepth < 1:
+        raise InvalidInputError("maxdepth must be at least 1")
+
+
+def not_found(path: object) -> NotFoundError:
+    return NotFoundError(f"there is no file or folder {path}")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 from objring import Client, ClosedError, InvalidInputError, InvalidTypeError
+from objring._adapters import blocking_client
 from objring.safetensors import _frameworks
 from objring.safetensors._dtypes import FRAMEWORK_NAMES, PAIRED
 from objring.safetensors._indexing import Selection, select, share
@@ -67,7 +68,7 @@ class safe_open:
             device: For torch, `cpu`, `cuda`, `cuda:N`, a GPU's number or a `torch.device`.
             client: By default, a new one with the settings of the AWS CLI.
         """
-        self._model: _Model | None = _Model(url, _frameworks.named(framework, device), client or Client())
+        self._model: _Model | None = _Model(url, _frameworks.named(framework, device), blocking_client(client))
 
     def keys(self) -> list[str]:
         """The names of the tensors, sorted."""

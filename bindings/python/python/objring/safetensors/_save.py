@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from objring import Client, InvalidInputError, InvalidTypeError, LimitExceededError, WriteOptions, Written
+from objring._adapters import blocking_client
 from objring.safetensors import _frameworks
 from objring.safetensors._dtypes import HEADER_NAMES, PAIRED
 
@@ -39,6 +40,7 @@ def save_file(
     are each written in full.
 
     Args:
+        url: The object, or with a slash at the end the folder for a `model.safetensors`.
         metadata: Text for the header's `__metadata__`.
         client: By default, a new one with the settings of the AWS CLI.
         options: The keywords of `Client.put`, such as `{"if_none_match": "*"}`.
@@ -48,7 +50,9 @@ def save_file(
     entries = [_entry(name, tensor) for name, tensor in tensors.items()]
     entries.sort(key=lambda entry: (_DTYPE_ORDER[entry.dtype], entry.name))
     pieces = [_header(entries, metadata), *(entry.memory for entry in entries if entry.size)]
-    return (client or Client()).put(url, pieces, **options or {})
+    if isinstance(url, str) and url.endswith("/"):
+        url += "model.safetensors"
+    return blocking_client(client).put(url, pieces, **options or {})
 
 
 def _entry(name: str, tensor: Any) -> _Entry:

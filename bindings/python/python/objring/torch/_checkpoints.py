@@ -32,6 +32,7 @@ from objring import (
     PermissionDeniedError,
     Writer,
 )
+from objring._adapters import blocking_client
 
 _FORMAT_VERSION = "1.0.0"
 _DATA_FILE = re.compile(rb"__\d+_[0-9a-f]+\.distcp")
@@ -43,7 +44,7 @@ _BATCH_WINDOW = 32
 class _Folder:
     def __init__(self, url: str, client: Client | None) -> None:
         self._url = _as_folder(url)
-        self._client = client or Client()
+        self._client = blocking_client(client)
 
     @property
     def checkpoint_id(self) -> str:

@@ -8,6 +8,7 @@ import torch.distributed
 import torch.utils.data
 
 from objring import Client, Data, InvalidInputError, ListEntry
+from objring._adapters import blocking_client
 from objring.torch._urls import UrlList, list_urls
 
 Transform: TypeAlias = Callable[[Data], Any]
@@ -16,7 +17,7 @@ Transform: TypeAlias = Callable[[Data], Any]
 class _Objects:
     def __init__(self, objects: Iterable[str | ListEntry], client: Client | None, transform: Transform | None) -> None:
         self._urls = UrlList(objects)
-        self._client = client or Client()
+        self._client = blocking_client(client)
         self._transform: Transform = bytes if transform is None else transform
 
     @classmethod
@@ -28,7 +29,7 @@ class _Objects:
         `s3://bucket/train` is the folder `train/` if there is one, and otherwise the keys that start with `train`. The
         other arguments are the constructor's.
         """
-        client = client or Client()
+        client = blocking_client(client)
         return cls.from_objects(list_urls(client, url), client=client, transform=transform, **options)
 
     @classmethod
