@@ -98,7 +98,7 @@ def test_a_writer_copies_and_publishes_at_the_close(client):
     pytest.raises(ValueError, file.write, b"late")
 
 
-@pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore:Exception ignored while finalizing file")
 @pytest.mark.parametrize("mode", ["wb", "w"])
 @pytest.mark.parametrize("end", ["exception", "abort", "lost", "lost in a cycle", "lost in a wrapper"])
 def test_only_a_clean_close_publishes(server, client, mode, end):

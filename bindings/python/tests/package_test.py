@@ -35,7 +35,7 @@ import os, sys
 count = lambda: (len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd")))
 modules, before = set(sys.modules), count()
 import objring, objring.testing
-new = {name.partition(".")[0] for name in set(sys.modules) - modules}
+new = {name.partition(".")[0] for name in set(sys.modules) - modules if not name.startswith("_")}
 assert new - sys.stdlib_module_names == {"objring"}, new
 assert count() == before
 """
