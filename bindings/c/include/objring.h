@@ -7,7 +7,8 @@
 // Pointers  A pointer must be NULL or valid. NULL is an error unless a comment allows it, it goes with a length of
 //           zero, or it is given to a function that frees. Text is UTF-8, and ends in a NUL.
 // Memory    From a request's submission to its completion, do not free or write its memory, or read what a get is
-//           filling. From the completion on it is yours again, after a failure, a cancel or a close too.
+//           filling. From the completion on it is yours again, after a failure, a cancel or a close too, unless
+//           the completion has memory_retained.
 // Sizes     A structure that may grow starts with struct_size. Fields that only the library knows count as zero. Those
 //           that only the program knows must be zero (else OBJRING_ERROR_VERSION), or are set to zero.
 // Fork      In a child, every function that is given an inherited handle returns OBJRING_ERROR_FORKED, and frees
