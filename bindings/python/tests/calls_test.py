@@ -150,6 +150,13 @@ def test_files_move_with_progress(s3, root, tmp_path):
     assert up[-1] == down[-1] == (len(data), len(data))
 
 
+def test_a_folder_is_no_destination_for_a_file(s3, root):
+    s3.put(root + "a", b"data")
+    pytest.raises(objring.InvalidInputError, s3.upload, __file__, root + "folder/").match("add the object's name")
+    pytest.raises(objring.InvalidInputError, s3.copy, root + "a", root + "folder/").match("add the object's name")
+    assert keys(s3, root) == ["a"]
+
+
 def test_sync_moves_only_what_differs(s3, root, tmp_path):
     source, copy = tmp_path / "source", tmp_path / "copy"
     (source / "sub").mkdir(parents=True)

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, Unpack, overload
 
 from . import _native
 from ._async_files import AsyncReader, AsyncWriter, Opening, open_file
-from ._base_client import BaseClient
+from ._base_client import BaseClient, refuse_folder
 from ._client import Client
 from ._native import Data
 from ._reactor import run, run_with_progress
@@ -149,6 +149,7 @@ class AsyncClient(BaseClient):
         self, path: Path, url: str, *, progress: Progress | None = None, **options: Unpack[WriteOptions]
     ) -> Written:
         """Writes an object from a file, as `Client.upload`."""
+        refuse_folder(url, path)
         return await run_with_progress(self._session.engine().upload(path, url, options), progress)
 
     async def sync(
@@ -210,6 +211,7 @@ class AsyncClient(BaseClient):
         self, source: str, destination: str, *, source_version_id: str | None = None, **options: Unpack[WriteOptions]
     ) -> Written:
         """Copies an object within the server, as `Client.copy`."""
+        refuse_folder(destination, source)
         return await run(self._session.engine().copy(source, destination, source_version_id, options))
 
     async def delete(self, url: str, *, version_id: str | None = None, **options: Unpack[CallOptions]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, Self
 
+from ._errors import InvalidInputError
 from ._session import KEYS, Session
 from ._types import Setting
 
@@ -83,3 +84,9 @@ class BaseClient:
     def __repr__(self) -> str:
         shown = (f"{name}={'...' if name in KEYS else repr(value)}" for name, value in self.settings.items())
         return f"objring.{type(self).__name__}({', '.join(shown)})"
+
+
+def refuse_folder(destination: object, source: object) -> None:
+    """One who means "into this folder" would write each file over the last, under a key that tools hide."""
+    if str(destination).endswith("/") and not str(source).endswith("/"):
+        raise InvalidInputError(f"{destination} is a folder: add the object's name")

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 
 from . import _files, _native
-from ._base_client import BaseClient
+from ._base_client import BaseClient, refuse_folder
 from ._files import RawReader, Reader, TextWriter, Writer
 from ._native import Data
 from ._results import BucketEntry, ListEntry, ObjectInfo, SyncSummary, VersionEntry, Written
@@ -201,6 +201,7 @@ class Client(BaseClient):
 
         >>> written = client.upload(__file__, "s3://test/source.py", content_type="text/x-python")
         """
+        refuse_folder(url, path)
         return self._session.engine().upload(path, url, options).wait(progress)
 
     def sync(
@@ -336,6 +337,7 @@ class Client(BaseClient):
         >>> client.copy("s3://test/greeting", "s3://test/copy").url
         's3://test/copy'
         """
+        refuse_folder(destination, source)
         return self._session.engine().copy(source, destination, source_version_id, options).wait()
 
     def delete(self, url: str, *, version_id: str | None = None, **options: Unpack[CallOptions]) -> None:
