@@ -20,7 +20,7 @@ fn every_global_option_of_a_client_is_a_setting() {
             None => vec!["8"],
         };
         for value in values {
-            Client::builder().set(name, value).unwrap();
+            drop(Client::builder().set(name, value).unwrap());
         }
         checked += 1;
     }

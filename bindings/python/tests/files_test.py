@@ -98,7 +98,7 @@ def test_a_writer_copies_and_publishes_at_the_close(client):
     pytest.raises(ValueError, file.write, b"late")
 
 
-@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore:Exception ignored while finalizing file")
+@pytest.mark.filterwarnings("ignore:.*never closed", "ignore:Exception ignored while finalizing file")
 @pytest.mark.parametrize("mode", ["wb", "w"])
 @pytest.mark.parametrize("end", ["exception", "abort", "lost", "lost in a cycle", "lost in a wrapper"])
 def test_only_a_clean_close_publishes(server, client, mode, end):
@@ -147,8 +147,17 @@ def test_a_file_opened_and_closed_within_a_handler_publishes(client):
 
 
 def test_a_lost_writer_warns(client):
-    with pytest.warns(ResourceWarning, match="never closed"):
+    with pytest.warns(RuntimeWarning, match="never closed"):
         client.open(URL, "w").write("lost")
+
+
+@pytest.mark.parametrize("wrap", [closing, lambda file: file])
+@pytest.mark.parametrize("cause", [SystemExit, GeneratorExit])
+def test_an_abort_that_no_traceback_would_show_warns(client, cause, wrap):
+    with pytest.warns(RuntimeWarning, match="not written"), pytest.raises(cause), wrap(client.open(URL, "w")) as file:
+        file.write("half")
+        raise cause
+    assert keys(client) == []
 
 
 def test_a_close_after_a_failed_write_raises(client):

@@ -97,8 +97,11 @@ class WriteState:
         return self.upload
 
     def abort(self) -> None:
-        self.closed = True
+        was_open, self.closed = not self.closed and not self.upload.is_inherited, True
         self.upload.abort()
+        # These two end without a traceback, so nothing else would tell of the loss.
+        if was_open and isinstance(cause := sys.exception(), SystemExit | GeneratorExit):
+            warnings.warn(f"{self.url} is not written, because of {cause!r}", RuntimeWarning, stacklevel=3)
 
     def refuse_unclean_close(self) -> None:
         """Wrappers and `finally` blocks call a plain `close` after an exception, which must not publish half a file."""
@@ -112,4 +115,5 @@ class WriteState:
         if not self.closed:
             self.abort()
             if not self.upload.is_inherited:
-                warnings.warn(f"{self.url} was never closed, and so is not written", ResourceWarning, stacklevel=3)
+                # Python hides a ResourceWarning, and a built-in file would have been written.
+                warnings.warn(f"{self.url} was never closed, and so is not written", RuntimeWarning, stacklevel=3)
