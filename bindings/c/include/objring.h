@@ -85,7 +85,7 @@ typedef enum objring_status {
     OBJRING_ERROR_PRECONDITION_FAILED = 12,
     // A conditional read found the object unchanged.
     OBJRING_ERROR_NOT_MODIFIED = 13,
-    // A range starts past the end of the object, or a slice runs past it.
+    // A range starts at or past the end of the object, or a slice runs past it.
     OBJRING_ERROR_INVALID_RANGE = 14,
     // The bytes do not fit the memory.
     OBJRING_ERROR_BUFFER_TOO_SMALL = 15,
@@ -265,7 +265,7 @@ typedef struct objring_completion {
     char request_id[256];
     // The S3 error code, such as "NoSuchKey".
     char code[128];
-    // What failed and why, in one line. After a success, why RDMA was not used, if it was tried.
+    // What failed and why, in one line. After a success it may say why RDMA was not used, so test `status`.
     char message[1024];
     // The object's version, if the bucket keeps versions.
     char version_id[1032];
@@ -329,7 +329,7 @@ const char *objring_last_error(void);
 //
 // The settings are the command line's global options, such as {"endpoint-url", "http://127.0.0.1:9000"},
 // {"memory-limit", "2G"} or {"no-sign-request", "true"}. There are also "access-key-id", "secret-access-key" and
-// "session-token". The message for an unknown name lists the others.
+// "session-token", with or without "aws-" before them. The message for an unknown name lists the others.
 //
 // Thread-safe.
 enum objring_status objring_client_new(const struct objring_pair *settings,
@@ -457,7 +457,8 @@ enum objring_status objring_queue_free(struct objring_queue *queue);
 // Registers `length` writable bytes of the caller's, in `memory`: OBJRING_HOST or OBJRING_GPU(n). They must stay
 // allocated until objring_buffer_free, and on a GPU lie within one allocation.
 //
-// GPU memory is registered now, which blocks, and host memory by its first RDMA transfer.
+// GPU memory is registered now, which blocks, and host memory by its first RDMA transfer. Buffers may overlap, and one
+// serves every client of the process.
 //
 // Thread-safe.
 enum objring_status objring_buffer_register(struct objring_client *client,
@@ -491,7 +492,8 @@ enum objring_status objring_buffer_read(struct objring_buffer *buffer, size_t of
 // objring_buffer_allocate gave is freed by it.
 //
 // Until the completion of every request that names the buffer is ready, this gives OBJRING_ERROR_BUSY and does
-// nothing. After a completion with `memory_retained` it always does.
+// nothing. After a completion with `memory_retained` it always does. It waits for RDMA transfers in the same host
+// memory that do not name the buffer.
 //
 // Not thread-safe: no other function may be using this handle.
 enum objring_status objring_buffer_free(struct objring_buffer *buffer);

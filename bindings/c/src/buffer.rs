@@ -37,7 +37,8 @@ enum Whole {
 /// Registers `length` writable bytes of the caller's, in `memory`: OBJRING_HOST or OBJRING_GPU(n). They must stay
 /// allocated until objring_buffer_free, and on a GPU lie within one allocation.
 ///
-/// GPU memory is registered now, which blocks, and host memory by its first RDMA transfer.
+/// GPU memory is registered now, which blocks, and host memory by its first RDMA transfer. Buffers may overlap, and one
+/// serves every client of the process.
 ///
 /// Thread-safe.
 #[unsafe(no_mangle)]
@@ -150,7 +151,8 @@ pub unsafe extern "C" fn objring_buffer_read(
 /// objring_buffer_allocate gave is freed by it.
 ///
 /// Until the completion of every request that names the buffer is ready, this gives OBJRING_ERROR_BUSY and does
-/// nothing. After a completion with `memory_retained` it always does.
+/// nothing. After a completion with `memory_retained` it always does. It waits for RDMA transfers in the same host
+/// memory that do not name the buffer.
 ///
 /// Not thread-safe: no other function may be using this handle.
 #[unsafe(no_mangle)]

@@ -36,7 +36,7 @@ pub struct Pair {
 ///
 /// The settings are the command line's global options, such as {"endpoint-url", "http://127.0.0.1:9000"},
 /// {"memory-limit", "2G"} or {"no-sign-request", "true"}. There are also "access-key-id", "secret-access-key" and
-/// "session-token". The message for an unknown name lists the others.
+/// "session-token", with or without "aws-" before them. The message for an unknown name lists the others.
 ///
 /// Thread-safe.
 #[unsafe(no_mangle)]
@@ -117,7 +117,7 @@ fn configure(settings: Vec<(&str, &str)>) -> Result<ClientBuilder> {
     let (mut builder, mut keys) = (ClientBuilder::from_env(), [None; 3]);
     for (name, value) in settings {
         let plain = name.trim().trim_start_matches("--").to_ascii_lowercase().replace('_', "-");
-        match KEY_NAMES.iter().position(|known| *known == plain) {
+        match KEY_NAMES.iter().position(|known| *known == plain.trim_start_matches("aws-")) {
             Some(index) => keys[index] = Some(value),
             None => builder = builder.set(name, value)?,
         }

@@ -47,7 +47,7 @@ pub struct Completion {
     pub request_id: [c_char; 256],
     /// The S3 error code, such as "NoSuchKey".
     pub code: [c_char; 128],
-    /// What failed and why, in one line. After a success, why RDMA was not used, if it was tried.
+    /// What failed and why, in one line. After a success it may say why RDMA was not used, so test `status`.
     pub message: [c_char; 1024],
     /// The object's version, if the bucket keeps versions.
     pub version_id: [c_char; 1032],

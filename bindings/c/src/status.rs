@@ -38,7 +38,7 @@ pub enum Status {
     OBJRING_ERROR_PRECONDITION_FAILED = 12,
     /// A conditional read found the object unchanged.
     OBJRING_ERROR_NOT_MODIFIED = 13,
-    /// A range starts past the end of the object, or a slice runs past it.
+    /// A range starts at or past the end of the object, or a slice runs past it.
     OBJRING_ERROR_INVALID_RANGE = 14,
     /// The bytes do not fit the memory.
     OBJRING_ERROR_BUFFER_TOO_SMALL = 15,

@@ -109,6 +109,7 @@ TEST(host, settings_go_by_name_as_the_command_line_has_them) {
     objring_client *clients[] = {
         CLIENT("Access_Key_Id", id, "--secret-access-key", secret, "MEMORY_LIMIT", "64M"),
         CLIENT("access-key-id", id, "secret-access-key", "wrong"),
+        CLIENT("aws_access_key_id", id, "AWS_SECRET_ACCESS_KEY", "wrong"),
         CLIENT("no-sign-request", ""),
     };
     for (size_t i = 0; i < COUNT(clients); i++) {
@@ -139,6 +140,27 @@ TEST(host, each_thread_has_its_own_last_error) {
     pthread_create(&thread, NULL, fail_on_another_thread, NULL);
     pthread_join(thread, NULL);
     CHECK(!strcmp(objring_last_error(), "client is null") && !strcmp(objring_status_name(-1), "unknown"));
+}
+
+static void fail_at_exit(void *has_failed) {
+    INVALID("thread exits", objring_queue_close(NULL));
+    *(bool *)has_failed = true;
+}
+
+static pthread_key_t exit_key;
+
+static void *fail_now_and_at_exit(void *has_failed) {
+    pthread_setspecific(exit_key, has_failed);
+    return fail_on_another_thread(NULL);
+}
+
+TEST(host, a_failure_in_an_exit_handler_says_why_it_has_no_message) {
+    pthread_t thread;
+    bool has_failed = false;
+    pthread_key_create(&exit_key, fail_at_exit);
+    pthread_create(&thread, NULL, fail_now_and_at_exit, &has_failed);
+    pthread_join(thread, NULL);
+    CHECK(has_failed);
 }
 
 TEST(host, smaller_structures_are_not_read_or_written_past_their_ends) {

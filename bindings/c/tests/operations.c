@@ -157,6 +157,25 @@ TEST(host, a_listing_gives_every_key_once_a_page_at_a_time) {
     OK(objring_client_free(client));
 }
 
+TEST(host, buffers_may_overlap_and_serve_another_client) {
+    objring_client *client = CLIENT(), *other = CLIENT();
+    unsigned char *bytes = store(client, "overlap", 15, 100), found[100];
+    objring_buffer *whole, *again, *part;
+    OK(objring_buffer_register(other, OBJRING_HOST, found, 100, &whole));
+    OK(objring_buffer_register(client, OBJRING_HOST, found, 100, &again));
+    OK(objring_buffer_register(client, OBJRING_HOST, found + 10, 10, &part));
+    OK(objring_buffer_free(again));
+    OK(objring_client_free(other));
+    CALL(OBJRING_OK, client, ON(OBJRING_GET, "overlap", .data = found, .length = 100, .buffer = whole));
+    CHECK(!memcmp(found, bytes, 100));
+    OK(objring_buffer_free(whole));
+    CALL(OBJRING_OK, client, ON(OBJRING_GET_RANGE, "overlap", .data = found + 10, .length = 10, .buffer = part));
+    CHECK(!memcmp(found + 10, bytes, 10));
+    OK(objring_buffer_free(part));
+    free(bytes);
+    OK(objring_client_free(client));
+}
+
 TEST(host, a_request_must_lie_within_its_buffer) {
     objring_client *client = CLIENT();
     unsigned char *bytes = store(client, "within", 4, 100), *memory = calloc(300, 1), copy[100];

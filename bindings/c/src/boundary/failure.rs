@@ -29,7 +29,7 @@ pub(crate) fn guard(body: impl FnOnce() -> Result) -> Status {
 }
 
 pub(crate) fn last_message() -> *const c_char {
-    LAST_MESSAGE.try_with(|last| last.borrow().as_ptr()).unwrap_or(c"".as_ptr())
+    LAST_MESSAGE.try_with(|last| last.borrow().as_ptr()).unwrap_or(c"no message is kept while a thread exits".as_ptr())
 }
 
 impl Failure {
