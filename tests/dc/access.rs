@@ -11,6 +11,7 @@ on_the_double!(
     a_stalled_or_killed_server_loses_access_before_tcp_takes_over,
     a_token_is_dead_after_its_call_is_dropped,
     a_failed_revocation_loses_the_buffer_and_does_not_hang,
+    a_cancel_does_not_wait_for_a_source_that_the_nic_keeps,
 );
 
 fn silent(driver: Driver) -> Bucket {
@@ -147,4 +148,16 @@ async fn a_failed_revocation_loses_the_buffer_and_does_not_hang(driver: Driver) 
         window.write(&vec![0; window.len as usize]).unwrap();
     }
     assert_same(small.bytes(), &object(1, 900));
+}
+
+async fn a_cancel_does_not_wait_for_a_source_that_the_nic_keeps(driver: Driver) {
+    let bucket = silent(driver);
+    let (client, control) = (vouching(&bucket), objring::Control::new());
+    let upload = client.put(OBJECT, object(1, SINGLE)).control(&control).into_future();
+    let cancel = async {
+        eventually("the token arrives", || transfers(&bucket).len() == 1).await;
+        set("deregister_error", libc::EBUSY);
+        tokio::time::timeout(std::time::Duration::from_secs(20), control.cancel()).await.expect("the cancel ends");
+    };
+    assert!(tokio::join!(upload, cancel).0.is_err());
 }

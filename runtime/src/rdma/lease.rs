@@ -79,6 +79,11 @@ impl Lease {
         Lease { device: device.clone(), resources, alarm, writable, polling: RefCell::default(), entry: Some(entry) }
     }
 
+    /// Calls `tell` if the NIC's access cannot be revoked, even after the lease was dropped. The memory is then leaked.
+    pub fn on_loss(&self, tell: impl FnOnce() + Send + 'static) {
+        lock(&self.resources).on_loss = Some(Box::new(tell));
+    }
+
     /// Chooses the address that this lease sends from: one like the GID `peer`, if the port has such a one.
     ///
     /// Without this call it is the port's best. Either way it stays until the next call.

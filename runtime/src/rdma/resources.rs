@@ -66,6 +66,7 @@ pub(super) struct LeaseResources {
     pub(super) queue_pair: Option<QueuePair>,
     pub(super) manager: Option<Manager>,
     pub(super) dc_target: Option<Arc<DcTarget>>,
+    pub(super) on_loss: Option<Box<dyn FnOnce() + Send>>,
 }
 
 impl LeaseResources {
@@ -90,6 +91,7 @@ impl LeaseResources {
             queue_pair: None,
             manager: None,
             dc_target: None,
+            on_loss: None,
         }
     }
 
@@ -232,6 +234,7 @@ impl LeaseResources {
             Memory::Writable(buffer) => buffer.forfeit(),
             other => std::mem::forget(other),
         }
+        self.on_loss.take().into_iter().for_each(|tell| tell());
         Err(io::Error::new(
             failure.kind(),
             format!("the NIC's access could not be revoked, so the memory is lost: {failure}"),

@@ -2,6 +2,7 @@
 
 use super::activity::Active;
 use super::control::Control;
+use super::source_hold::SourceHold;
 use super::span::{close_span, open_span};
 use super::tenant::Tenant;
 use super::workers::Engine;
@@ -32,6 +33,8 @@ pub(crate) struct Call {
     pub(crate) location: Location,
     pub(crate) priority: Priority,
     pub(crate) control: Option<Control>,
+    /// There is one if there is a control.
+    pub(crate) source_hold: Option<Arc<SourceHold>>,
     /// What it has added to its control's progress.
     progress: AtomicU64,
     operation: &'static str,
@@ -61,6 +64,7 @@ impl Call {
             rdma_at_any_size: AtomicBool::new(false),
             location,
             priority,
+            source_hold: control.clone().map(SourceHold::new),
             control,
             progress: AtomicU64::new(0),
             operation,

@@ -1,13 +1,11 @@
 //! The caller's memory, for as long as a job has it. A cancel ends only once nothing can touch it any more.
 
-use super::activity::Active;
 use super::call::Call;
 use super::control::Control;
 use super::run::Job;
 use super::tenant::Tenant;
 use crate::data::Memory;
 use crate::protocol::s3::payload::Payload;
-use bytes::Bytes;
 
 impl Job {
     /// A stand-in for the job to fill, and a future that gives the memory back.
@@ -24,15 +22,9 @@ impl Job {
 impl Call {
     /// The same bytes, whose last use a cancel waits for.
     pub(crate) fn watched(&self, payload: Payload) -> Payload {
-        struct Watched(Bytes, #[expect(dead_code, reason = "it is only held")] Active);
-        impl AsRef<[u8]> for Watched {
-            fn as_ref(&self) -> &[u8] {
-                &self.0
-            }
-        }
-        let Some(control) = &self.control else { return payload };
+        let (Some(control), Some(hold)) = (&self.control, &self.source_hold) else { return payload };
         let Some(bytes) = payload.on_gpu() else {
-            return payload.chunks().map(|chunk| Bytes::from_owner(Watched(chunk.clone(), control.active()))).collect();
+            return payload.chunks().map(|chunk| hold.watch(chunk.clone())).collect();
         };
         let (lent, loan) = bytes.lend();
         watch(&self.tenant, control, loan);

@@ -9,6 +9,7 @@ mod gpu;
 mod lending;
 mod run;
 mod snapshot;
+mod source_hold;
 mod span;
 mod tenant;
 mod workers;

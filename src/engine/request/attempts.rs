@@ -141,7 +141,9 @@ impl Attempts {
         // The bytes will not take that path.
         self.path = None;
         let (trace, busy) = (&self.call.trace, Arc::new(self.call.tenant.active()));
-        sender.send(&Transfer { dialect, request, offset, len, fresh_connection, trace, busy }, memory).await
+        let hold = self.call.source_hold.clone();
+        let on_loss = Arc::new(move || hold.iter().for_each(|hold| hold.give_up()));
+        sender.send(&Transfer { dialect, request, offset, len, fresh_connection, trace, busy, on_loss }, memory).await
     }
 
     /// Takes a permit for an attempt, and returns whether it needs a new connection.

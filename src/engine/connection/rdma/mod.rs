@@ -69,7 +69,8 @@ impl RdmaSender {
         let (allowance, (device, ticket)) = transfer.trace.timed(|time| &mut time.admission, waiting).await;
         allowance.into_iter().for_each(|allowance| allowance.spend());
         ticket.begin();
-        let lease = Lease::new(device, memory);
+        let (lease, on_loss) = (Lease::new(device, memory), Arc::clone(&transfer.on_loss));
+        lease.on_loss(move || on_loss());
         let mut outcome = match transfer.dialect {
             Dialect::RcV2 => self.send_in_session(transfer, device, &lease, Arc::clone(&turn)).await,
             _ => self.send_with_token(transfer, device, &lease).await,

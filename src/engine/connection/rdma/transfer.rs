@@ -24,6 +24,8 @@ pub(crate) struct Transfer<'a> {
     pub(crate) trace: &'a Trace,
     /// Held for as long as any cleaning up goes on.
     pub(crate) busy: Arc<dyn Any>,
+    /// Told if the NIC keeps the memory for good.
+    pub(crate) on_loss: Arc<dyn Fn() + Send + Sync>,
 }
 
 /// The server's word that it moved every byte.
