@@ -102,7 +102,11 @@ impl Get {
     {
         let slices: Vec<(u64, Memory)> =
             slices.into_iter().map(|(offset, buffer)| (offset, buffer.into_memory())).collect();
-        let bytes_of = |(offset, memory): &(u64, Memory)| *offset..offset.saturating_add(memory.len());
+        let bytes_of = |(offset, memory): &(u64, Memory)| {
+            // It keeps its length at any offset, since an empty range is never refused.
+            let end = offset.saturating_add(memory.len());
+            end - memory.len()..end
+        };
         let ranges: Vec<Range<u64>> = slices.iter().take(RANGES_MAX + 1).map(bytes_of).collect();
         self.check_ranges(&ranges, "scatter");
         let beyond = move |size: u64| {

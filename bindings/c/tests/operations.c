@@ -62,6 +62,8 @@ TEST(host, slices_come_in_any_order_and_may_overlap_in_the_object) {
     for (size_t i = 0; i < 3; i++) CHECK(!memcmp(slices[i].data, bytes + slices[i].offset, slices[i].length));
     slices[0].offset++;
     CALL(OBJRING_ERROR_INVALID_RANGE, client, scatter);
+    slices[0].offset = UINT64_MAX;
+    CALL(OBJRING_ERROR_INVALID_RANGE, client, scatter);
     slices[0].length++;
     INVALID("overlap", objring_call(client, &scatter, NULL));
     free(bytes);

@@ -62,7 +62,7 @@ impl Buffer {
     /// `start` must point to `len` initialised, writable bytes that stay in place until `owner` is dropped. Nothing
     /// else may read or write them while this buffer, or a part of it, does.
     pub unsafe fn adopt(start: NonNull<u8>, len: usize, owner: impl Send + Sync + 'static) -> Buffer {
-        Buffer { start, len, owner: mapping::Mapping::adopt(start, len, Box::new(owner)) }
+        Buffer { start, len, owner: Arc::new(mapping::Mapping::adopt(start, len, Box::new(owner))) }
     }
 
     /// Removes the first `len` bytes and returns them as a buffer of their own.
