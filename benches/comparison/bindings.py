@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial, reduce
 
 from .contest import Entrants, Failure, Run
-from .lab import Command, Lab
+from .lab import Command, Lab, warm_free_pages
 from .objects import Objects
 from .programs import ROOT
 from .workload import Variant, Workload
@@ -48,6 +48,7 @@ class FromPython:
 
     def run(self, lab: Lab, url: str, name: str, crc32: int) -> Run:
         program: Command = [lab.python, "-B", ROOT / "benches/peers/python/main.py", *self.entrants[name]]
+        warm_free_pages(self.objects.size)
         run = self.work.measure(lab, [*program, url, *map(str, self.work.numbers(lab).values())], cores=1)
         if run.pop("crc32", crc32) != crc32:
             raise Failure(f"{name} gave other bytes than the object's")

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from . import servers
 from .contest import Entrants, Run
 from .copying import rclone, s5cmd
-from .lab import Command, Lab
+from .lab import Command, Lab, warm_free_pages
 from .objects import Objects, scratch
 from .programs import ROOT
 from .workload import Variant, Workload
@@ -31,6 +31,7 @@ class FileDownload:
         return {name: partial(self.copy, lab, url, objects, folder, name) for name in names}
 
     def copy(self, lab: Lab, url: str, objects: Objects, folder: Path, name: str) -> Run:
+        warm_free_pages(objects.size)
         times = lab.time_client([*self.command(lab, url, name), folder / "0"])
         objects.check(folder, name)
         (folder / "0").unlink()

@@ -1,5 +1,6 @@
 """Where the measuring happens: a network namespace, a folder on tmpfs, and a core for each side."""
 
+import mmap
 import os
 import resource
 import shlex
@@ -67,6 +68,18 @@ class Lab:
         start, cpu_before = time.monotonic(), children_cpu_seconds()
         self.run_client(command)
         return {"seconds": time.monotonic() - start, "cpu_seconds": children_cpu_seconds() - cpu_before}
+
+
+def warm_free_pages(size: int) -> None:
+    """Touches and frees more memory than the next run needs.
+
+    A virtual machine gives large free blocks back to its host within seconds, and their next use then costs several
+    times a download. That would fall on whichever client takes large blocks, or does not follow one that freed some.
+    """
+    with mmap.mmap(-1, size * 3 // 2, flags=mmap.MAP_PRIVATE) as memory:
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        for offset in range(0, len(memory), mmap.PAGESIZE):
+            memory[offset] = 1
 
 
 def children_cpu_seconds() -> float:

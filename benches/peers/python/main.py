@@ -6,6 +6,7 @@ The CPU is that of every thread and worker process, from making the client to th
 import argparse
 import importlib
 import json
+import os
 import resource
 import time
 import zlib
@@ -37,7 +38,9 @@ def main() -> None:
     line = {"seconds": time.monotonic() - start, "cpu_seconds": cpu_seconds() - cpu_before, "requests": job.requests}
     # A workload of many objects gives a count of bytes, and one of a single object gives the bytes.
     moved = {"bytes": result} if isinstance(result, int) else {"bytes": len(result), "crc32": zlib.crc32(result)}
-    print(json.dumps(line | moved))
+    print(json.dumps(line | moved), flush=True)
+    # obstore's threads can abort an interpreter that is shutting down.
+    os._exit(0)
 
 
 if __name__ == "__main__":
