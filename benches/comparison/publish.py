@@ -62,9 +62,13 @@ def publish(saved: dict[str, Saved]) -> None:
 def conditions(saved: dict[str, Saved]) -> str:
     """Names the sections only if they were measured differently."""
     names: dict[str, list[str]] = {}
+    versions: set[str] = set()
     for name, section in saved.items():
-        names.setdefault(section.conditions, []).append(name)
-    return "\n".join(text if len(names) == 1 else f"- {', '.join(some)}: {text}" for text, some in names.items())
+        machine, _, programs = section.conditions.removesuffix(".").partition(" Versions: ")
+        names.setdefault(machine, []).append(name)
+        versions.update(programs.split(", "))
+    machines = (text if len(names) == 1 else f"{', '.join(some)}: {text}" for text, some in names.items())
+    return f"{' '.join(machines)} Versions: {', '.join(sorted(versions, key=str.lower))}."
 
 
 def headline(measured: Measured) -> str:
