@@ -77,6 +77,13 @@ pub fn assert_error(error: &Error, kind: ErrorKind, words: &[&str]) {
 /// Compares a tensor, whose memory holds `bytes`, with the crate's reading of its file.
 #[track_caller]
 pub fn assert_holds(file: &SafeTensors, tensor: &Tensor, slice: &Slice, bytes: &[u8]) {
+    assert_holds_anywhere(file, tensor, slice, bytes);
+    assert!(bytes.is_empty() || tensor.as_ptr().addr().is_multiple_of(256));
+}
+
+/// For the caller's own memory, which may be less aligned.
+#[track_caller]
+pub fn assert_holds_anywhere(file: &SafeTensors, tensor: &Tensor, slice: &Slice, bytes: &[u8]) {
     let view = file.tensor(tensor.name()).unwrap();
     let mut shape = view.shape().to_vec();
     match slice {
@@ -90,7 +97,6 @@ pub fn assert_holds(file: &SafeTensors, tensor: &Tensor, slice: &Slice, bytes: &
     }
     assert_eq!((tensor.dtype().to_string(), tensor.shape()), (view.dtype().to_string(), &shape[..]));
     assert_eq!((tensor.size(), tensor.dtype().bits() as usize), (bytes.len() as u64, view.dtype().bitsize()));
-    assert!(bytes.is_empty() || tensor.as_ptr().addr().is_multiple_of(256));
 }
 
 /// Loads all of `model` to the host, and compares it with `file`.

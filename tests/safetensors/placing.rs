@@ -1,6 +1,6 @@
 //! Slices, and the caller's own memory.
 
-use crate::models::{Slice, assert_error, assert_holds, file, landed, opened, refusal, sliced};
+use crate::models::{Slice, assert_error, assert_holds, assert_holds_anywhere, file, landed, opened, refusal, sliced};
 use crate::support::bucket::Call;
 use crate::support::on_both_drivers;
 use objring::safetensors::{Placement, TensorMemory};
@@ -52,7 +52,7 @@ async fn the_callers_memory_is_filled(driver: Driver) {
         buffer.fill(0xaa);
         let (address, len) = (buffer.as_ptr(), buffer.len());
         let tensor = landed(model.load([sliced(Placement::host_buffer(name, buffer), &slice)]), 1).await.remove(0);
-        assert_holds(&expected, &tensor, &slice, tensor.bytes().unwrap());
+        assert_holds_anywhere(&expected, &tensor, &slice, tensor.bytes().unwrap());
         assert_eq!(tensor.as_ptr(), address);
         let size = tensor.size() as usize;
         let TensorMemory::Host(buffer) = tensor.into_memory() else { panic!("it was given host memory") };
