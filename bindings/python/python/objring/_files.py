@@ -8,7 +8,7 @@ import io
 import os
 import threading
 import weakref
-from typing import Any
+from typing import Any, Protocol
 
 from . import _native
 from ._errors import InvalidInputError, NotFoundError, PermissionDeniedError
@@ -92,7 +92,23 @@ class Reader(io.BufferedReader):
         return self.raw.info
 
 
-class Writer(io.BufferedIOBase):
+class _Abortable(Protocol):
+    def close(self) -> None: ...
+
+    def abort(self) -> None: ...
+
+
+class AbortOnException:
+    """Ends a writer's `with` block. It goes before the `io` base class, whose own `__exit__` would always close."""
+
+    def __exit__(self: _Abortable, kind: type[BaseException] | None, *details: object) -> None:
+        if kind is None:
+            self.close()
+        else:
+            self.abort()
+
+
+class Writer(AbortOnException, io.BufferedIOBase):
     """An object that is being written. It appears only at a clean `close`, and never after a write has failed."""
 
     def __init__(self, state: WriteState) -> None:
@@ -154,12 +170,6 @@ class Writer(io.BufferedIOBase):
         """Closes the file, and leaves the object as it was."""
         self._state.abort()
 
-    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
-        if kind is None:
-            self.close()
-        else:
-            self.abort()
-
     def __del__(self) -> None:
         self._state.abandon()
 
@@ -168,7 +178,7 @@ class Writer(io.BufferedIOBase):
         self._state.abandon()
 
 
-class TextWriter(io.TextIOWrapper):
+class TextWriter(AbortOnException, io.TextIOWrapper):
     """A `Writer` for text."""
 
     buffer: Writer
@@ -176,12 +186,6 @@ class TextWriter(io.TextIOWrapper):
     def abort(self) -> None:
         """Closes the file, and leaves the object as it was."""
         self.buffer.abort()
-
-    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
-        if kind is None:
-            self.close()
-        else:
-            self.abort()
 
     def __del__(self) -> None:
         """Leaves the file to its `Writer`, which aborts when it is collected."""

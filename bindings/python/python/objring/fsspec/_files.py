@@ -22,6 +22,7 @@ from objring import (
     Reader,
     Writer,
 )
+from objring._files import AbortOnException
 
 from ._paths import describe_object, path_of
 
@@ -139,7 +140,7 @@ class _Pinned:
         return call(version_id=self._info.version_id)
 
 
-class ObjringWriteFile(io.BufferedIOBase):
+class ObjringWriteFile(AbortOnException, io.BufferedIOBase):
     """An object that is being written. It appears only at a clean `close`, or in a transaction at its clean end.
 
     An exception in its `with` block, `discard` or a lost reference leaves the object as it was.
@@ -200,12 +201,6 @@ class ObjringWriteFile(io.BufferedIOBase):
 
     abort = discard
 
-    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
-        if kind is None:
-            self.close()
-        else:
-            self.discard()
-
     def __del__(self) -> None:
         if not self._closed:
             self.discard()
@@ -223,7 +218,7 @@ class ObjringWriteFile(io.BufferedIOBase):
         return self._writer
 
 
-class CompressingFile(io.BufferedIOBase):
+class CompressingFile(AbortOnException, io.BufferedIOBase):
     """Closes a compressor and then its file. fsspec leaves the second to the collector, which here would abort."""
 
     def __init__(self, file: ObjringWriteFile, compression: str) -> None:
@@ -256,12 +251,6 @@ class CompressingFile(io.BufferedIOBase):
     def abort(self) -> None:
         self._file.discard()
         self._compressor.close()
-
-    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
-        if kind is None:
-            self.close()
-        else:
-            self.abort()
 
     def __del__(self) -> None:
         self._dealloc_warn(self)
